@@ -1,0 +1,87 @@
+"""Bombyx: an async web-scraping framework that loses nothing in silence."""
+
+from bombyx import meta_keys
+from bombyx.config import RunConfig
+from bombyx.downloads import Download
+from bombyx.engine.run import crawl, run_spider, stream
+from bombyx.errors import (
+    BombyxError,
+    ConfigError,
+    DropItem,
+    HttpError,
+    PipelineError,
+    Retry,
+    SelectorError,
+    SkipRequest,
+    SpiderError,
+    StopCrawl,
+)
+from bombyx.headers import Headers
+from bombyx.html.element import HtmlElement
+from bombyx.html.forms import Upload
+from bombyx.items import Item, item_from
+from bombyx.links import Links
+from bombyx.middlewares.proxy import ProxyMiddleware
+from bombyx.middlewares.retry import RetryMiddleware
+from bombyx.middlewares.skip_non_html import SkipNonHtmlMiddleware
+from bombyx.middlewares.user_agent import UserAgentMiddleware
+from bombyx.pipelines.callback import CallbackPipeline
+from bombyx.pipelines.csv import CsvPipeline
+from bombyx.pipelines.json import JsonLinesPipeline, JsonPipeline
+from bombyx.pipelines.typed import ParquetPipeline, SqlitePipeline
+from bombyx.pipelines.xml import XmlPipeline
+from bombyx.protocols import ItemPipeline, Middleware
+from bombyx.report import Failure, FailureGroup, Report
+from bombyx.request import Render, Request
+from bombyx.response import HtmlResponse, Response
+from bombyx.sitemap import SitemapSpider
+from bombyx.spider import Spider
+from bombyx.version import __version__
+
+__all__ = [
+    "BombyxError",
+    "CallbackPipeline",
+    "ConfigError",
+    "CsvPipeline",
+    "Download",
+    "DropItem",
+    "Failure",
+    "FailureGroup",
+    "Headers",
+    "HtmlElement",
+    "HtmlResponse",
+    "HttpError",
+    "Item",
+    "ItemPipeline",
+    "JsonLinesPipeline",
+    "JsonPipeline",
+    "Links",
+    "Middleware",
+    "ParquetPipeline",
+    "PipelineError",
+    "ProxyMiddleware",
+    "Render",
+    "Report",
+    "Request",
+    "Response",
+    "Retry",
+    "RetryMiddleware",
+    "RunConfig",
+    "SelectorError",
+    "SitemapSpider",
+    "SkipNonHtmlMiddleware",
+    "SkipRequest",
+    "Spider",
+    "SpiderError",
+    "SqlitePipeline",
+    "StopCrawl",
+    "Upload",
+    "UserAgentMiddleware",
+    "XmlPipeline",
+    "__version__",
+    "crawl",
+    "item_from",
+    "meta_keys",
+    "run_spider",
+    "stream",
+]

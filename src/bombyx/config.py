@@ -1,0 +1,207 @@
+"""The settings of a crawl."""
+
+from __future__ import annotations
+
+import dataclasses
+import difflib
+import math
+import os
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+from bombyx.errors import ConfigError
+from bombyx.headers import Headers
+from bombyx.net.proxies import proxy_url
+from bombyx.protocols import Middleware
+
+PathLike = str | os.PathLike[str]
+
+
+@dataclass(frozen=True)
+class Kind:
+    """The values that a setting takes: in words, as a test, and from the text of a flag."""
+
+    wanted: str
+    accepts: Callable[[Any], object]
+    metavar: str = ""
+    parse: Callable[[str], Any] | None = None
+    repeats: bool = False
+
+
+def _is_seconds(value: Any) -> bool:
+    return type(value) in (int, float) and 0 <= value < 1e9 and math.isfinite(value)
+
+
+def _is_path(value: Any) -> bool:
+    return isinstance(value, str | os.PathLike) and bool(os.fspath(value))
+
+
+def _is_delay(value: Any) -> bool:
+    if isinstance(value, tuple):
+        return len(value) == 2 and all(map(_is_seconds, value)) and value[0] <= value[1]
+    return _is_seconds(value)
+
+
+def _parse_delay(text: str) -> float | tuple[float, ...]:
+    return tuple(map(float, text.split("-"))) if "-" in text[1:] else float(text)
+
+
+def _parse_header(text: str) -> tuple[str, str]:
+    name, value = text.split(":", 1)
+    return name.strip(), value.strip()
+
+
+def _is_line(value: Any) -> bool:
+    return isinstance(value, str) and bool(value.strip()) and value.isprintable()
+
+
+def _is_header(name: Any, value: Any) -> bool:
+    return _is_line(name) and name.isascii() and not {" ", ":"} & set(name) and value.isprintable()
+
+
+def _instances(*methods: str) -> Callable[[Any], bool]:
+    def accepts(values: Any) -> bool:
+        return isinstance(values, tuple) and all(
+            not isinstance(value, type) and any(hasattr(value, method) for method in methods)
+            for value in values
+        )
+
+    return accepts
+
+
+_COUNT = Kind("a whole number of 0 or more", lambda v: type(v) is int and v >= 0, "N", int)
+_POSITIVE = Kind("a whole number of 1 or more", lambda v: type(v) is int and v >= 1, "N", int)
+_SECONDS = Kind("a number of seconds", _is_seconds, "SECONDS", float)
+_DURATION = Kind("a number of seconds above 0", lambda v: _is_seconds(v) and v > 0, "SECONDS", float)
+_SWITCH = Kind("True or False", lambda v: type(v) is bool)
+_TEXT = Kind("one line of text", _is_line, "TEXT", str)
+_PATH = Kind("a path", _is_path, "PATH", str)
+_PATHS = Kind("a path or a list of paths", lambda v: all(map(_is_path, v)), "PATH", str, repeats=True)
+_DELAY = Kind("seconds, or a (least, most) range of them", _is_delay, "SECONDS", _parse_delay)
+_PROXY = Kind("a URL such as http://host:8080", lambda v: isinstance(v, str) and proxy_url(v), "URL", str)
+_HEADERS = Kind(
+    "header names with one line of text each",
+    lambda v: all(_is_header(*pair) for pair in Headers(v).pairs),
+    "'NAME: VALUE'",
+    _parse_header,
+    repeats=True,
+)
+_WORKERS = Kind(
+    'a whole number of 1 or more, or "auto"',
+    lambda v: v == "auto" or _POSITIVE.accepts(v),
+    "N|auto",
+    lambda text: text if text == "auto" else int(text),
+)
+_CLUSTER = Kind(
+    "a scheduler's address or a Dask Client", lambda v: _is_line(v) or hasattr(v, "scheduler"), "ADDRESS", str
+)
+_PIPELINES = Kind("a list of objects (not classes) with process_item()", _instances("process_item"))
+_MIDDLEWARES = Kind("a list of objects (not classes) with a process_* hook", _instances(*Middleware.HOOKS))
+
+
+def _setting(default: Any, kind: Kind, help: str, *, secret: bool = False) -> Any:
+    return dataclasses.field(default=default, repr=not secret, metadata={"kind": kind, "help": help})
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunConfig:
+    """The settings of a crawl. Laid over another, it overrides only what it was given."""
+
+    output: PathLike | Sequence[PathLike] = _setting(
+        (), _PATHS, "Where items go. The suffix picks the format; - is standard output."
+    )
+    item_pipelines: Sequence[Any] = _setting((), _PIPELINES, "Stages that each item passes, before `output`.")
+    middlewares: Sequence[Any] = _setting((), _MIDDLEWARES, "Hooks around each try of a request.")
+    concurrency: int = _setting(64, _POSITIVE, "Requests at once, in the whole crawl.")
+    concurrency_per_host: int = _setting(8, _POSITIVE, "Requests at once to one host.")
+    delay: float | tuple[float, float] = _setting(
+        0, _DELAY, "Seconds between requests to one host, or a range such as 1-3."
+    )
+    obey_robots: bool = _setting(True, _SWITCH, "Keep to robots.txt.")
+    retries: int = _setting(3, _COUNT, "Further tries after a passing fault.")
+    timeout: float = _setting(30, _DURATION, "Seconds for a whole response.")
+    max_body_bytes: int = _setting(64 * 2**20, _POSITIVE, "The largest body, after decompression.")
+    user_agent: str | None = _setting(None, _TEXT, "The User-Agent, in place of bombyx/VERSION.")
+    headers: Mapping[str, str] | None = _setting(None, _HEADERS, "Headers for every request.", secret=True)
+    proxy: str | None = _setting(None, _PROXY, "An HTTP, HTTPS or SOCKS5 proxy.", secret=True)
+    impersonate: str | None = _setting(None, _TEXT, "Look like this browser on the wire, such as chrome.")
+    ca_file: PathLike | None = _setting(None, _PATH, "PEM certificates to trust besides the system's.")
+    max_pages: int | None = _setting(None, _POSITIVE, "Stop after this many pages.")
+    max_items: int | None = _setting(None, _POSITIVE, "Stop after exactly this many items.")
+    max_depth: int | None = _setting(None, _COUNT, "Follow links this many steps from a start URL.")
+    max_seconds: float | None = _setting(None, _DURATION, "Stop this run after this long.")
+    fail_fast: bool = _setting(False, _SWITCH, "Stop at the first failure.")
+    min_items: int = _setting(0, _COUNT, "With fewer items, the crawl is not ok.")
+    max_failures: int = _setting(0, _COUNT, "With more failures, the crawl is not ok.")
+    job: PathLike | None = _setting(None, _PATH, "The file that keeps the crawl's state, to resume from.")
+    retry_failed: bool = _setting(False, _SWITCH, "Run the job's failed requests and items again.")
+    cache: PathLike | None = _setting(None, _PATH, "A file that keeps answers for later runs.")
+    cache_max_age: float | None = _setting(None, _SECONDS, "Revalidate cached answers older than this.")
+    offline: bool = _setting(False, _SWITCH, "Use the cache alone: a miss is a failure.")
+    browser_tabs: int = _setting(4, _POSITIVE, "Pages that each process renders at once.")
+    workers: int | str = _setting(1, _WORKERS, "Processes that fetch and parse; auto is one per core.")
+    cluster: Any = _setting(None, _CLUSTER, "The Dask scheduler whose workers fetch and parse.")
+
+    def __new__(cls, **settings: Any) -> Self:
+        for name in settings.keys() - cls.__dataclass_fields__.keys():
+            close = difflib.get_close_matches(name.lower(), cls.__dataclass_fields__, n=1)
+            raise ConfigError(
+                f"unknown setting {name!r}." + (f" Did you mean {close[0]!r}?" if close else "")
+            )
+        config = super().__new__(cls)
+        vars(config)["_given"] = frozenset(settings)
+        return config
+
+    def __post_init__(self) -> None:
+        for field in dataclasses.fields(self):
+            value = getattr(self, field.name)
+            if value is None and field.default is None:
+                continue
+            if field.name == "output" and (value is None or _is_path(value)):
+                value = [] if value is None else [value]
+            vars(self)[field.name] = value = tuple(value) if isinstance(value, list) else value
+            kind: Kind = field.metadata["kind"]
+            try:
+                accepted = kind.accepts(value)
+            except (TypeError, ValueError):
+                accepted = False
+            if not accepted:
+                given = f", not {value!r}" if field.repr else ""
+                raise ConfigError(f"{field.name} must be {kind.wanted}{given}.")
+
+    def given(self) -> dict[str, Any]:
+        """The settings that were set, as opposed to left at their defaults."""
+        return {name: getattr(self, name) for name in vars(self)["_given"]}
+
+    def replace(self, **settings: Any) -> RunConfig:
+        return RunConfig(**{**self.given(), **settings})
+
+    def with_item_pipeline(self, pipeline: Any) -> RunConfig:
+        return self.replace(item_pipelines=[*self.item_pipelines, pipeline])
+
+    def with_middleware(self, middleware: Any) -> RunConfig:
+        return self.replace(middlewares=[*self.middlewares, middleware])
+
+    @property
+    def distributed(self) -> bool:
+        """Whether callbacks run in other processes."""
+        return self.workers != 1 or self.cluster is not None
+
+
+def layered(*layers: RunConfig | Mapping[str, Any] | None) -> RunConfig:
+    """One config from several, later ones winning, with the checks that span settings."""
+    settings: dict[str, Any] = {}
+    for layer in layers:
+        if not isinstance(layer, RunConfig | Mapping | None):
+            raise ConfigError(f"a config must be a RunConfig, not {type(layer).__name__}.")
+        settings |= layer.given() if isinstance(layer, RunConfig) else layer or {}
+    config = RunConfig(**settings)
+    for name, needs in (("offline", "cache"), ("cache_max_age", "cache"), ("retry_failed", "job")):
+        if getattr(config, name) is not getattr(RunConfig, name) and getattr(config, needs) is None:
+            raise ConfigError(f"{name} needs a {needs}: set {needs}=PATH.")
+    if config.workers != 1 and config.cluster is not None:
+        raise ConfigError("set workers or cluster, not both: a cluster brings its own workers.")
+    if config.max_items is not None and config.min_items > config.max_items:
+        raise ConfigError("min_items is above max_items, so the crawl could never be ok.")
+    return config

@@ -1,0 +1,94 @@
+"""Taking in what a callback yields or returns."""
+
+from __future__ import annotations
+
+import inspect
+import re
+from collections.abc import AsyncIterable, Iterator
+from types import AsyncGeneratorType, GeneratorType
+from typing import Any
+
+from bombyx import urls
+from bombyx.engine.codec import Codec
+from bombyx.engine.messages import Batch, Fault, Outcome
+from bombyx.errors import PipelineError, SpiderError
+from bombyx.items import encode_item
+from bombyx.links import Links
+from bombyx.logs import printable
+from bombyx.request import Request
+
+_HAS_SCHEME = re.compile(r"\s*[a-zA-Z][a-zA-Z0-9+.-]*:")
+
+
+class Harvest:
+    """Each value is copied as it arrives, so a callback may go on to change it."""
+
+    __slots__ = ("_bad_items", "_batches", "_codec", "_lines", "_unusable")
+
+    def __init__(self, codec: Codec) -> None:
+        self._codec = codec
+        self._lines: list[bytes] = []
+        self._batches: list[Batch] = []
+        self._bad_items: list[Fault] = []
+        self._unusable = 0
+
+    async def take(self, result: Any) -> None:
+        if type(result) not in (AsyncGeneratorType, GeneratorType) and inspect.isawaitable(result):
+            result = await result
+        if type(result) is AsyncGeneratorType or isinstance(result, AsyncIterable):
+            async for value in result:
+                self._add(value)
+        else:
+            self._add(result)
+
+    def _add(self, value: Any) -> None:
+        if type(value) is dict:
+            self._add_item(value)
+        elif type(value) is Links and value.template is not None and not value.template.params:
+            self._unusable += value.unusable
+            if value.urls:
+                recipe, live = self._codec.recipe(value.template)
+                self._batches.append(Batch(recipe, value.urls, urls.canonical_if_other(value.urls), live))
+        elif isinstance(value, Request):
+            self._add_request(value)
+        elif isinstance(value, list | Links | Iterator) or (
+            type(value) is tuple and any(isinstance(member, Request | Links | dict) for member in value)
+        ):
+            self._unusable += getattr(value, "unusable", 0)
+            for member in value:
+                self._add(member)
+        elif value is not None:
+            self._add_item(
+                value._asdict() if isinstance(value, tuple) and hasattr(value, "_asdict") else value
+            )
+
+    def _add_item(self, item: Any) -> None:
+        try:
+            self._lines.append(encode_item(item))
+        except PipelineError as error:
+            message = f"{error}. The item: {printable(repr(item)[:500])}"
+            self._bad_items.append(Fault("item", message, str(error), place=len(self._lines)))
+            self._lines.append(b"")
+
+    def _add_request(self, request: Request) -> None:
+        if batch := self._codec.batch(request):
+            self._batches.append(batch)
+        elif request.referer is None and not _HAS_SCHEME.match(request.url):
+            raise SpiderError(
+                f"{request.url!r} is not an absolute URL. For a link, use response.follow(href)."
+            )
+        else:
+            self._unusable += 1
+
+    def fill(self, outcome: Outcome, only: list[int] | None) -> Outcome:
+        """Put it all in the outcome; or with `only`, just the items in those places."""
+        lines, outcome.bad_items = self._lines, self._bad_items
+        if only is None:
+            outcome.batches, outcome.unusable_links = self._batches, self._unusable
+        else:
+            lines = [line for place, line in enumerate(lines) if place in only]
+            outcome.bad_items = [fault for fault in self._bad_items if fault.place in only]
+        if self._bad_items:
+            lines = list(filter(None, lines))
+        outcome.rows = b"\n".join(lines) + b"\n" if lines else b""
+        return outcome

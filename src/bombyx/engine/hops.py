@@ -1,0 +1,268 @@
+"""Following one request over the wire: a permit, cookies, a proxy and credentials for each hop."""
+
+from __future__ import annotations
+
+import math
+import random
+import time
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import can_ada
+
+from bombyx import urls
+from bombyx.config import RunConfig
+from bombyx.engine.codec import full_url
+from bombyx.engine.messages import Ask, Channel, Cookies, Permit, Purpose, Refusal, Release
+from bombyx.errors import HttpError, SkipRequest
+from bombyx.headers import CREDENTIAL_HEADERS, Headers
+from bombyx.net.cache import Cache
+from bombyx.net.cookies import parse_header
+from bombyx.net.proxies import Environment
+from bombyx.net.robots import MAX_ROBOTS_BYTES
+from bombyx.net.transport import Hop, Transport
+from bombyx.request import Request
+from bombyx.response import REDIRECT_STATUSES, HtmlResponse, Response
+
+MAX_REDIRECTS = 20
+MAX_RETRY_AFTER = 300.0
+
+_ORIGIN_BOUND = CREDENTIAL_HEADERS | {"host"}
+
+
+def backoff(retries_so_far: int) -> float:
+    return float(min(0.5 * 2 ** min(retries_so_far, 10), 60) * random.uniform(0.5, 1))
+
+
+@dataclass(slots=True)
+class Attempt:
+    """One try of one request."""
+
+    purpose: Purpose
+    permit: Permit | Refusal | None = None
+    """The lease's permit, until it is used."""
+    permit_for: tuple[str, str | None] | None = None
+    retrying: bool = False
+    save_to: Path | None = None
+    own_proxy: str | None = None
+    cookies: str = ""
+    """The Cookie header of the last hop."""
+    to_cache: list[tuple[object, ...]] = field(default_factory=list)
+    """Answers to store, unless someone refuses them with `Retry`."""
+
+
+class Hops:
+    def __init__(
+        self, config: RunConfig, channel: Channel, transport: Transport, cache: Cache | None
+    ) -> None:
+        self._config, self._channel, self._transport, self._cache = config, channel, transport, cache
+        self._environment = Environment()
+        given = Headers(config.headers)
+        self._credentials = {name: given[name] for name in CREDENTIAL_HEADERS if name in given}
+        self._answered: set[str] = set()
+        """The hosts to which a kept-alive connection may be open."""
+
+    def give_back(self, attempt: Attempt) -> None:
+        if type(attempt.permit) is Permit:
+            self._channel.release(Release(attempt.permit.token))
+        attempt.permit = None
+
+    async def follow(self, request: Request, attempt: Attempt) -> HtmlResponse:
+        """The final answer, whatever its status."""
+        if attempt.permit_for == (request.url, request.session) and not request.params:
+            url: str | None = request.url
+        elif attempt.permit_for != (url := full_url(request), request.session):
+            self.give_back(attempt)  # a middleware has changed the request
+        if url is None:
+            raise SkipRequest("unusable_link")
+        hop = self._first_hop(request, url, attempt)
+        headers, purpose = hop.headers, attempt.purpose
+        by_hand, at_home, resent = request.cookies, True, False
+        history: list[Response] = []
+        while True:
+            permit, attempt.permit = attempt.permit, None
+            if permit is None:
+                permit = await self._channel.permit(Ask(hop.url, purpose, request.session, attempt.own_proxy))
+            if isinstance(permit, Refusal):
+                raise refused(permit)
+            try:
+                response = await self._send(hop, headers, by_hand, at_home, permit, attempt)
+            except HttpError as error:
+                error.sent |= bool(history)
+                # A kept-alive connection can die just as it is reused, which says nothing about the host.
+                stale = error.reason == "dropped" and urls.host_of(hop.url) in self._answered
+                if resent or not stale or not (request.idempotent or hop.method == "GET"):
+                    raise
+                resent = True
+                continue
+            status = response.status
+            if (
+                status not in REDIRECT_STATUSES
+                or status in request.allow_status
+                or "location" not in response.headers
+            ):
+                response.history = history
+                return response
+            history.append(response)
+            target = _redirect_target(response, history)
+            response.body = b""
+            by_hand, purpose = {}, "link" if purpose == "start" else purpose
+            if urls.origin_of(target) != urls.origin_of(hop.url):
+                at_home = False
+                headers = {name: value for name, value in headers.items() if name not in _ORIGIN_BOUND}
+            elif "cookie" in headers:
+                headers["cookie"] = _cookie_header(parse_header(headers["cookie"]), without=response.cookies)
+            if (status == 303 and hop.method != "HEAD") or (status < 303 and hop.method == "POST"):
+                hop.method, hop.body = "GET", None
+                headers = {k: v for k, v in headers.items() if not k.startswith("content-") and k != "origin"}
+            hop.url = target
+
+    def _first_hop(self, request: Request, url: str, attempt: Attempt) -> Hop:
+        headers = (
+            {name.lower(): value for name, value in request.headers.items()} if request.headers.pairs else {}
+        )
+        body, content_type = request.payload()
+        if content_type:
+            headers.setdefault("content-type", content_type)
+        if body is not None or request.method in ("POST", "PUT", "PATCH"):
+            headers["content-length"] = str(len(body or b""))
+        is_robots = attempt.purpose == "robots"
+        limit = MAX_ROBOTS_BYTES if is_robots else self._config.max_body_bytes
+        timeout = request.timeout or self._config.timeout
+        return Hop(
+            request,
+            url,
+            request.method,
+            headers,
+            body,
+            timeout,
+            None,
+            True,
+            limit,
+            is_robots,
+            attempt.save_to,
+        )
+
+    async def _send(
+        self,
+        hop: Hop,
+        headers: dict[str, str],
+        by_hand: dict[str, str],
+        at_home: bool,
+        permit: Permit,
+        attempt: Attempt,
+    ) -> HtmlResponse:
+        """One hop. Its cookies are stored, and its slot freed, before anyone sees the answer."""
+        request, url = hop.request, hop.url
+        release = Release(permit.token)
+        try:
+            shared = self._credentials
+            if shared and not (at_home and (permit.trusted or _named_by_spider(request, attempt))):
+                shared = {}
+            hop.headers = sent = {**shared, **headers}
+            attempt.cookies = permit.cookies
+            if by_hand or "cookie" in sent:
+                layers = (shared.get("cookie", ""), permit.cookies, headers.get("cookie", ""))
+                attempt.cookies = _cookie_header(parse_header(";".join(layers)) | by_hand)
+            if attempt.cookies:
+                sent["cookie"] = attempt.cookies
+            if request.referer and (referer := urls.referer_for(request.referer, url)):
+                sent.setdefault("referer", referer)
+            hop.proxy = (
+                request.proxy or permit.proxy or self._config.proxy or self._environment.proxy_for(url)
+            )
+            hop.public_only = permit.public_only
+            response = await (
+                self._exchange(hop, permit, release)
+                if self._cache is None
+                else self._cached(hop, permit, release, attempt)
+            )
+            lines = response.headers.get_all("set-cookie")
+            if lines or by_hand:
+                self._channel.keep(
+                    Cookies(request.session, url, lines, {k: str(v) for k, v in by_hand.items()})
+                )
+            return response
+        finally:
+            self._channel.release(release)
+
+    async def _exchange(self, hop: Hop, permit: Permit, release: Release) -> HtmlResponse:
+        if permit.spaced:
+            self._channel.sending(permit.token)
+        release.fault = ""
+        try:
+            response = await self._transport.send(hop)
+        except HttpError as error:
+            if error.reason in ("connect", "dns"):
+                release.fault = "unreachable"
+            raise
+        release.status = response.status
+        if response.status in (429, 503):
+            release.retry_after = _retry_after(response.headers)
+        if len(self._answered) > 10_000:
+            self._answered.clear()
+        self._answered.add(urls.host_of(hop.url))
+        return response
+
+    async def _cached(self, hop: Hop, permit: Permit, release: Release, attempt: Attempt) -> HtmlResponse:
+        assert self._cache is not None
+        stored = self._cache.look_up(hop, attempt.retrying)
+        if stored.fresh and stored.response is not None:
+            return stored.response
+        hop.headers |= stored.validators()
+        response = stored.confirmed(await self._exchange(hop, permit, release))
+        if hop.save_to is None and (row := self._cache.row(stored.key, response)):
+            attempt.to_cache.append(row)
+        return response
+
+
+def refused(refusal: Refusal) -> Exception:
+    return (
+        HttpError(refusal.message, refusal.reason, sent=False)
+        if refusal.message
+        else SkipRequest(refusal.reason)
+    )
+
+
+def _named_by_spider(request: Request, attempt: Attempt) -> bool:
+    """Whether the spider's code chose this URL, and not a page that it came across."""
+    return request.referer is None and attempt.purpose != "robots" and attempt.save_to is None
+
+
+def _cookie_header(cookies: dict[str, str], without: dict[str, str] | None = None) -> str:
+    return "; ".join(f"{name}={value}" for name, value in cookies.items() if name not in (without or ()))
+
+
+def _redirect_target(response: Response, history: list[Response]) -> str:
+    target = urls.normalize(urls.join(response.url, response.headers.get_all("location")[0]) or "")
+    if target is None:
+        raise SkipRequest("unusable_link")
+    if len(history) > MAX_REDIRECTS:
+        chain = list(dict.fromkeys(earlier.url for earlier in history))[:6]
+        shown = urls.redact(" -> ".join([*chain, target]))
+        raise HttpError(f"more than {MAX_REDIRECTS} redirects: {shown}", "redirect_loop")
+    if "@" in response.url and "@" not in target and urls.origin_of(target) == urls.origin_of(response.url):
+        source, parsed = can_ada.parse(response.url), can_ada.parse(target)
+        parsed.username, parsed.password = source.username, source.password
+        return parsed.href
+    return target
+
+
+def _retry_after(headers: Headers) -> float:
+    from email.utils import mktime_tz, parsedate_tz
+
+    def moment(text: str) -> float:
+        parsed = parsedate_tz(text)
+        return math.nan if parsed is None else mktime_tz((*parsed[:9], parsed[9] or 0))
+
+    if not (values := headers.get_all("retry-after")):
+        return 0
+    try:
+        if values[0].strip()[:1].isalpha():  # a date, measured on the server's own clock
+            now = moment(headers.get("date", ""))
+            seconds = moment(values[0]) - (time.time() if math.isnan(now) else now)
+        else:
+            seconds = float(values[0])
+    except (ValueError, OverflowError):
+        seconds = math.nan
+    return min(seconds, MAX_RETRY_AFTER) if seconds >= 0 else backoff(1)

@@ -1,0 +1,1 @@
+"""Workers in other processes: the message channel, and the two things that carry it."""

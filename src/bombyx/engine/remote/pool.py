@@ -1,0 +1,229 @@
+"""The coordinator's end of the message channel: who has which lease, and what to do when one is lost."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+from collections import deque
+from typing import TYPE_CHECKING
+
+from bombyx.engine.messages import Cookies, Lease, Outcome, Permit, Refusal, Release
+from bombyx.engine.remote import wire
+from bombyx.errors import BombyxError, SpiderError
+from bombyx.logs import log
+
+if TYPE_CHECKING:
+    from bombyx.engine.coordinator import Coordinator
+
+MAX_DEATHS = 3
+
+_MIN_HANG_SECONDS = 5
+_QUIT_SECONDS = 3
+
+
+class Member:
+    """One worker. After `lost`, nothing that it says counts."""
+
+    def __init__(self, pool: Pool, coordinator: Coordinator, line: wire.Line) -> None:
+        self._pool, self._coordinator, self.line = pool, coordinator, line
+        self.outbox = wire.Outbox(line.send)
+        self.leases: dict[int, Lease] = {}
+        self._tokens: set[int] = set()
+        self._answering: set[asyncio.Task[None]] = set()
+        self.silent_seconds = 0
+        self.gone = asyncio.Event()
+
+    def start(self, lease: Lease) -> None:
+        self.leases[lease.entry.id] = lease
+        if type(lease.permit) is Permit:
+            self._tokens.add(lease.permit.token)
+        self.outbox.post(lease)
+
+    def received(self, data: bytes) -> None:
+        coordinator, self.silent_seconds = self._coordinator, 0
+        for message in wire.decode_for_pool(data):
+            if self.gone.is_set():
+                return
+            if type(message) is Release:
+                self._tokens.remove(message.token)
+                coordinator.release(message)
+            elif type(message) is Outcome:
+                del self.leases[message.id]
+                self._pool.deaths.pop(message.id, None)
+                coordinator.finish(message)
+            elif type(message) is Cookies:
+                coordinator.keep(message)
+            elif type(message) is wire.Sending:
+                coordinator.sending(message.token)
+            elif type(message) is wire.Question:
+                self._answering.add(task := asyncio.create_task(self._answer(message)))
+                task.add_done_callback(self._answering.discard)
+            elif type(message) is wire.Log:
+                record = logging.makeLogRecord(message.record)
+                if (logger := logging.getLogger(record.name)).isEnabledFor(record.levelno):
+                    logger.handle(record)
+            elif type(message) is wire.Pulse:
+                self._pool.admit(self)
+            elif type(message) is wire.Fatal:
+                coordinator.stopping.by_error(SpiderError(message.message))
+            else:
+                self.lost()
+        self._pool.place_waiting()
+
+    async def _answer(self, question: wire.Question) -> None:
+        about, coordinator = question.about, self._coordinator
+        value = (
+            await coordinator.has_landed(about) if isinstance(about, str) else await coordinator.permit(about)
+        )
+        if isinstance(value, Permit):
+            self._tokens.add(value.token)
+        self.outbox.post(wire.Reply(question.id, value))
+
+    def lost(self) -> None:
+        if not self.gone.is_set():
+            self.gone.set()
+            self.line.cut()
+            for task in self._answering:
+                task.cancel()
+            for token in self._tokens:
+                self._coordinator.release(Release(token, fault=""))
+            self._pool.bury(self)
+
+
+class Pool:
+    def __init__(self, coordinator: Coordinator, began: float) -> None:
+        self._coordinator, self._began = coordinator, began
+        self._members: list[Member] = []
+        self._any_ready = asyncio.Event()
+        self._tasks: list[asyncio.Task[None]] = []
+        self._unplaced: deque[Lease] = deque()
+        self._suspects: deque[Lease] = deque()
+        """Leases whose worker died. Each runs alone, so that the next death names the page at fault."""
+        self._isolated: Member | None = None
+        self.deaths: dict[int, int] = {}
+        self._halting = False
+
+    async def open(self) -> None:
+        """Start the workers, and wait for the first."""
+        spider, config = self._coordinator.spider, self._coordinator.config
+        carrier: wire.Carrier
+        if config.cluster is None:
+            from bombyx.engine.remote.processes import Processes
+
+            carrier = Processes(config.workers)
+        else:
+            from bombyx.engine.remote.cluster import Cluster
+
+            carrier = Cluster(config.cluster, spider, config.middlewares)
+        # The workers are one crawl's, whatever they are told here; the rest is the coordinator's business.
+        theirs = config.replace(item_pipelines=(), output=(), cluster=None, workers=2)
+        own_config = vars(spider).pop("config", None)
+        try:
+            setup = carrier.pickle((spider, theirs, self._began, log.logger.getEffectiveLevel()))
+        except Exception as error:
+            raise SpiderError(_why_not_copied(carrier, vars(spider), error)) from None
+        finally:
+            if own_config is not None:
+                spider.config = own_config
+        self._tasks = [asyncio.create_task(self._carry(carrier, setup)), asyncio.create_task(self._watch())]
+        await self._any_ready.wait()
+
+    async def _carry(self, carrier: wire.Carrier, setup: bytes) -> None:
+        try:
+            await carrier.run(setup, lambda line: Member(self, self._coordinator, line))
+        except Exception as error:
+            failure = (
+                error if isinstance(error, BombyxError) else SpiderError(f"the workers failed: {error!r}")
+            )
+            self._coordinator.stopping.by_error(failure)
+
+    async def _watch(self) -> None:
+        """Seconds are counted by this loop's own turns, so a stall here is never blamed on a worker."""
+        limit = max(_MIN_HANG_SECONDS, 2 * self._coordinator.config.timeout)
+        while True:
+            await asyncio.sleep(1)
+            for member in list(self._members):
+                member.silent_seconds += 1
+                if member.silent_seconds > limit:
+                    member.lost()
+
+    def admit(self, member: Member) -> None:
+        if member not in self._members:
+            self._members.append(member)
+            self._any_ready.set()
+
+    def start(self, lease: Lease) -> None:
+        members = (
+            self._members if self._isolated is None else [m for m in self._members if m is not self._isolated]
+        )
+        if members:
+            min(members, key=lambda member: len(member.leases)).start(lease)
+            return
+        if type(lease.permit) is Permit:  # it would be stale by the time that a worker is free
+            asyncio.get_running_loop().call_soon(self._give_back, lease.permit.token)
+            lease.permit = None
+        self._unplaced.append(lease)
+
+    def _give_back(self, token: int) -> None:
+        if not self._halting:
+            self._coordinator.release(Release(token))
+
+    def place_waiting(self) -> None:
+        if self._halting or not self._members:
+            return
+        if self._suspects and self._isolated is None:
+            self._isolated = min(self._members, key=lambda member: len(member.leases))
+        if self._isolated is not None and not self._isolated.leases:
+            if self._suspects:
+                self._isolated.start(self._suspects.popleft())
+            else:
+                self._isolated = None
+        for _ in range(len(self._unplaced)):
+            self.start(self._unplaced.popleft())
+
+    def bury(self, member: Member) -> None:
+        if member in self._members:
+            self._members.remove(member)
+        if member is self._isolated:
+            self._isolated = None
+        if self._halting or not member.leases:
+            return
+        log.warning("a worker was lost, and its pages go to another", pages=len(member.leases))
+        for number, lease in member.leases.items():
+            self.deaths[number] = deaths = self.deaths.get(number, 0) + 1
+            if deaths >= MAX_DEATHS:
+                lease.permit = Refusal("worker", f"its worker died or hung {deaths} times")
+                lease.entry.errback_done |= deaths > MAX_DEATHS  # then it is the errback that kills
+            elif type(lease.permit) is Permit:
+                lease.permit = None
+            self._suspects.append(lease)
+        self.place_waiting()
+
+    async def halt(self) -> None:
+        self._halting = True
+        members = list(self._members)
+        for member in members:
+            member.outbox.post(wire.Quit())
+        try:
+            async with asyncio.timeout(_QUIT_SECONDS):
+                for member in members:
+                    await member.gone.wait()
+        except TimeoutError:
+            pass
+        finally:
+            for member in members:
+                member.lost()
+            for task in self._tasks:
+                task.cancel()
+            await asyncio.gather(*self._tasks, return_exceptions=True)
+
+
+def _why_not_copied(carrier: wire.Carrier, attributes: dict[str, object], error: Exception) -> str:
+    for name, value in attributes.items():
+        try:
+            carrier.pickle(value)
+        except Exception:
+            return f"the spider's attribute {name!r} cannot be copied to workers ({error}). Keep it in a pipeline."
+    return (
+        f"the spider or a middleware cannot be copied to workers ({error}). Define it at the top of a module."
+    )

@@ -1,0 +1,159 @@
+"""Workers as child processes, each on one socket."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+import math
+import multiprocessing
+import multiprocessing.connection
+import os
+import pickle
+import signal
+import socket
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+from bombyx.engine.remote import wire
+from bombyx.engine.remote.agent import Agent
+from bombyx.engine.run import MISSING_GUARD, MISSING_GUARD_STATUS
+from bombyx.errors import SpiderError
+
+_MAX_FALSE_STARTS = 5
+
+
+def usable_cores() -> int:
+    """The cores that this process may use, within its CPU affinity and its container's quota."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    root = Path("/sys/fs/cgroup")
+    groups = [root]
+    with suppress(OSError, IndexError):
+        own = root / Path("/proc/self/cgroup").read_text().split("0::/")[1].splitlines()[0]
+        groups = [own, *own.parents]
+    limits = [[group / "cpu.max"] for group in groups] + [
+        [root / "cpu/cpu.cfs_quota_us", root / "cpu/cpu.cfs_period_us"]
+    ]
+    for files in limits:
+        with suppress(OSError, ValueError):  # no such file, or "max"
+            quota, period = map(int, " ".join(file.read_text() for file in files).split())
+            if quota > 0:
+                cores = min(cores, math.ceil(quota / period))
+    return cores
+
+
+class Frames(asyncio.Protocol):
+    """Batches on a socket, each behind its length."""
+
+    listener: wire.Listener
+
+    def __init__(self) -> None:
+        self._buffer = bytearray()
+        self.closed = asyncio.Event()
+        self.heard = False
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self._transport: asyncio.Transport = transport  # type: ignore[assignment]
+
+    def data_received(self, data: bytes) -> None:
+        buffer, self.heard = self._buffer, True
+        buffer += data
+        while len(buffer) >= 8 and len(buffer) >= (end := 8 + int.from_bytes(buffer[:8])):
+            frame = bytes(buffer[8:end])
+            del buffer[:end]
+            self.listener.received(frame)
+
+    def connection_lost(self, error: Exception | None) -> None:
+        self.closed.set()
+        self.listener.lost()
+
+    def send(self, data: bytes) -> None:
+        if not self._transport.is_closing():
+            self._transport.write(len(data).to_bytes(8) + data)
+
+    def cut(self) -> None:
+        self._transport.abort()
+
+
+class Processes:
+    def __init__(self, count: int | str) -> None:
+        self._count = count if isinstance(count, int) else usable_cores()
+
+    def pickle(self, value: object) -> bytes:
+        return pickle.dumps(value)
+
+    async def run(self, setup: bytes, join: Callable[[wire.Line], wire.Listener]) -> None:
+        try:
+            async with asyncio.TaskGroup() as group:
+                for _ in range(self._count):
+                    group.create_task(self._keep_one(setup, join))
+        except ExceptionGroup as errors:
+            raise errors.exceptions[0] from None
+
+    async def _keep_one(self, setup: bytes, join: Callable[[wire.Line], wire.Listener]) -> None:
+        false_starts = 0
+        while True:
+            heard, status = await self._one_life(setup, join)
+            if status == MISSING_GUARD_STATUS:
+                raise SpiderError(MISSING_GUARD)
+            false_starts = 0 if heard else false_starts + 1
+            if false_starts >= (1 if status == 1 else _MAX_FALSE_STARTS):
+                raise SpiderError(f"a worker exits with status {status} as it starts. Its error is above.")
+
+    async def _one_life(
+        self, setup: bytes, join: Callable[[wire.Line], wire.Listener]
+    ) -> tuple[bool, int | None]:
+        ours, theirs = socket.socketpair()
+        process = multiprocessing.get_context("spawn").Process(
+            target=_main, args=(theirs,), name="bombyx-worker"
+        )
+        frames = Frames()
+        frames.listener = join(frames)
+        with theirs:
+            process.start()
+        try:
+            await asyncio.get_running_loop().connect_accepted_socket(lambda: frames, ours)
+            try:
+                frames.send(setup)
+                await frames.closed.wait()
+                for _ in range(20):  # one that is on its way out has a status to tell
+                    await asyncio.sleep(0.01 * (process.exitcode is None))
+            finally:
+                frames.cut()
+        finally:
+            process.kill()
+            process.join()
+            status = process.exitcode
+            process.close()
+        return frames.heard, status
+
+
+def _die_with_parent() -> None:
+    parent = multiprocessing.parent_process()
+    assert parent is not None
+    multiprocessing.connection.wait([parent.sentinel])
+    time.sleep(1)  # time to close a browser, unless a callback is stuck
+    os._exit(1)
+
+
+def _main(connection: socket.socket) -> None:
+    import uvloop
+
+    # A signal to the whole process group is the coordinator's to act on.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    threading.Thread(target=_die_with_parent, daemon=True).start()
+    logging.getLogger().handlers.clear()  # records go to the coordinator, whose handlers the script also set up
+    size = int.from_bytes(connection.recv(8, socket.MSG_WAITALL))
+    setup = connection.recv(size, socket.MSG_WAITALL)
+
+    async def serve() -> None:
+        frames = Frames()
+        frames.listener = agent = Agent(frames.send)
+        await asyncio.get_running_loop().connect_accepted_socket(lambda: frames, connection)
+        await agent.serve(lambda: pickle.loads(setup), logging.getLogger())
+        await frames.closed.wait()
+
+    uvloop.run(serve())

@@ -1,0 +1,56 @@
+"""HTTP headers."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping, MutableMapping
+
+HeaderFields = Mapping[str, str] | Iterable[tuple[str, str]]
+
+CREDENTIAL_HEADERS = frozenset({"authorization", "proxy-authorization", "cookie", "x-api-key"})
+
+
+class Headers(MutableMapping[str, str]):
+    """A case-insensitive mapping that keeps repeated values: indexing joins them, `get_all` lists them."""
+
+    __slots__ = ("pairs",)
+
+    def __init__(self, fields: HeaderFields | None = None) -> None:
+        self.pairs: list[tuple[str, str]] = []
+        if fields:
+            if isinstance(fields, Headers):
+                fields = fields.pairs
+            pairs = fields.items() if isinstance(fields, Mapping) else fields
+            self.pairs = [(name, str(value)) for name, value in pairs]
+
+    def get_all(self, name: str) -> list[str]:
+        name = name.lower()
+        return [value for key, value in self.pairs if key.lower() == name]
+
+    def add(self, name: str, value: str) -> None:
+        self.pairs.append((name, str(value)))
+
+    def __getitem__(self, name: str) -> str:
+        if values := self.get_all(name):
+            return ", ".join(values)
+        raise KeyError(name)
+
+    def __setitem__(self, name: str, value: str) -> None:
+        self.pop(name, None)
+        self.add(name, value)
+
+    def __delitem__(self, name: str) -> None:
+        if name not in self:
+            raise KeyError(name)
+        self.pairs = [pair for pair in self.pairs if pair[0].lower() != name.lower()]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter({name.lower(): name for name, _ in self.pairs}.values())
+
+    def __len__(self) -> int:
+        return len({name.lower() for name, _ in self.pairs})
+
+    def __repr__(self) -> str:
+        secret = CREDENTIAL_HEADERS | {"set-cookie"}
+        return (
+            f"Headers({[(name, '***' if name.lower() in secret else value) for name, value in self.pairs]})"
+        )

@@ -1,0 +1,1 @@
+"""Decoding, selection and extraction. Plain values out: no network and no engine."""

@@ -1,0 +1,249 @@
+"""Elements, and the selector methods that they share with responses."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterable
+from typing import Any, NoReturn, TypeVar
+
+import turbohtml
+
+from bombyx.errors import SelectorError
+from bombyx.html import tables, xml
+from bombyx.html.text import reader_text, xml_text
+from bombyx.html.usage import SelectorUsage
+from bombyx.logs import log
+
+T = TypeVar("T")
+
+_SCRAPY_PSEUDO = re.compile(r"(.*?)\s*::(?:text|attr\(\s*['\"]?([^)'\"]*)['\"]?\s*\))")
+_SCRAPY_METHODS = {
+    "get": "text_from(selector), attr_from(selector, name) or element.text",
+    "extract_first": "text_from(selector) or attr_from(selector, name)",
+    "getall": "select_texts(selector) or select_attrs(selector, name)",
+    "extract": "select_texts(selector) or select_attrs(selector, name)",
+    "attrib": "element.attr(name) or element.attrs",
+    "re": "the re module on element.text",
+    "re_first": "the re module on element.text",
+}
+
+
+class Page:
+    """One parsed document, and what its elements share."""
+
+    __slots__ = ("document", "matched", "namespaces", "text_of", "usage")
+
+    def __init__(self, text: str, content_type: str, usage: SelectorUsage) -> None:
+        self.usage = usage
+        self.matched = usage.matched.add
+        self.namespaces: dict[str, str] | None = None
+        if xml.is_xml(text, content_type):
+            self.document, self.namespaces = xml.parse(text)
+            self.text_of = xml_text
+        else:
+            self.document = turbohtml.parse(text, positions=False, allow_declarative_shadow_roots=False)
+            self.text_of = reader_text
+
+
+class ScrapyHabit(SelectorError, AttributeError):
+    """An AttributeError too, so that `hasattr` keeps working."""
+
+
+def _invalid(selector: str, error: Exception) -> SelectorError:
+    if habit := _SCRAPY_PSEUDO.match(str(selector)):
+        target = habit[1] or "*"
+        use = f"attr_from({target!r}, {habit[2]!r})" if habit[2] else f"text_from({target!r})"
+        return SelectorError(f"{selector!r} is Scrapy syntax. Use {use}.")
+    if str(selector).startswith(("/", "./", "(")):
+        return SelectorError(f"{selector!r} is not a CSS selector. For XPath, use xpath().")
+    if ":contains(" in str(selector):
+        return SelectorError(
+            f"{selector!r}: CSS has no :contains(). Use xpath('.//*[contains(., \"...\")]')."
+        )
+    return SelectorError(f"{selector!r} is not a valid CSS selector: {error}")
+
+
+class Selection(list[T]):
+    """A plain list of matches, which answers Scrapy's `.get()` with what to write in its place."""
+
+    __slots__ = ()
+
+
+def _has_class(context: Any, *names: str) -> bool:
+    return all(context.context_node.has_class(name) for name in names)
+
+
+class Selectable:
+    """CSS and XPath selection below one node. An invalid selector raises `SelectorError`."""
+
+    __slots__ = ()
+    _node: turbohtml.Node
+    _page: Page
+
+    def _all(self, selector: str) -> list[turbohtml.Element]:
+        try:
+            nodes = self._node.select(selector)
+        except (ValueError, RecursionError) as error:
+            raise _invalid(selector, error) from None
+        if nodes:
+            self._page.matched(selector)
+        else:
+            self._page.usage.miss(selector)
+        return nodes
+
+    def _first(self, selector: str, required: bool = False) -> turbohtml.Element | None:
+        try:
+            node = self._node.select_one(selector)
+        except (ValueError, RecursionError) as error:
+            raise _invalid(selector, error) from None
+        if node is not None:
+            self._page.matched(selector)
+            return node
+        self._page.usage.miss(selector)
+        if required:
+            raise SelectorError(f"{selector!r} is required, and matches nothing")
+        return None
+
+    def select(self, selector: str) -> list[HtmlElement]:
+        """Every element that matches, in document order."""
+        page = self._page
+        return Selection([HtmlElement(node, page) for node in self._all(selector)])
+
+    def select_first(self, selector: str) -> HtmlElement | None:
+        node = self._first(selector)
+        return None if node is None else HtmlElement(node, self._page)
+
+    css = select
+    css_first = select_first
+
+    def text_from(self, selector: str, *, required: bool = False) -> str:
+        """The text of the first match, or "" if there is none."""
+        node = self._first(selector, required)
+        return "" if node is None else self._page.text_of(node)
+
+    def attr_from(self, selector: str, name: str, *, required: bool = False) -> str | None:
+        """An attribute of the first match, or None."""
+        node = self._first(selector, required)
+        value = None if node is None else node.attr(name)
+        if required and value is None:
+            raise SelectorError(f"{name!r} is required, and the first match of {selector!r} has none")
+        return value
+
+    def select_texts(self, selector: str) -> list[str]:
+        return list(map(self._page.text_of, self._all(selector)))
+
+    def select_attrs(self, selector: str, name: str) -> list[str]:
+        """The attribute of every match that has it."""
+        return [value for node in self._all(selector) if (value := node.attr(name)) is not None]
+
+    def xpath(self, expression: str, **variables: str | float | bool) -> list[Any]:
+        """Elements, or strings for text and attribute nodes. A number or boolean comes as a list of one."""
+        page = self._page
+        options: dict[str, Any] = {**variables, "namespaces": page.namespaces}
+        if "has-class" in expression:
+            options["extensions"] = {(None, "has-class"): _has_class}
+        try:
+            found = self._node.xpath(expression, **options)
+        except (ValueError, TypeError) as error:
+            raise SelectorError(f"{expression!r} is not a valid XPath expression: {error}") from None
+        if found == []:
+            page.usage.miss(expression)
+        else:
+            page.matched(expression)
+        return Selection(self._wrapped(found) if isinstance(found, list) else [found])
+
+    def _wrapped(self, found: Iterable[turbohtml.Node | str]) -> list[Any]:
+        page = self._page
+        return [
+            node
+            if isinstance(node, str)
+            else HtmlElement(node, page)
+            if isinstance(node, turbohtml.Element)
+            else getattr(node, "data", node.text)
+            for node in found
+        ]
+
+    def xpath_first(self, expression: str, **variables: str | float | bool) -> Any:
+        return next(iter(self.xpath(expression, **variables)), None)
+
+    def _forgiving(self, find: Callable[[str], T], selector: str, nothing: T) -> T:
+        try:
+            return find(selector)
+        except SelectorError as error:
+            if selector not in self._page.usage.invalid:
+                self._page.usage.invalid.add(selector)
+                log.warning(str(error))
+            return nothing
+
+    def select_or_empty(self, selector: str) -> list[HtmlElement]:
+        """Like `select`, but an invalid selector is logged, once, and matches nothing. So do its kin."""
+        return self._forgiving(self.select, selector, [])
+
+    def select_first_or_none(self, selector: str) -> HtmlElement | None:
+        return self._forgiving(self.select_first, selector, None)
+
+    def xpath_or_empty(self, expression: str) -> list[Any]:
+        return self._forgiving(self.xpath, expression, [])
+
+    def xpath_first_or_none(self, expression: str) -> Any:
+        return self._forgiving(self.xpath_first, expression, None)
+
+
+class HtmlElement(Selectable):
+    """One element of a page. It keeps the whole page in memory."""
+
+    __slots__ = ("_node", "_page")
+    _node: turbohtml.Element
+
+    def __init__(self, node: turbohtml.Element, page: Page) -> None:
+        self._node = node
+        self._page = page
+
+    def __repr__(self) -> str:
+        return f"<HtmlElement {self.html[:60]!r}>"
+
+    @property
+    def tag(self) -> str:
+        return self._node.tag
+
+    @property
+    def html(self) -> str:
+        """The element's markup, its own tags included."""
+        return self._node.serialize()
+
+    @property
+    def text(self) -> str:
+        """The text as a reader sees it."""
+        return self._page.text_of(self._node)
+
+    @property
+    def raw_text(self) -> str:
+        """Every text node, untouched."""
+        return self._node.text
+
+    @property
+    def attrs(self) -> dict[str, str]:
+        return {name: self._node.attr(name) or "" for name in self._node.attrs}
+
+    def attr(self, name: str, default: str | None = None) -> str | None:
+        return self._node.attr(name, default)
+
+    def table(self) -> list[dict[str, str]]:
+        """The rows of this <table>, or of the first one inside, keyed by the header, spans filled in."""
+        table = self._node if self.tag == "table" else self._node.select_one("table")
+        if table is None:
+            raise SelectorError(f"table() needs a <table>, and this <{self.tag}> holds none")
+        return tables.records(table)
+
+
+def _scrapy_method(name: str, replacement: str) -> property:
+    def explain(_: object) -> NoReturn:
+        raise ScrapyHabit(f"'.{name}' is Scrapy's. Use {replacement}.")
+
+    return property(explain)
+
+
+# Properties, as a `__getattr__` would slow down every attribute of every element.
+for _owner in (HtmlElement, Selection):
+    for _name, _replacement in _SCRAPY_METHODS.items():
+        setattr(_owner, _name, _scrapy_method(_name, _replacement))

@@ -1,0 +1,234 @@
+"""What a browser sends for a form, by the HTML standard's rules for the entry list."""
+
+from __future__ import annotations
+
+import hashlib
+import mimetypes
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote_plus
+
+import turbohtml
+from turbohtml import Document, Element
+
+from bombyx.errors import SelectorError
+from bombyx.html.decoding import encoding_named
+from bombyx.urls import field_pairs, form_bytes
+
+_CONTROLS = "input,select,textarea,button"
+_NEWLINE = re.compile(r"\r\n|\r|\n")
+_OWNER = "data-bombyx-form"
+
+
+@dataclass(frozen=True)
+class Upload:
+    """A file for a form's file input. A `Path` does as well."""
+
+    filename: str
+    content: bytes
+    content_type: str = "application/octet-stream"
+
+
+Entries = list[tuple[str, str | Upload]]
+
+
+@dataclass(frozen=True)
+class Submission:
+    method: str
+    action: str
+    body: bytes
+    """For a GET, the query."""
+    content_type: str
+
+
+def submission(
+    document: Document,
+    source: str,
+    form: Element,
+    encoding: str,
+    values: Mapping[str, Any],
+    click: str | bool | None,
+) -> Submission:
+    controls = _controls(document, source, form)
+    submitter = _submitter(controls, click)
+
+    def setting(name: str) -> str:
+        own = None if submitter is None else submitter.attr(f"form{name}")
+        return ((form.attr(name) or "") if own is None else own).strip()
+
+    labels = (form.attr("accept-charset") or "").replace(",", " ").split()
+    encoding = next(filter(None, map(encoding_named, labels)), encoding)
+    entries = _entries(controls, submitter, values, encoding)
+    method = "POST" if setting("method").lower() == "post" else "GET"
+    kind = setting("enctype").lower() if method == "POST" else ""
+    if kind == "multipart/form-data":
+        return Submission(method, setting("action"), *_multipart(entries, encoding))
+    texts = [(name, value.filename if isinstance(value, Upload) else value) for name, value in entries]
+    if kind == "text/plain":
+        body = b"".join(_bytes(f"{name}={value}\r\n", encoding) for name, value in texts)
+        return Submission(method, setting("action"), body, kind)
+    query = "&".join(
+        "=".join(quote_plus(_bytes(text, encoding), safe="*").replace("~", "%7E") for text in pair)
+        for pair in texts
+    )
+    return Submission(method, setting("action"), query.encode(), "application/x-www-form-urlencoded")
+
+
+def _bytes(text: str, encoding: str) -> bytes:
+    return form_bytes(_NEWLINE.sub("\r\n", text), encoding)
+
+
+def _kind(control: Element) -> str:
+    if control.tag == "button":
+        kind = (control.attr("type") or "").lower()
+        return kind if kind in ("button", "reset") else "submit"
+    return (control.attr("type") or "text").lower() if control.tag == "input" else control.tag
+
+
+def _controls(document: Document, source: str, form: Element) -> list[Element]:
+    """The enabled controls that belong to the form, in document order."""
+    number = str(document.select("form").index(form))
+    marked = turbohtml.parse(_marked(source), positions=False, allow_declarative_shadow_roots=False)
+    form_id = form.attr("id")
+
+    def belongs(control: Element) -> bool:
+        if (named := control.attr("form")) is not None:
+            return named == form_id
+        around = control.closest("form")
+        return (control.attr(_OWNER) or (around and around.attr(_OWNER))) == number
+
+    return [
+        control
+        for control in marked.select(_CONTROLS)
+        if belongs(control) and not control.matches(":disabled") and not control.closest("datalist,noscript")
+    ]
+
+
+def _marked(source: str) -> str:
+    """The source with each form and control marked with the number of the form that is open there.
+
+    A control belongs to the form whose start tag came before it, even where the tree says
+    otherwise, as it does for <table><form><tr>. The tree keeps no trace of that.
+    """
+    forms, is_open = -1, False
+
+    def mark(tag: re.Match[str]) -> str:
+        nonlocal forms, is_open
+        name = (tag["name"] or tag["textarea"] or "").lower()
+        if name == "/form":
+            is_open = False
+        elif name == "form" and not is_open:
+            forms, is_open = forms + 1, True
+        if not name or not is_open:
+            return tag[0]
+        return f'<{name} {_OWNER}="{forms}"{tag[0][len(name) + 1 :]}'
+
+    return _TAG.sub(mark, source)
+
+
+_TAG = re.compile(
+    r"<!--.*?(?:-->|\Z)"
+    r"|<(?P<inert>script|style|template|title|iframe|xmp)(?=[\s/>]).*?(?:</(?P=inert)|\Z)"
+    r"|<(?P<textarea>textarea)(?=[\s/>]).*?(?:</textarea|\Z)"
+    r"""|<(?:(?P<name>/?form|input|select|button)(?=[\s/>])|[a-z])(?:=\s*"[^"]*"|=\s*'[^']*'|[^>])*+""",
+    re.I | re.S,
+)
+
+
+def _submitter(controls: list[Element], click: str | bool | None) -> Element | None:
+    buttons = [control for control in controls if _kind(control) in ("submit", "image")]
+    if not isinstance(click, str):
+        return None if click is False else next(iter(buttons), None)
+    for button in buttons:
+        if click in (button.attr("name"), button.attr("value"), button.attr("id"), button.text.strip()):
+            return button
+    try:
+        return next(button for button in buttons if button.matches(click))
+    except (StopIteration, ValueError):
+        known = [button.attr("name") or button.attr("value") or button.text.strip() for button in buttons]
+        raise SelectorError(f"the form has no submit button {click!r}. Its buttons are {known}") from None
+
+
+def _entries(
+    controls: list[Element], submitter: Element | None, values: Mapping[str, Any], encoding: str
+) -> Entries:
+    entries: Entries = []
+    unplaced = dict(values)
+    radios = {c.attr("name"): c for c in controls if _kind(c) == "radio" and c.attr("checked") is not None}
+    for control in controls:
+        name, kind = control.attr("name") or "", _kind(control)
+        if kind in ("submit", "image", "button", "reset") and control != submitter:
+            continue
+        if kind == "image":
+            entries += [(f"{name}.{axis}" if name else axis, "0") for axis in "xy"]
+        elif name in values:
+            wanted = values[name]
+            if kind == "checkbox" and isinstance(wanted, bool):
+                unplaced.pop(name, None)
+                entries += [(name, control.attr("value", "on") or "")] * wanted
+            elif name in unplaced:
+                entries += _given({name: unplaced.pop(name)})
+        elif name and (kind != "radio" or radios.get(name) == control):
+            entries += [(name, value) for value in _own_values(control, kind, encoding)]
+    return entries + _given(unplaced)
+
+
+def _given(values: Mapping[str, Any]) -> Entries:
+    def entry(value: Any) -> str | Upload:
+        if isinstance(value, Path):
+            content_type = mimetypes.guess_type(value.name)[0] or Upload.content_type
+            return Upload(value.name, value.read_bytes(), content_type)
+        return value if isinstance(value, Upload) else str(value)
+
+    return [(name, entry(value)) for name, value in field_pairs(values)]
+
+
+def _own_values(control: Element, kind: str, encoding: str) -> Iterator[str | Upload]:
+    value = control.attr("value")
+    if kind in ("checkbox", "radio"):
+        if control.attr("checked") is not None:
+            yield "on" if value is None else value
+    elif kind == "select":
+        options = control.select("option")
+        chosen = [option for option in options if option.attr("selected") is not None]
+        if control.attr("multiple") is None:
+            is_list = (control.attr("size") or "1").strip() not in ("0", "1")
+            chosen = chosen[-1:] or [o for o in options if not is_list and not o.matches(":disabled")][:1]
+        for option in chosen:
+            if not option.matches(":disabled"):
+                yield option.attr("value", " ".join(option.text.split())) or ""
+    elif kind == "textarea":
+        yield control.text
+    elif kind == "file":
+        yield Upload("", b"")
+    elif kind == "hidden" and (control.attr("name") or "").lower() == "_charset_":
+        yield encoding
+    elif kind in ("hidden", "submit"):
+        yield "Submit" if value is None and kind == "submit" and control.tag == "input" else value or ""
+    else:
+        text = _NEWLINE.sub("", value or {"range": "50", "color": "#000000"}.get(kind, ""))
+        yield text.strip() if kind in ("email", "url") else text
+
+
+def _multipart(entries: Entries, encoding: str) -> tuple[bytes, str]:
+    def quoted(text: str) -> bytes:
+        return _bytes(text, encoding).replace(b"\r\n", b"%0D%0A").replace(b'"', b"%22")
+
+    parts = []
+    for name, value in entries:
+        head = b'Content-Disposition: form-data; name="%s"' % quoted(name)
+        if isinstance(value, Upload):
+            head += b'; filename="%s"\r\nContent-Type: %s' % (
+                quoted(value.filename),
+                quoted(value.content_type),
+            )
+        parts.append(
+            head + b"\r\n\r\n" + (value.content if isinstance(value, Upload) else _bytes(value, encoding))
+        )
+    # The boundary follows from the content, so that the same form is the same request.
+    boundary = b"----bombyx" + hashlib.sha256(b"".join(parts)).hexdigest()[:24].encode()
+    body = b"".join(b"--%s\r\n%s\r\n" % (boundary, part) for part in parts) + b"--%s--\r\n" % boundary
+    return body, f"multipart/form-data; boundary={boundary.decode()}"

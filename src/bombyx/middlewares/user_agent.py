@@ -1,0 +1,27 @@
+"""Rotating the User-Agent."""
+
+from __future__ import annotations
+
+import zlib
+from collections.abc import Iterable
+from typing import Any
+
+from bombyx.errors import ConfigError
+from bombyx.protocols import Middleware
+from bombyx.request import Request
+
+
+class UserAgentMiddleware(Middleware):
+    """Gives requests these agents in turn. A session keeps one, and a request's own header wins."""
+
+    def __init__(self, agents: str | Iterable[str]) -> None:
+        self.agents = [agents] if isinstance(agents, str) else list(agents)
+        if not self.agents:
+            raise ConfigError("UserAgentMiddleware needs at least one agent.")
+        self._turn = -1
+
+    def process_request(self, request: Request, spider: Any) -> None:
+        if "user-agent" not in request.headers:
+            self._turn += 1
+            pick = zlib.crc32(request.session.encode()) if request.session else self._turn
+            request.headers["User-Agent"] = self.agents[pick % len(self.agents)]

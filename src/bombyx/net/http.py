@@ -1,0 +1,252 @@
+"""HTTP on wreq. No other module imports it, and none of its errors gets out."""
+
+from __future__ import annotations
+
+import asyncio
+import os
+import re
+import ssl
+from datetime import timedelta
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import wreq
+
+from bombyx import urls
+from bombyx.config import RunConfig
+from bombyx.errors import ConfigError, HttpError, SkipRequest
+from bombyx.headers import CREDENTIAL_HEADERS, Headers
+from bombyx.net import addresses
+from bombyx.net.proxies import proxy_url
+from bombyx.net.transport import Hop
+from bombyx.response import HtmlResponse
+from bombyx.version import __version__
+
+USER_AGENT = f"bombyx/{__version__}"
+MAX_HEADERS = 1000
+
+_ACCEPT = "text/html,application/xhtml+xml,application/xml;q=0.9,*/*;q=0.8"
+_NO_CODING = frozenset({"", "identity", "none", "utf-8", "utf8"})  # the last three are common mistakes
+_WREQ_ERRORS = (RuntimeError, *(getattr(wreq, name) for name in wreq.exceptions.__all__))
+_OS_MESSAGE = re.compile(r'message: "([^"]+)"')
+_CERTIFICATE_CAUSE = re.compile(r'X509VerifyError \{ code: \d+, error: "([^"]+)"|reason: "(\w+)"')
+
+_duration = lru_cache(maxsize=64)(lambda seconds: timedelta(seconds=seconds))
+
+
+class _ReceivedHeaders(Headers):
+    """Converting every header costs a fifth of a fetch, and most callbacks read none. So it waits."""
+
+    __slots__ = ("_native",)
+
+    def __init__(self, native: wreq.HeaderMap) -> None:
+        self._native: wreq.HeaderMap | None = native
+
+    def __getattr__(self, name: str) -> Any:
+        if name != "pairs" or self._native is None:
+            raise AttributeError(name)
+        self.pairs = [(_text(key), _text(value)) for key, value in self._native]
+        self._native = None
+        return self.pairs
+
+    def get_all(self, name: str) -> list[str]:
+        if self._native is None:
+            return super().get_all(name)
+        values = self._native.get_all(name)
+        return list(map(_text, values)) if values else []
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Headers, (self.pairs,)
+
+
+def _text(raw: memoryview) -> str:
+    try:
+        return str(raw, "utf-8")
+    except UnicodeDecodeError:
+        return str(raw, "latin-1")
+
+
+def _profile(name: str) -> Any:
+    """The named profile; for a bare family such as "chrome", its newest."""
+    profiles = {key.lower(): getattr(wreq.Emulation, key) for key in dir(wreq.Emulation) if key[0].isupper()}
+    wanted = re.sub(r"[ -]", "", name.lower()).replace(".", "_")
+    family = [key for key in profiles if re.fullmatch(re.escape(wanted) + r"\d[\d_]*", key)]
+    if wanted in profiles or not family or not wanted.isalpha():
+        if wanted not in profiles:
+            families = ", ".join(sorted({key.rstrip("0123456789_") for key in profiles}))
+            raise ConfigError(f"cannot impersonate {name!r}. Choose from {families}, or add a version.")
+        return profiles[wanted]
+    return profiles[max(family, key=lambda key: [int(number) for number in re.findall(r"\d+", key)])]
+
+
+def _trusted(ca_file: str | os.PathLike[str] | None) -> wreq.CertStore:
+    """The system's certificates (SSL_CERT_FILE counts), wherever Python's ssl finds them, and `ca_file`."""
+    files = [ssl.get_default_verify_paths().cafile, ca_file]
+    try:
+        texts = [Path(file).read_text("latin-1") if file else "" for file in files]
+    except OSError as error:
+        raise ConfigError(f"cannot read the certificates in {error.filename}: {error.strerror}") from None
+    system, own = (
+        re.findall(r"-----BEGIN CERTIFICATE-----.+?-----END CERTIFICATE-----", t, re.S) for t in texts
+    )
+    if ca_file and not own:
+        raise ConfigError(f"ca_file {ca_file} holds no PEM certificate.")
+    return wreq.CertStore(pem_certs=system + own, default_paths=not system)
+
+
+class HttpTransport:
+    def __init__(self, config: RunConfig) -> None:
+        headers = {} if config.impersonate else {"user-agent": USER_AGENT, "accept": _ACCEPT}
+        for name, value in Headers(config.headers).items():
+            if name.lower() not in CREDENTIAL_HEADERS:  # those are decided hop by hop
+                headers[name.lower()] = value
+        if config.user_agent:
+            headers["user-agent"] = config.user_agent
+        options: dict[str, Any] = {}
+        if config.impersonate:
+            options["emulation"] = _profile(config.impersonate)
+        self._client = wreq.Client(
+            runtime=wreq.Runtime(workers=1),
+            headers=headers,
+            no_proxy=True,
+            redirect=wreq.Policy.none(),
+            tls_verify=_trusted(config.ca_file),
+            dns_options=wreq.DnsOptions(system_dns=True),
+            pool_max_size=max(config.concurrency, 64),
+            pool_max_idle_per_host=config.concurrency_per_host,
+            http1_options=wreq.Http1Options(
+                ignore_invalid_headers_in_responses=True,
+                allow_spaces_after_header_name_in_responses=True,
+                allow_obsolete_multiline_headers_in_responses=True,
+                max_headers=MAX_HEADERS,
+            ),
+            **options,
+        )
+        self._public: set[str] = set()
+
+    def close(self) -> None:
+        self._client.close()
+        del self._client  # its thread and sockets go with the last reference
+
+    async def send(self, hop: Hop) -> HtmlResponse:
+        method = getattr(wreq.Method, hop.method, None)
+        if method is None:
+            raise HttpError(f"the method {hop.method} is not supported", "bad_request", sent=False)
+        options: dict[str, Any] = {"read_timeout" if hop.save_to else "timeout": _duration(hop.timeout)}
+        if hop.body is not None:
+            options["body"] = hop.body
+        try:
+            if hop.proxy is not None:
+                options["proxy"] = _proxy(hop.proxy)
+            elif hop.public_only:
+                await self._check_public(urls.hostname_of(hop.url), hop.timeout)
+            answer = await self._client.request(method, hop.url, headers=hop.headers, **options)
+            status, headers = answer.status.as_int(), _ReceivedHeaders(answer.headers)
+            for coding in headers.get_all("content-encoding"):
+                if coding.strip().lower() not in _NO_CODING and status < 300 and hop.method != "HEAD":
+                    raise HttpError(
+                        f"the body has a Content-Encoding that was not undone: {coding}", "decoding"
+                    )
+            if hop.save_to is not None and 200 <= status < 300:
+                body = await _save(answer, hop.save_to)
+            else:
+                body = await _read(answer, hop)
+        except _WREQ_ERRORS as error:
+            raise _explained(error, hop) from None
+        if status == 407 and hop.proxy is not None:
+            raise _proxy_error(hop.proxy, "refused the credentials")
+        return HtmlResponse(hop.url, status, headers, body, hop.request)
+
+    async def _check_public(self, hostname: str, timeout: float) -> None:
+        if hostname in self._public:
+            return
+        try:
+            async with asyncio.timeout(timeout):
+                private = await addresses.resolves_to_private(hostname)
+        except (OSError, UnicodeError):
+            raise _no_address() from None
+        if private:
+            raise SkipRequest("private_address")
+        if len(self._public) > 10_000:
+            self._public.clear()
+        self._public.add(hostname)
+
+
+async def _read(answer: wreq.Response, hop: Hop) -> bytes:
+    chunks, size = [], 0
+    async for chunk in answer.stream():
+        if type(chunk) is memoryview:  # the others are trailers
+            chunks.append(chunk)
+            size += len(chunk)
+            if size > hop.max_bytes:
+                if hop.truncate:
+                    break
+                chunks.clear()
+                raise HttpError(f"the body is larger than max_body_bytes ({hop.max_bytes:,})", "too_large")
+    return b"".join(chunks)[: hop.max_bytes]
+
+
+async def _save(answer: wreq.Response, path: Path) -> bytes:
+    with path.open("wb") as file:
+        async for chunk in answer.stream():
+            if type(chunk) is memoryview:
+                file.write(chunk)
+        file.flush()
+        await asyncio.to_thread(os.fsync, file.fileno())
+    return b""
+
+
+@lru_cache(maxsize=1024)
+def _proxy(text: str) -> wreq.Proxy:
+    url = proxy_url(str(text))
+    if url is None:
+        raise HttpError("the proxy is no http, https or socks5 URL", "proxy", sent=False)
+    return wreq.Proxy.all(url)
+
+
+def _proxy_error(proxy: str, what: str) -> HttpError:
+    return HttpError(
+        f"the proxy {urls.redact(proxy_url(proxy) or '')} {what}", "proxy", transient=True, sent=False
+    )
+
+
+def _no_address() -> HttpError:
+    return HttpError("the host name does not resolve", "dns", transient=True, sent=False)
+
+
+def _explained(error: Exception, hop: Hop) -> HttpError:
+    """One plain sentence for wreq's debug dump, which is all that tells its failures apart."""
+    dump = re.sub(r"uri: \S+", "", str(error))
+    system = _OS_MESSAGE.search(dump)
+    cause = f": {system[1].lower()}" if system else ""
+    if isinstance(error, wreq.ProxyConnectionError) and hop.proxy is not None:
+        if "Auth" in dump:
+            return _proxy_error(hop.proxy, "refused the credentials")
+        if re.search(r"TunnelUnsuccessful|Command\(", dump):
+            return HttpError("the proxy could not reach the host", "connect", transient=True, sent=False)
+        if "Ssl(" not in dump:
+            return _proxy_error(hop.proxy, f"cannot be reached{cause}")
+    if "TimedOut" in dump:
+        return HttpError(f"no whole answer within {hop.timeout:g} s", "timeout", transient=True)
+    if "Ssl(" in dump and "kind: Connect" in dump.replace("ProxyConnect", "Connect"):
+        causes = sorted(_CERTIFICATE_CAUSE.findall(dump), reverse=True)
+        detail = "".join(causes[0]).lower().replace("_", " ") if causes else "handshake failed"
+        advice = ". To trust a private CA, set ca_file" if "CERTIFICATE" in dump else ""
+        return HttpError(f"no secure connection: {detail}{advice}", "tls", sent=False)
+    if "dns error" in dump:
+        return _no_address()
+    if "kind: Connect" in dump:
+        return HttpError(f"cannot connect{cause}", "connect", transient=True, sent=False)
+    if isinstance(error, RuntimeError | wreq.BuilderError):
+        what = "a header has a line break or another character that HTTP forbids" if "eader" in dump else ""
+        return HttpError(what or "the URL cannot be sent", "bad_request", sent=False)
+    if "Parse(TooLarge)" in dump:
+        return HttpError(f"the answer has more than {MAX_HEADERS} headers, or 400 KB of them", "too_large")
+    if "Parse(" in dump:
+        return HttpError("the answer is not valid HTTP", "protocol", transient=True)
+    if "kind: Request" in dump:
+        return HttpError(f"the connection closed before an answer{cause}", "dropped", transient=True)
+    if isinstance(error, wreq.DecodingError) and not re.search(r"Eof|netty|http2", dump):
+        return HttpError("the body's Content-Encoding cannot be undone", "decoding", transient=True)
+    return HttpError(f"the body was cut short{cause}", "cut_body", transient=True)

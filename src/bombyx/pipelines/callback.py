@@ -1,0 +1,26 @@
+"""A pipeline made from a function."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from bombyx.items import Item
+from bombyx.protocols import ItemPipeline, call
+
+
+class CallbackPipeline(ItemPipeline):
+    """Passes each item to `function(item, spider)`, plain or async, and what it returns to the next stage."""
+
+    def __init__(self, function: Callable[[Item, Any], Any]) -> None:
+        self.function = function
+
+    async def open(self, spider: Any) -> None:
+        pass
+
+    async def process_item(self, item: Item, spider: Any) -> Item:
+        result = await call(self.function, item, spider)
+        return item if result is None else result
+
+    async def close(self, spider: Any) -> None:
+        pass

@@ -1,0 +1,84 @@
+"""What a crawl says about itself."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from bombyx.request import Request
+from bombyx.response import Response
+
+MAX_LISTED = 20_000
+
+
+@dataclass(frozen=True)
+class Failure:
+    """One request or item that went wrong. An errback also gets the `request`, and any `response`."""
+
+    url: str
+    reason: str
+    message: str
+    traceback: str = field(default="", repr=False)
+    item: Any = None
+    request: Request | None = field(default=None, repr=False)
+    response: Response | None = field(default=None, repr=False)
+
+    @property
+    def status(self) -> int | None:
+        return int(self.reason[5:]) if self.reason.startswith("http_") else None
+
+
+@dataclass(frozen=True)
+class FailureGroup:
+    """Failures with one cause."""
+
+    count: int
+    example: Failure
+
+
+@dataclass(frozen=True)
+class Report:
+    """The totals of a job, over all its runs.
+
+    Every request is in exactly one count:
+    `requests == pages + sum(skipped.values()) + missing_count + failed_requests + pending`.
+    So is every item that a finished page yielded: `items`, `dropped`, `failed_items` or `held_items`.
+    """
+
+    ok: bool
+    reason: str
+    """Why the run ended: "finished", a limit such as "max_items", "interrupted", "error", or a StopCrawl's."""
+    finished: bool
+    """Whether nothing is left to resume."""
+    pages: int
+    items: int
+    elapsed: float
+    requests: int = 0
+    retries: int = 0
+    pending: int = 0
+    skipped: dict[str, int] = field(default_factory=dict)
+    missing_count: int = 0
+    failed_requests: int = 0
+    dropped: int = 0
+    failed_items: int = 0
+    held_items: int = 0
+    problems: list[str] = field(default_factory=list)
+    """Why the crawl is not ok, in sentences."""
+    failures: list[Failure] = field(default_factory=list, repr=False)
+    """The first 20,000 failed requests and items. The job keeps them all."""
+    missing: list[Failure] = field(default_factory=list, repr=False)
+    """The first 20,000 followed links that answered 404 or 410."""
+    failure_groups: list[FailureGroup] = field(default_factory=list, repr=False)
+    fields: dict[str, int] = field(default_factory=dict)
+    """For each field, how many items have it filled."""
+    unmatched_selectors: dict[str, str] = field(default_factory=dict)
+    """The selectors that never matched, each with its file and line."""
+    unreadable: dict[str, int] = field(default_factory=dict)
+    """Parts of pages that could not be read: "json_ld" blocks, a rendered page's "page_resource"."""
+    job: str | None = None
+    signal: int | None = None
+
+    @property
+    def exit_code(self) -> int:
+        """0 ok, 1 something failed, 130 or 143 stopped by a signal."""
+        return 128 + self.signal if self.signal else int(not self.ok)

@@ -1,0 +1,258 @@
+"""What a server answered, and the requests that follow from it."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Mapping, Sequence
+from http import HTTPStatus
+from typing import Any, Unpack
+
+import msgspec
+
+from bombyx import links, meta_keys, urls
+from bombyx.errors import HttpError, SelectorError
+from bombyx.headers import HeaderFields, Headers
+from bombyx.html import data, decoding, forms
+from bombyx.html.element import Page, Selectable
+from bombyx.html.usage import SelectorUsage
+from bombyx.links import Links, Patterns
+from bombyx.request import Request, RequestFields
+
+REDIRECT_STATUSES = frozenset({301, 302, 303, 307, 308})
+
+_HTML_START = re.compile(
+    r"(?:\s|<\?xml[^>]*>|<!--.*?-->)*+<(?:!doctype\s+html|html|head|body|title|meta|script|div|table|h1|p|a)[\s>]",
+    re.I | re.S,
+)
+
+
+class Response:
+    """An HTTP answer. Its body is decoded once, on first use."""
+
+    _decoded: tuple[str, str] | None = None
+    _content_type: str | None = None
+
+    _own_proxy: str | None = None
+    """The proxy that the spider itself gave the request, as opposed to a middleware."""
+
+    _noted: Mapping[str, int] = {}
+    """What could not be read on this page, by reason, for the report."""
+
+    captured: Sequence[HtmlResponse] = ()
+    """For a rendered page, the answers that `Render(capture=...)` asked for."""
+
+    def __init__(
+        self,
+        url: str,
+        status: int = 200,
+        headers: HeaderFields | None = None,
+        body: bytes = b"",
+        request: Request | None = None,
+        history: Sequence[Response] = (),
+    ) -> None:
+        self.url = url
+        self.status = status
+        self.headers = headers if isinstance(headers, Headers) else Headers(headers)
+        self.body = body
+        self.request = Request(url) if request is None else request
+        self.history = history
+        """The redirects that led here, oldest first."""
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} {self.status} {urls.redact(self.url)}>"
+
+    @property
+    def meta(self) -> dict[str, Any]:
+        return self.request.meta
+
+    @property
+    def status_ok(self) -> bool:
+        return 200 <= self.status < 300
+
+    @property
+    def is_redirect(self) -> bool:
+        return self.status in REDIRECT_STATUSES
+
+    def status_error(self) -> HttpError:
+        """The error that stands for this answer's status."""
+        phrase = next((f" {known.phrase}" for known in HTTPStatus if known == self.status), "")
+        return HttpError(f"the server answered {self.status}{phrase}", f"http_{self.status}", response=self)
+
+    def header(self, name: str, default: str | None = None) -> str | None:
+        return self.headers.get(name, default)
+
+    @property
+    def content_type(self) -> str:
+        """The Content-Type header in lower case, or ""."""
+        if self._content_type is None:
+            values = self.headers.get_all("content-type")
+            self._content_type = values[-1].lower() if values else ""
+        return self._content_type
+
+    @property
+    def cookies(self) -> dict[str, str]:
+        """The cookies that this answer, or a redirect on the way to it, set."""
+        lines = [line for answer in (*self.history, self) for line in answer.headers.get_all("set-cookie")]
+        pairs = [line.partition(";")[0].partition("=") for line in lines]
+        return {name.strip(): value.strip() for name, equals, value in pairs if equals}
+
+    @property
+    def text(self) -> str:
+        return (self._decoded or self._decode())[0]
+
+    @property
+    def encoding(self) -> str:
+        """The WHATWG name of the encoding of `text`, such as "UTF-8" or "windows-1252"."""
+        return (self._decoded or self._decode())[1]
+
+    def _decode(self) -> tuple[str, str]:
+        self._decoded = decoding.decode(self.body, self.content_type)
+        return self._decoded
+
+    def json(self) -> Any:
+        try:
+            return msgspec.json.decode(self.text)
+        except (ValueError, RecursionError):
+            try:
+                return json.loads(self.text, strict=False)  # it also takes NaN and lone surrogates
+            except (ValueError, RecursionError) as error:
+                kind = self.content_type or "no Content-Type"
+                raise HttpError(f"the body ({kind}) is not JSON: {error}", "not_json") from None
+
+    @property
+    def looks_like_html(self) -> bool:
+        """Whether the Content-Type, or else the start of the body, says HTML."""
+        if "html" in self.content_type:
+            return True
+        return _HTML_START.match(decoding.decode(self.body[:2048], self.content_type)[0]) is not None
+
+    def _base(self) -> str:
+        return self.url
+
+    def urljoin(self, href: str) -> str:
+        """`href` made absolute, as a browser would. What is no URL comes back unchanged."""
+        return urls.join(self._base(), href, "UTF-8" if href.isascii() else self.encoding) or href
+
+    def follow(self, href: str | None, **fields: Unpack[RequestFields]) -> Request:
+        """A request for a link of this page. The engine counts an unusable one, or None, and skips it.
+
+        It keeps this request's session, rendering and own proxy, and its callback and `cb_kwargs`
+        unless another callback is given.
+        """
+        return self._linked("" if href is None else self.urljoin(href), fields)
+
+    follow_url = follow
+
+    def _linked(self, url: str, fields: RequestFields) -> Request:
+        source = self.request
+        kept: RequestFields = {"session": source.session, "render": source.render}
+        if fields.get("callback") is None:
+            fields["callback"] = source.callback
+            kept["cb_kwargs"] = source.cb_kwargs
+        request = Request(url, **(kept | fields))
+        request.referer = self.url
+        if self._own_proxy:
+            request.meta.setdefault(meta_keys.PROXY, self._own_proxy)
+        return request
+
+
+class HtmlResponse(Response, Selectable):
+    """A response with selectors. It is parsed on first use and once, as XML where the body is XML."""
+
+    _parsed: Page | None = None
+    _usage: SelectorUsage | None = None
+    _base_url: str | None = None
+
+    @property
+    def _page(self) -> Page:  # type: ignore[override]
+        if self._parsed is None:
+            self._parsed = Page(self.text, self.content_type, self._usage or SelectorUsage())
+        return self._parsed
+
+    @property
+    def _node(self) -> Any:  # type: ignore[override]
+        return (self._parsed or self._page).document
+
+    @property
+    def html(self) -> str:
+        return self.text
+
+    def _base(self) -> str:
+        if self._base_url is None:
+            base = None if "json" in self.content_type else self._node.select_one("base[href]")
+            declared = None if base is None else urls.join(self.url, base.attr("href"), self.encoding)
+            self._base_url = urls.normalize(declared or "") or self.url
+        return self._base_url
+
+    def _targets(self, selector: str, attr: str) -> list[str]:
+        return urls.resolve_all(self._base(), self.select_attrs(selector, attr), self.encoding)
+
+    def follow_css(self, selector: str, attr: str = "href", **fields: Unpack[RequestFields]) -> Links:
+        """A request for the link in each match; see `follow`."""
+        return Links.like(self._linked(self.url, fields), self._targets(selector, attr))
+
+    def follow_links(
+        self,
+        selector: str = "a[href]",
+        *,
+        allow: Patterns = None,
+        deny: Patterns = None,
+        same_host: bool = True,
+        **fields: Unpack[RequestFields],
+    ) -> Links:
+        """A request for each page that this one links to: on the same host, and no media or archives.
+
+        `allow` and `deny` are regular expressions, searched for in the absolute URL. A selector
+        may also name a region, such as "nav", to take the links inside it.
+        """
+        hrefs = self.select_attrs(selector, "href")
+        if not hrefs:
+            hrefs = [href for node in self._node.select(selector) for href in node.xpath(".//a/@href")]
+        targets = urls.resolve_all(self._base(), hrefs, self.encoding)
+        found = Links.like(self._linked(self.url, fields), targets)
+        found.urls = links.pages(found.urls, urls.host_of(self.url) if same_host else None, allow, deny)
+        return found
+
+    def submit(
+        self,
+        selector: str = "form",
+        values: Mapping[str, Any] | None = None,
+        click: str | bool | None = None,
+        **fields: Unpack[RequestFields],
+    ) -> Request:
+        """The request that a browser would send for a form, with `values` filled in.
+
+        `click` picks the submit button by name, value, id, label or CSS selector. The default is
+        the first, as for the Enter key; False is none.
+        """
+        match = self._first(selector)
+        form = None if match is None else match.closest("form") or match.select_one("form")
+        if form is None:
+            raise SelectorError(f"{selector!r} matches no form on this page")
+        sent = forms.submission(self._node, self.text, form, self.encoding, values or {}, click)
+        url = self.urljoin(sent.action) if sent.action else self.url
+        if sent.method == "GET":
+            return self._linked(f"{url.partition('#')[0].partition('?')[0]}?{sent.body.decode()}", fields)
+        headers = Headers({"Content-Type": sent.content_type, "Origin": urls.origin_of(self.url)})
+        headers.update(Headers(fields.pop("headers", None)))
+        return self._linked(url, {"method": "POST", "data": sent.body, "headers": headers, **fields})
+
+    def json_ld(self) -> list[dict[str, Any]]:
+        """Every JSON-LD object, with lists and @graph opened. Unreadable blocks are counted in the report."""
+        objects, unreadable = data.json_ld(self._node)
+        if unreadable:
+            self._noted = {"json_ld": unreadable}
+        return objects
+
+    def microdata(self) -> list[dict[str, Any]]:
+        """Every top-level Microdata item, shaped like JSON-LD: a repeated property is a list."""
+        return data.microdata(self._node, self.url)
+
+    def opengraph(self) -> dict[str, str]:
+        """The Open Graph properties, without their "og:" prefix."""
+        return dict(self._node.opengraph(self.url))
+
+    def markdown(self, main: bool = False) -> str:
+        """The page as Markdown with absolute links; with `main`, its main content alone."""
+        return data.markdown(self._node, self.urljoin, main)
