@@ -6,6 +6,7 @@ import dataclasses
 import difflib
 import math
 import os
+import pkgutil
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
@@ -60,6 +61,14 @@ def _is_header(name: Any, value: Any) -> bool:
     return _is_line(name) and name.isascii() and not {" ", ":"} & set(name) and value.isprintable()
 
 
+def _made(name: str) -> Any:
+    try:
+        found = pkgutil.resolve_name(name)
+        return found() if isinstance(found, type) else found
+    except (ImportError, AttributeError, TypeError) as error:
+        raise ConfigError(f"cannot make {name}: {error}.") from None
+
+
 def _instances(*methods: str) -> Callable[[Any], bool]:
     def accepts(values: Any) -> bool:
         return isinstance(values, tuple) and all(
@@ -96,8 +105,20 @@ _WORKERS = Kind(
 _CLUSTER = Kind(
     "a scheduler's address or a Dask Client", lambda v: _is_line(v) or hasattr(v, "scheduler"), "ADDRESS", str
 )
-_PIPELINES = Kind("a list of objects (not classes) with process_item()", _instances("process_item"))
-_MIDDLEWARES = Kind("a list of objects (not classes) with a process_* hook", _instances(*Middleware.HOOKS))
+_PIPELINES = Kind(
+    "a list of objects (not classes) with process_item()",
+    _instances("process_item"),
+    "MODULE:CLASS",
+    _made,
+    repeats=True,
+)
+_MIDDLEWARES = Kind(
+    "a list of objects (not classes) with a process_* hook",
+    _instances(*Middleware.HOOKS),
+    "MODULE:CLASS",
+    _made,
+    repeats=True,
+)
 
 
 def _setting(default: Any, kind: Kind, help: str, *, secret: bool = False) -> Any:

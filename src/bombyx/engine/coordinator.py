@@ -9,7 +9,8 @@ from collections import deque
 from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack, suppress
 from functools import partial
-from typing import Any
+from itertools import islice
+from typing import Any, NamedTuple
 
 from bombyx.config import RunConfig
 from bombyx.engine import ledger
@@ -24,7 +25,7 @@ from bombyx.engine.outputs import Outputs
 from bombyx.engine.scope import Scope, allowed_domains
 from bombyx.engine.seeds import Seeds
 from bombyx.engine.settler import Settler
-from bombyx.engine.state import Command
+from bombyx.engine.state import Command, Totals
 from bombyx.engine.stopping import Stopping
 from bombyx.engine.worker import Worker
 from bombyx.errors import BombyxError, ConfigError, PipelineError, SpiderError, StopCrawl
@@ -38,6 +39,13 @@ from bombyx.spider import Spider
 _COMMIT_SECONDS = 0.5
 _COMMIT_BYTES = 2**20
 _TICK_SECONDS = 0.1
+
+
+class Progress(NamedTuple):
+    totals: Totals
+    slowed_hosts: list[str]
+    latest_item: str
+    stopping: str | None
 
 
 class Coordinator:
@@ -101,6 +109,13 @@ class Coordinator:
             named = str(self.config.job) if job.durable else None
             return ledger.report(job.db, state, problems, job=named, signal=self.stopping.signal)
 
+    def progress(self) -> Progress:
+        hosts = self.dispatcher.frontier.hosts.values()
+        now = time.monotonic()
+        slowed = (host.name for host in hosts if host.throttle or host.paused_until > now)
+        latest = self.ledger.latest_item.rstrip().rpartition(b"\n")[2][:1000].decode(errors="ignore")
+        return Progress(self.job.state.totals, list(islice(slowed, 100)), latest, self.stopping.reason)
+
     def cancel(self) -> None:
         self.stopping.request("cancelled", "it was cancelled", grace=0)
         if self._feed is not None:
@@ -147,7 +162,8 @@ class Coordinator:
         self._check_callbacks()
         for output in self.outputs.all:
             output.claim()
-        state.finished, state.reason, state.command = False, "", self.command or state.command
+        state.finished, state.reason, state.problems = False, "", []
+        state.command = self.command or state.command
         if self._feed is not None:
             self._feed.on_room = self._woken.set
             self._feed.add(b"\n".join(state.unread))
@@ -333,4 +349,5 @@ class Coordinator:
             await self._guarded(partial(output.close, even_if_empty=ok))
         state.finished = stopping.error is None and self._may_commit and self._is_finished()
         state.reason = "finished" if state.finished and not stopping.problems else stopping.reason or "error"
+        state.problems = stopping.problems + ledger.verdict(state, self.config)
         await self._guarded(partial(call, self._save))

@@ -8,7 +8,7 @@ import resource
 import signal
 import sys
 import threading
-from collections.abc import AsyncGenerator, Callable, Iterator, Mapping
+from collections.abc import AsyncGenerator, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any
 
@@ -24,19 +24,28 @@ from bombyx.spider import Spider
 if TYPE_CHECKING:
     from bombyx.engine.coordinator import Coordinator
 
-importing_for_worker = threading.local()
-"""Has `active` set while a worker imports the spider's script."""
+_importing = threading.local()
 
 MISSING_GUARD_STATUS = 86
 MISSING_GUARD = (
-    "workers import your script, and it starts a crawl when imported. "
+    "the spider's file starts a crawl when it is imported, as workers and `bombyx run` must do. "
     'Put the call under `if __name__ == "__main__":`.'
 )
 
 
-def _refuse_in_worker() -> None:
-    if getattr(importing_for_worker, "active", False):
-        raise SpiderError(MISSING_GUARD)
+@contextmanager
+def importing_spider() -> Iterator[None]:
+    """While this lasts, starting a crawl means that a script lacks its guard."""
+    _importing.active = True
+    try:
+        yield
+    finally:
+        _importing.active = False
+
+
+def _refuse_unguarded() -> None:
+    if getattr(_importing, "active", False):
+        raise ConfigError(MISSING_GUARD)
     multiprocessing = sys.modules.get("multiprocessing")
     if multiprocessing and multiprocessing.current_process().name.startswith("bombyx-worker"):
         os._exit(MISSING_GUARD_STATUS)  # the coordinator says why, once for all its workers
@@ -47,7 +56,7 @@ def coordinator_for(
 ) -> Coordinator:
     from bombyx.engine.coordinator import Coordinator  # only now, so that `import bombyx` stays quick
 
-    _refuse_in_worker()
+    _refuse_unguarded()
     spider = spider() if isinstance(spider, type) and issubclass(spider, Spider) else spider
     if not isinstance(spider, Spider):
         raise ConfigError(f"a crawl needs a Spider, not {spider!r}.")
@@ -74,7 +83,7 @@ async def drive(coordinator: Coordinator) -> Report:
     return report
 
 
-def _concluded(coordinator: Coordinator, report: Report) -> Report:
+def concluded(coordinator: Coordinator, report: Report) -> Report:
     """Log what went wrong, and raise what the caller must not miss."""
     error = coordinator.stopping.error
     if error is not None and (coordinator.config.fail_fast or isinstance(error, ConfigError | SpiderError)):
@@ -99,7 +108,7 @@ def _concluded(coordinator: Coordinator, report: Report) -> Report:
 async def crawl(spider: Spider | type[Spider], config: RunConfig | None = None, **settings: Any) -> Report:
     """Run a spider in the running event loop. Keywords are `RunConfig` settings."""
     coordinator = coordinator_for(spider, config, settings)
-    return _concluded(coordinator, await drive(coordinator))
+    return concluded(coordinator, await drive(coordinator))
 
 
 async def stream(
@@ -126,7 +135,7 @@ async def stream(
         if not task.done():
             coordinator.cancel()
             await asyncio.wait([task])
-    report = _concluded(coordinator, task.result())
+    report = concluded(coordinator, task.result())
     if not report.ok:
         examples = [f"{group.example.url}: {group.example.message}" for group in report.failure_groups[:1]]
         raise BombyxError(f"the crawl was not ok: {'; '.join(report.problems + examples)}")
@@ -163,13 +172,13 @@ def allow_many_sockets() -> None:
         )
 
 
-def run_blocking(make: Callable[[], Coordinator]) -> tuple[Coordinator, Report]:
+def run_blocking(coordinator: Coordinator) -> Report:
+    """Run it on a loop of its own, stopping at Ctrl-C or SIGTERM."""
     import uvloop
 
-    async def main() -> tuple[Coordinator, Report]:
-        coordinator = make()
+    async def main() -> Report:
         with _stopped_by_signals(coordinator):
-            return coordinator, await drive(coordinator)
+            return await drive(coordinator)
 
     try:
         asyncio.get_running_loop()
@@ -185,4 +194,5 @@ def run_blocking(make: Callable[[], Coordinator]) -> tuple[Coordinator, Report]:
 
 def run_spider(spider: Spider | type[Spider], config: RunConfig | None = None, **settings: Any) -> Report:
     """Run a spider to its end, or to the first Ctrl-C or SIGTERM. Keywords are `RunConfig` settings."""
-    return _concluded(*run_blocking(lambda: coordinator_for(spider, config, settings)))
+    coordinator = coordinator_for(spider, config, settings)
+    return concluded(coordinator, run_blocking(coordinator))

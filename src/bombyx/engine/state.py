@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from msgspec import Struct, field
 
 
@@ -49,7 +51,9 @@ class Command(Struct):
 
     directory: str
     name: str
-    options: dict[str, object]
+    arguments: dict[str, Any]
+    flags: dict[str, Any]
+    """The settings, as they were typed."""
 
 
 class State(Struct):
@@ -58,6 +62,7 @@ class State(Struct):
     """What `{time}` stands for in output paths."""
     finished: bool = False
     reason: str = ""
+    problems: list[str] = []
     last_id: int = 0
     seeds_read: int = 0
     seeds_done: bool = False

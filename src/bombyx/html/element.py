@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterable
-from typing import Any, NoReturn, TypeVar
+from typing import Any, Literal, NoReturn, TypeVar, overload
 
 import turbohtml
 
@@ -121,6 +121,10 @@ class Selectable:
         node = self._first(selector, required)
         return "" if node is None else self._page.text_of(node)
 
+    @overload
+    def attr_from(self, selector: str, name: str, *, required: Literal[True]) -> str: ...
+    @overload
+    def attr_from(self, selector: str, name: str, *, required: bool = False) -> str | None: ...
     def attr_from(self, selector: str, name: str, *, required: bool = False) -> str | None:
         """An attribute of the first match, or None."""
         node = self._first(selector, required)

@@ -3,10 +3,14 @@
 from __future__ import annotations
 
 import gzip
+import os
+import re
 from pathlib import Path
 
 from bombyx.pipelines.document import STANDARD_OUTPUT, Document
 from bombyx.pipelines.file import FilePipeline
+
+_C1_CONTROLS = re.compile(rb"\x7f|\xc2[\x80-\x9f]")
 
 
 class JsonLinesPipeline(FilePipeline):
@@ -26,6 +30,11 @@ class JsonPipeline(FilePipeline):
 class Lines(Document):
     format = "jsonl"
     appends = True
+
+    def encode(self, lines: bytes) -> bytes:
+        if self.path == STANDARD_OUTPUT and os.isatty(1):  # JSON lets these control codes stand bare
+            return _C1_CONTROLS.sub(lambda found: b"\\u%04x" % found[0][-1], lines)
+        return lines
 
     def header(self) -> bytes:
         """A newline, if the file's last line lacks one."""

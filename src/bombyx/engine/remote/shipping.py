@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from bombyx.engine.names import SHIPPED_MAIN
-from bombyx.engine.run import importing_for_worker
+from bombyx.engine.run import importing_spider
 from bombyx.html.usage import is_own_file
 
 Code = dict[str, bytes]
@@ -74,8 +74,5 @@ def loads(data: bytes, code: Code, folder: Path) -> Any:
             sys.modules.pop(name, None)
         sys.path.insert(0, str(folder))
         importlib.invalidate_caches()
-        importing_for_worker.active = True
-        try:
+        with importing_spider():
             return _Unpickler(io.BytesIO(data)).load()
-        finally:
-            importing_for_worker.active = False

@@ -1,0 +1,173 @@
+"""What a user sees on standard error while a crawl runs."""
+
+from __future__ import annotations
+
+import json
+import logging
+import sys
+import time
+from collections import deque
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, Any
+
+from bombyx.cli.flags import View
+from bombyx.cli.summary import Line, counted, duration
+from bombyx.engine.coordinator import Progress
+from bombyx.logs import printable
+
+if TYPE_CHECKING:
+    from rich.console import Console
+    from rich.live import Live
+
+_LIVE_SECONDS = 0.25
+_PLAIN_SECONDS = 10.0
+_RATE_SECONDS = 10.0
+
+
+def terminal() -> Console | None:
+    """A console for standard error, if that is a terminal. Only then is rich worth its import."""
+    if not sys.stderr.isatty():
+        return None
+    from rich.console import Console
+
+    return Console(stderr=True, markup=False, highlight=False, emoji=False)
+
+
+def show(console: Console | None, lines: Iterable[Line]) -> None:
+    for style, text in lines:
+        if console is None:
+            print(text, file=sys.stderr, flush=True)
+        else:
+            console.print(text, style=style or None, soft_wrap=True)
+
+
+def show_json(level: str, event: str, fields: dict[str, Any]) -> None:
+    texts = {
+        name: printable(value, lines=True) if isinstance(value, str) else value
+        for name, value in fields.items()
+    }
+    line = {**texts, "time": time.strftime("%Y-%m-%dT%H:%M:%S%z"), "level": level, "event": event}
+    show(None, [("", json.dumps(line, default=lambda value: printable(str(value))))])
+
+
+class Display(logging.Handler):
+    """Log lines and progress: a live block on a terminal, and elsewhere a line now and then."""
+
+    def __init__(self, view: View, name: str, *, may_redraw: bool) -> None:
+        super().__init__()
+        self._view, self._name = view, printable(name)
+        self.console = None if view.log_json else terminal()
+        self._redraws = may_redraw and self.console is not None and self.console.is_interactive
+        self._live: Live | None = None
+        self._shown_at = time.monotonic()
+        self._samples: deque[tuple[float, int, int]] = deque()
+        self._said_stopping = False
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if self._view.log_json:
+            fields = {**getattr(record, "fields", {}), "logger": record.name}
+            if record.exc_info:
+                fields["exception"] = self.format(record)
+            show_json(
+                record.levelname.lower(), getattr(record, "event", printable(record.getMessage())), fields
+            )
+        else:
+            style = (
+                "red"
+                if record.levelno >= logging.ERROR
+                else "yellow"
+                if record.levelno >= logging.WARNING
+                else ""
+            )
+            show(
+                self.console,
+                [(style, f"{record.levelname.lower()}: {printable(self.format(record), lines=True)}")],
+            )
+
+    def tick(self, progress: Callable[[], Progress], interrupted: bool) -> None:
+        if self._view.quiet:
+            return
+        if interrupted and not self._said_stopping and not self._view.log_json:
+            self._said_stopping = True
+            show(
+                self.console,
+                [("yellow", "Stopping. Ctrl-C again leaves at once; either way, it can be resumed.")],
+            )
+        now = time.monotonic()
+        if not self._samples:
+            totals = progress().totals
+            self._samples.append((now, totals.pages, totals.items))
+        if now - self._shown_at >= (_LIVE_SECONDS if self._redraws else _PLAIN_SECONDS):
+            self._shown_at = now
+            self._show(progress(), now)
+
+    def _show(self, progress: Progress, now: float) -> None:
+        totals = progress.totals
+        while len(self._samples) > 1 and now - self._samples[1][0] >= _RATE_SECONDS:
+            self._samples.popleft()
+        then, pages, items = self._samples[0]
+        self._samples.append((now, totals.pages, totals.items))
+        page_rate, item_rate = (
+            (new - old) / max(now - then, 1e-3) for new, old in ((totals.pages, pages), (totals.items, items))
+        )
+        failed = totals.failed_requests + totals.failed_items
+        left = f"about {duration(totals.pending / page_rate)} left" if page_rate else "waiting"
+        rates = f"{page_rate:,.1f} pages/s, {item_rate:,.1f} items/s"
+        troubles = f"{totals.retries:,} retries, {failed:,} failed"
+        if self._view.log_json:
+            figures = {
+                "pages": totals.pages,
+                "queued": totals.pending,
+                "items": totals.items,
+                "failed": failed,
+            }
+            show_json(
+                "info", "progress", figures | {"retries": totals.retries, "throttled": progress.slowed_hosts}
+            )
+        elif self._redraws:
+            self._draw(progress, "stopping" if progress.stopping else left, rates, troubles, failed)
+        else:
+            done = (
+                f"{counted(totals.pages, 'page')}, {totals.pending:,} queued, {counted(totals.items, 'item')}"
+            )
+            show(self.console, [("", f"{self._name}: {done}; {rates}; {troubles}; {left}")])
+
+    def _draw(self, progress: Progress, left: str, rates: str, troubles: str, failed: int) -> None:
+        from rich.console import Group
+        from rich.live import Live
+        from rich.progress_bar import ProgressBar
+        from rich.table import Table
+        from rich.text import Text
+
+        def line(*parts: str | tuple[str, str]) -> Text:
+            return Text.assemble(*parts, no_wrap=True, overflow="ellipsis")
+
+        totals = progress.totals
+        top = Table.grid(padding=(0, 2), expand=True)
+        for ratio in (None, 1, None):
+            top.add_column(ratio=ratio, no_wrap=True)
+        bar = ProgressBar(
+            total=max(totals.pages + totals.pending, 1), completed=totals.pages, complete_style="cyan"
+        )
+        top.add_row(
+            line((self._name, "bold")), bar, line(f"{totals.pages:,} done, {totals.pending:,} queued, {left}")
+        )
+        rows = [
+            line(
+                (counted(totals.items, "item"), "bold"), f"   {rates}   ", (troubles, "red" if failed else "")
+            )
+        ]
+        if progress.slowed_hosts:
+            rows.append(line(("throttled  ", "dim"), (printable(", ".join(progress.slowed_hosts)), "yellow")))
+        rows.append(line(("latest  ", "dim"), printable(progress.latest_item)))
+        if self._live is None:
+            self._live = Live(
+                console=self.console, auto_refresh=False, transient=True, redirect_stdout=sys.stdout.isatty()
+            )
+            self._live.start()
+            self._live.console.show_cursor(True)  # a second Ctrl-C leaves no time to bring it back
+        self._live.update(Group(top, *rows), refresh=True)
+
+    def stop(self) -> None:
+        if self._live is not None:
+            self._live.stop()

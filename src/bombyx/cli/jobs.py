@@ -1,0 +1,69 @@
+"""The jobs that the command keeps under .bombyx/, so that nobody has to have planned for a crash."""
+
+from __future__ import annotations
+
+import os
+import re
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import msgspec
+
+from bombyx.engine import job
+from bombyx.engine.state import Command
+from bombyx.errors import ConfigError
+
+FOLDER = Path(".bombyx")
+_NAMED = FOLDER / "named.job"
+"""A link to the last job that was given with --job."""
+
+
+def _folder() -> Path:
+    FOLDER.mkdir(mode=0o700, exist_ok=True)
+    (FOLDER / ".gitignore").write_text("*\n")
+    return FOLDER
+
+
+def fresh(spider: str) -> Path:
+    name = re.sub(r"[^\w-]+", "_", spider)
+    try:
+        return _folder() / f"{name}-{time.strftime('%Y%m%d-%H%M%S')}-{os.getpid()}.job"
+    except OSError as error:
+        raise ConfigError(f"cannot keep a job in {FOLDER}: {error.strerror}. Give --job PATH.") from None
+
+
+def is_automatic(path: Path) -> bool:
+    return path.parent.name == FOLDER.name and bool(re.search(r"-\d{8}-\d{6}-\d+\.job$", path.name))
+
+
+def remember(path: Path) -> None:
+    with suppress(OSError):  # in a read-only folder, `resume` must be told the job
+        _folder()
+        _NAMED.unlink(missing_ok=True)
+        _NAMED.symlink_to(path.absolute())
+
+
+def latest() -> Path:
+    def last_written(path: Path) -> float:
+        return max(file.stat().st_mtime for file in (path, Path(f"{path}-wal")) if file.exists())
+
+    found = [path.resolve() if path == _NAMED else path for path in FOLDER.glob("*.job") if path.exists()]
+    if not found:
+        raise ConfigError(f"there is no job in {FOLDER}/. A run that ends ok removes its own.")
+    return max(found, key=last_written)
+
+
+def remove_earlier(current: Path, command: Command) -> None:
+    """Remove the jobs of earlier runs with this spider, arguments and outputs: this run has replaced them."""
+    for path in FOLDER.glob("*.job"):
+        if is_automatic(path) and path != current and not job.is_running(path):
+            with suppress(ConfigError):
+                with job.reading(path) as (_, state):
+                    earlier = state.command
+                if earlier and _what(earlier) == _what(command):
+                    job.delete(path)
+
+
+def _what(command: Command) -> object:
+    return msgspec.json.encode([command.name, command.arguments, command.flags.get("output")], order="sorted")

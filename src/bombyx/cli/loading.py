@@ -1,0 +1,147 @@
+"""From FILE.py[:Class] and -a name=value to a spider."""
+
+from __future__ import annotations
+
+import difflib
+import importlib.util
+import inspect
+import sys
+import typing
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from types import ModuleType, UnionType
+from typing import Any
+
+import msgspec
+
+from bombyx.engine.run import importing_spider
+from bombyx.errors import ConfigError, SpiderError
+from bombyx.spider import Spider
+
+_BOOLEANS = {"yes": "true", "on": "true", "no": "false", "off": "false"}
+
+
+def load_spider(target: str, arguments: Sequence[str]) -> Spider:
+    file, colon, name = target.rpartition(":")
+    if not colon or not name.isidentifier():
+        file, name = target, ""
+    spider_class = _pick(_import(Path(file)), file, name)
+    values = _converted(spider_class, arguments)
+    if spider_class.__init__ is object.__init__:
+        vars(spider := spider_class()).update(values)
+        return spider
+    try:
+        inspect.signature(spider_class).bind(**values)
+    except TypeError as error:
+        raise ConfigError(f"{spider_class.__name__}: {error}. Give it with -a name=value.") from None
+    try:
+        return spider_class(**values)
+    except Exception as error:
+        raise SpiderError(f"{spider_class.__name__}() failed") from error
+
+
+def _import(path: Path) -> ModuleType:
+    """Import it under its own name, by which worker processes will find it too."""
+    if not path.is_file():
+        raise ConfigError(f"there is no file {path}. To start one: bombyx new NAME")
+    name = path.stem
+    spec = importlib.util.spec_from_file_location(name, path.absolute())
+    if spec is None or spec.loader is None:
+        raise ConfigError(f"{path} is not a Python file.")
+    if name in sys.modules or name in sys.stdlib_module_names:
+        raise ConfigError(
+            f"{path} has the name of a module that Python needs. Rename it, say to {name}_spider.py."
+        )
+    sys.path.insert(0, str(path.absolute().parent))
+    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    try:
+        with importing_spider():
+            spec.loader.exec_module(module)
+    except ConfigError:
+        raise
+    except Exception as error:
+        raise SpiderError(f"{path} cannot be imported") from error
+    return module
+
+
+def _pick(module: ModuleType, file: str, name: str) -> type[Spider]:
+    classes = {k: v for k, v in vars(module).items() if isinstance(v, type) and issubclass(v, Spider)}
+    own = {k: v for k, v in classes.items() if v.__module__ == module.__name__}
+    if name:
+        found = classes.get(name) or next((spider for spider in own.values() if spider.name == name), None)
+        if found is None:
+            raise ConfigError(f"{file} has no spider {name}. It has: {', '.join(own) or 'none'}.")
+        return found
+    leaves = [k for k, v in own.items() if not any(v in other.__mro__[1:] for other in own.values())]
+    if not leaves:
+        raise ConfigError(f"{file} defines no subclass of bombyx.Spider.")
+    if len(leaves) > 1:
+        raise ConfigError(
+            f"{file} has several spiders: {', '.join(leaves)}. Pick one, as in {file}:{leaves[0]}"
+        )
+    return own[leaves[0]]
+
+
+def _parameters(spider_class: type[Spider]) -> tuple[dict[str, Any], bool]:
+    """Each argument's type, and whether others are taken too. With no __init__, they are the class's attributes."""
+    if spider_class.__init__ is object.__init__:
+        defaults = {k: v for k, v in inspect.getmembers(spider_class) if k[0] != "_" and not callable(v)}
+        hints = {
+            **_hints(spider_class),
+            "start_urls": list[str],
+            "allowed_domains": list[str],
+            "sitemap_urls": list[str],
+        }
+        del defaults["log"], defaults["config"]
+        takes_any = False
+    else:
+        parameters = inspect.signature(spider_class).parameters.values()
+        defaults = {p.name: p.default for p in parameters if p.kind not in (p.VAR_KEYWORD, p.VAR_POSITIONAL)}
+        hints, takes_any = _hints(spider_class.__init__), any(p.kind is p.VAR_KEYWORD for p in parameters)
+    plain = (bool, int, float, list)
+    return {k: hints.get(k, type(v) if type(v) in plain else str) for k, v in defaults.items()}, takes_any
+
+
+def _hints(owner: Any) -> dict[str, Any]:
+    try:
+        return typing.get_type_hints(owner)
+    except NameError as error:
+        raise ConfigError(f"cannot read the annotations of {owner.__qualname__}: {error}.") from None
+
+
+def _converted(spider_class: type[Spider], arguments: Sequence[str]) -> dict[str, Any]:
+    texts: dict[str, list[str]] = {}
+    for argument in arguments:
+        name, equals, text = argument.partition("=")
+        if not equals:
+            raise ConfigError(f"-a takes name=value, not {argument!r}.")
+        texts.setdefault(name.replace("-", "_"), []).append(text)
+    types, takes_any = _parameters(spider_class) if texts else ({}, False)
+    for name in texts:
+        if name not in types and not takes_any:
+            close = difflib.get_close_matches(name, types, n=1)
+            advice = f"Did you mean {close[0]!r}?" if close else f"It takes: {', '.join(types) or 'none'}."
+            raise ConfigError(f"{spider_class.__name__} has no argument {name!r}. {advice}")
+    return {name: _value(name, given, types.get(name, str)) for name, given in texts.items()}
+
+
+def _value(name: str, texts: list[str], wanted: Any) -> Any:
+    """As one value if the type takes that, else as a list, else as JSON."""
+    text = texts[-1]
+    members = text.split(",") if len(texts) == 1 and "://" not in text else texts
+    readings: list[Any] = (
+        [text, _BOOLEANS.get(text.lower(), text), members] if len(texts) == 1 else [members, text]
+    )
+    if text.startswith(("[", "{")):
+        with suppress(msgspec.DecodeError):
+            readings.insert(1, msgspec.json.decode(text))
+    for option in (
+        typing.get_args(wanted) if typing.get_origin(wanted) in (typing.Union, UnionType) else [wanted]
+    ):
+        for reading in readings:
+            with suppress(ValueError, TypeError):
+                return msgspec.convert(
+                    reading, option, strict=False, dec_hook=lambda kind, value: kind(value)
+                )
+    raise ConfigError(f"-a {name} must be {getattr(wanted, '__name__', wanted)}, not {text!r}.")

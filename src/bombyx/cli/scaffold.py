@@ -1,0 +1,78 @@
+"""The files that `bombyx new` writes."""
+
+from __future__ import annotations
+
+import keyword
+import re
+import sys
+from pathlib import Path
+
+from bombyx import urls
+from bombyx.errors import ConfigError
+
+_PRACTICE_URL = "http://127.0.0.1:8766/"
+
+_SPIDER = """\
+from collections.abc import AsyncIterator
+
+from bombyx import HtmlResponse, Spider, run_spider
+{practice_import}
+
+class {title}(Spider):
+    start_urls = ["{url}"]
+{practice_hook}
+    async def parse(self, response: HtmlResponse) -> AsyncIterator[object]:
+        yield {{"url": response.url, "title": response.text_from("title")}}
+        yield response.follow_links()
+
+
+if __name__ == "__main__":
+    report = run_spider({title}(), output="{name}.csv")
+    raise SystemExit(report.exit_code)
+"""
+
+_PRACTICE_HOOK = """
+    def open(self) -> None:
+        PracticeSite(port=8766).start()  # Remove this once start_urls names a site of your own.
+"""
+
+_TEST = """\
+from bombyx.testing import make_response, run_callback
+
+from {name} import {title}
+
+
+def test_parse_gives_a_row_and_follows_links() -> None:
+    response = make_response('<title>Home</title><a href="/about">About</a>', url="https://example.com/")
+
+    result = run_callback({title}().parse, response)
+
+    assert result.items == [{{"url": "https://example.com/", "title": "Home"}}]
+    assert [request.url for request in result.requests] == ["https://example.com/about"]
+"""
+
+
+def write(given: str, url: str | None) -> tuple[Path, Path]:
+    name = re.sub(r"[-. ]+", "_", given.removesuffix(".py")).lower()
+    if not name.isidentifier() or keyword.iskeyword(name) or name in (*sys.stdlib_module_names, *sys.modules):
+        raise ConfigError(f"{given!r} cannot be the name of a new module. Try one such as my_shop.")
+    start = urls.normalize(urls.with_scheme(url)) if url else _PRACTICE_URL
+    if start is None:
+        raise ConfigError(f"{url!r} is not an HTTP or HTTPS URL.")
+    title = name.title().replace("_", "")
+    fields = {
+        "name": name,
+        "title": title
+        if title.isidentifier() and title not in ("Spider", "None", "True", "False")
+        else f"My{title}",
+        "url": start.replace("\\", "%5C"),
+        "practice_import": "" if url else "from bombyx.demo import PracticeSite\n",
+        "practice_hook": "" if url else _PRACTICE_HOOK,
+    }
+    spider, test = Path(f"{name}.py"), Path(f"test_{name}.py")
+    for path in (spider, test):
+        if path.exists():
+            raise ConfigError(f"{path} exists already. Choose another name.")
+    spider.write_text(_SPIDER.format(**fields), "utf-8")
+    test.write_text(_TEST.format(**fields), "utf-8")
+    return spider, test

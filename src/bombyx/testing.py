@@ -1,0 +1,122 @@
+"""Helpers for testing spiders with no network."""
+
+from __future__ import annotations
+
+import asyncio
+import mimetypes
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Unpack
+
+from bombyx import urls
+from bombyx.engine.codec import Codec
+from bombyx.engine.harvest import Harvest
+from bombyx.engine.messages import Entry, Outcome
+from bombyx.engine.run import concluded, coordinator_for, run_blocking
+from bombyx.errors import ConfigError, PipelineError
+from bombyx.headers import HeaderFields, Headers
+from bombyx.items import Item, decode_lines, encode_item
+from bombyx.net.transport import Hop
+from bombyx.pipelines.callback import CallbackPipeline
+from bombyx.report import Report
+from bombyx.request import Callback, Request, RequestFields
+from bombyx.response import HtmlResponse, Response
+from bombyx.spider import Spider
+
+__all__ = ["Crawled", "Yielded", "make_response", "run_callback", "run_offline"]
+
+Body = str | bytes | os.PathLike[str] | dict[str, Any] | list[Any]
+
+
+@dataclass(frozen=True)
+class Yielded:
+    items: list[Item]
+    requests: list[Request]
+
+
+@dataclass(frozen=True)
+class Crawled:
+    items: list[Item]
+    report: Report
+
+
+def make_response(
+    body: Body,
+    url: str = "https://example.com/",
+    *,
+    status: int = 200,
+    response_headers: HeaderFields | None = None,
+    **request_fields: Unpack[RequestFields],
+) -> HtmlResponse:
+    """A response from markup, bytes, a file (given as a `Path`), or a dict or list to serve as JSON."""
+    content_type = None
+    if isinstance(body, os.PathLike):
+        content_type, body = mimetypes.guess_type(body)[0], Path(body).read_bytes()
+    elif isinstance(body, str):
+        body, content_type = body.encode(), "text/html; charset=utf-8"
+    elif not isinstance(body, bytes):
+        body, content_type = encode_item(body), "application/json"
+    headers = Headers(response_headers)
+    if content_type:
+        headers.setdefault("Content-Type", content_type)
+    url = _absolute(url)
+    return HtmlResponse(url, status, headers, body, Request(url, **request_fields))
+
+
+def _absolute(url: str) -> str:
+    if (normal := urls.normalize(urls.with_scheme(url))) is None:
+        raise ConfigError(f"{url!r} is not an absolute HTTP URL.")
+    return normal
+
+
+def run_callback(callback: Callback, response: HtmlResponse, **cb_kwargs: Any) -> Yielded:
+    """What one callback makes of a response, copied as a crawl would copy it. Call it outside any event loop."""
+    owner = getattr(callback, "__self__", None)
+    codec = Codec(owner if isinstance(owner, Spider) else Spider(), allow_live=True)
+    harvest = Harvest(codec)
+    asyncio.run(harvest.take(callback(response, **{**response.request.cb_kwargs, **cb_kwargs})))
+    outcome = harvest.fill(Outcome(0, "done"), None)
+    if outcome.bad_items:
+        raise PipelineError(outcome.bad_items[0].message)
+    requests = [
+        codec.request(Entry(0, 0, url, batch.recipe), batch.live)
+        for batch in outcome.batches
+        for url in batch.urls
+    ]
+    return Yielded(decode_lines(outcome.rows), requests)
+
+
+class _Pages:
+    def __init__(self, pages: Mapping[str, Body | Response]) -> None:
+        self._pages = {urls.canonical(_absolute(url)): page for url, page in pages.items()}
+
+    async def send(self, hop: Hop) -> HtmlResponse:
+        page = self._pages.get(urls.canonical(hop.url), Response(hop.url, 404))
+        page = page if isinstance(page, Response) else make_response(page)
+        if hop.save_to is not None and page.status_ok:
+            hop.save_to.write_bytes(page.body)
+        return HtmlResponse(hop.url, page.status, page.headers, page.body, hop.request)
+
+
+def run_offline(
+    spider: Spider | type[Spider],
+    pages: Mapping[str, Body | Response] | None = None,
+    *,
+    cache: str | os.PathLike[str] | None = None,
+    **settings: Any,
+) -> Crawled:
+    """Run a whole spider against `pages`, where any other URL is a 404, or against a recorded `cache`.
+
+    The spider's own pipelines run. Its outputs, job, delay and workers do not apply.
+    """
+    if (pages is None) == (cache is None):
+        raise ConfigError("run_offline() takes either pages or a cache.")
+    items: list[Item] = []
+    quiet = {"output": (), "job": None, "delay": 0, "workers": 1, "cluster": None, "cache_max_age": None}
+    settings = {**quiet, "cache": cache, "offline": cache is not None, **settings}
+    coordinator = coordinator_for(spider, None, settings, transport=None if pages is None else _Pages(pages))
+    collect = CallbackPipeline(lambda item, _: items.append(item))
+    coordinator.config = coordinator.config.with_item_pipeline(collect)
+    return Crawled(items, concluded(coordinator, run_blocking(coordinator)))
