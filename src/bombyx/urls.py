@@ -99,22 +99,26 @@ class _Memo:
     def resolve(self, base: str, hrefs: Sequence[str], encoding: str) -> list[str]:
         if self.size > _MAX_REMEMBERED_CHARACTERS:
             self.tables, self.size = {}, 0
-        path = base.partition("?")[0].partition("#")[0]
+        base = base.partition("#")[0]
+        path = base.partition("?")[0]
         by_site = self.tables.setdefault((path[: path.find("/", 8)], encoding), {})
         by_folder = self.tables.setdefault((path[: path.rfind("/") + 1], encoding), {})
         by_page: dict[str, str] = {}
         self.size += len(path) + 100
 
         def resolve_new(href: str) -> str:
-            href = href.partition("#")[0]
+            if "#" in href:  # the mark stays, or white space before it would be trimmed away
+                href = href[: href.index("#") + 1]
             if known := by_site.get(href) or by_folder.get(href) or by_page.get(href):
                 return known
-            url = _usable(join(base, href, encoding) or "")
+            url = _usable((join(base, href, encoding) or "").removesuffix("#"))
             if url is None:
                 return ""
             if href.startswith(("/", *_SCHEMES)):
                 by_site[href] = url
-            elif href.lstrip(_BLANK)[:1] in "?" or ":" in href:  # "", "?a" and "http:?a" keep the page's path
+            elif (
+                href.lstrip(_BLANK)[:1] in "?#" or ":" in href
+            ):  # "", "?a" and "http:?a" keep the page's path
                 by_page[href] = url
             else:
                 by_folder[href] = url
@@ -196,7 +200,7 @@ def host_of(url: str) -> str:
 
 def hostname_of(url: str) -> str:
     host = host_of(url)
-    return host if host.endswith("]") else host.partition(":")[0]
+    return host if host.endswith("]") else host.rsplit(":", 1)[0]
 
 
 def origin_of(url: str) -> str:

@@ -95,7 +95,8 @@ def sitemap(site: str) -> str:
 
 
 def login(token: str) -> str:
-    fields = f'<input type="hidden" name="csrf" value="{token}"><input name="user"><input type="password" name="password">'
+    fields = f'<input type="hidden" name="csrf" value="{token}">'
+    fields += '<input name="user"><input type="password" name="password">'
     return page(
         "Log in",
         f'<p>Use demo and silk.</p><form id="login" method="post">{fields}<button>Log in</button></form>',

@@ -9,7 +9,7 @@ from typing import Any, Literal, NoReturn, TypeVar, overload
 import turbohtml
 
 from bombyx.errors import SelectorError
-from bombyx.html import tables, xml
+from bombyx.html import parsing, tables, xml
 from bombyx.html.text import reader_text, xml_text
 from bombyx.html.usage import SelectorUsage
 from bombyx.logs import log
@@ -41,7 +41,7 @@ class Page:
             self.document, self.namespaces = xml.parse(text)
             self.text_of = xml_text
         else:
-            self.document = turbohtml.parse(text, positions=False, allow_declarative_shadow_roots=False)
+            self.document = parsing.parse(text)
             self.text_of = reader_text
 
 

@@ -11,10 +11,10 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote_plus
 
-import turbohtml
 from turbohtml import Document, Element
 
 from bombyx.errors import SelectorError
+from bombyx.html import parsing
 from bombyx.html.decoding import encoding_named
 from bombyx.urls import field_pairs, form_bytes
 
@@ -91,7 +91,7 @@ def _kind(control: Element) -> str:
 def _controls(document: Document, source: str, form: Element) -> list[Element]:
     """The enabled controls that belong to the form, in document order."""
     number = str(document.select("form").index(form))
-    marked = turbohtml.parse(_marked(source), positions=False, allow_declarative_shadow_roots=False)
+    marked = parsing.parse(_marked(source))
     form_id = form.attr("id")
 
     def belongs(control: Element) -> bool:
@@ -117,25 +117,15 @@ def _marked(source: str) -> str:
 
     def mark(tag: re.Match[str]) -> str:
         nonlocal forms, is_open
-        name = (tag["name"] or tag["textarea"] or "").lower()
-        if name == "/form":
-            is_open = False
-        elif name == "form" and not is_open:
-            forms, is_open = forms + 1, True
-        if not name or not is_open:
+        name = (tag["name"] or tag["raw"] or "").lower()
+        if name == "form":
+            forms += not tag["end"] and not is_open
+            is_open = not tag["end"]
+        if tag["end"] or not is_open or name not in ("form", *_CONTROLS.split(",")):
             return tag[0]
         return f'<{name} {_OWNER}="{forms}"{tag[0][len(name) + 1 :]}'
 
-    return _TAG.sub(mark, source)
-
-
-_TAG = re.compile(
-    r"<!--.*?(?:-->|\Z)"
-    r"|<(?P<inert>script|style|template|title|iframe|xmp)(?=[\s/>]).*?(?:</(?P=inert)|\Z)"
-    r"|<(?P<textarea>textarea)(?=[\s/>]).*?(?:</textarea|\Z)"
-    r"""|<(?:(?P<name>/?form|input|select|button)(?=[\s/>])|[a-z])(?:=\s*"[^"]*"|=\s*'[^']*'|[^>])*+""",
-    re.I | re.S,
-)
+    return parsing.TAG.sub(mark, source)
 
 
 def _submitter(controls: list[Element], click: str | bool | None) -> Element | None:

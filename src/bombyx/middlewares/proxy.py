@@ -22,7 +22,7 @@ class ProxyMiddleware(Middleware):
     """Sends requests through these proxies in turn. A session keeps one, and a request's own proxy wins.
 
     A proxy is benched for `bench_seconds` if it cannot be reached, if it is refused a page that
-    another proxy then gets, or if it is refused or times out on five pages in a row. When none is
+    another proxy then gets, or if it is refused or gets no answer on five pages in a row. When none is
     left the crawl stops; it never goes direct.
     """
 
@@ -101,5 +101,5 @@ class ProxyMiddleware(Middleware):
         if error.reason == "proxy":
             self._bench(request.proxy, error)
             raise Retry(delay=0, counted=False) from error
-        if error.reason in ("timeout", "dropped"):
+        if error.reason in ("timeout", "dropped", "tunnel"):
             self._strike(request.proxy, request.url)

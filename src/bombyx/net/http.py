@@ -30,7 +30,7 @@ _ACCEPT = "text/html,application/xhtml+xml,application/xml;q=0.9,*/*;q=0.8"
 _NO_CODING = frozenset({"", "identity", "none", "utf-8", "utf8"})  # the last three are common mistakes
 _WREQ_ERRORS = (RuntimeError, *(getattr(wreq, name) for name in wreq.exceptions.__all__))
 _OS_MESSAGE = re.compile(r'message: "([^"]+)"')
-_CERTIFICATE_CAUSE = re.compile(r'X509VerifyError \{ code: \d+, error: "([^"]+)"|reason: "(\w+)"')
+_TLS_REASON = re.compile(r'reason: "(\w+)"')
 
 _duration = lru_cache(maxsize=64)(lambda seconds: timedelta(seconds=seconds))
 
@@ -159,7 +159,7 @@ class HttpTransport:
         return HtmlResponse(hop.url, status, headers, body, hop.request)
 
     async def _check_public(self, hostname: str, timeout: float) -> None:
-        if hostname in self._public:
+        if hostname in self._public or addresses.is_private(hostname) is False:
             return
         try:
             async with asyncio.timeout(timeout):
@@ -223,20 +223,27 @@ def _explained(error: Exception, hop: Hop) -> HttpError:
     if isinstance(error, wreq.ProxyConnectionError) and hop.proxy is not None:
         if "Auth" in dump:
             return _proxy_error(hop.proxy, "refused the credentials")
-        if re.search(r"TunnelUnsuccessful|Command\(", dump):
-            return HttpError("the proxy could not reach the host", "connect", transient=True, sent=False)
+        if re.search(
+            r"TunnelUnsuccessful|Socks\((ConnectionRefused|\w+Unreachable|TtlExpired|General|NotAllowed)",
+            dump,
+        ):
+            message = "the proxy opened no tunnel: it cannot reach the host, or it refuses you"
+            return HttpError(message, "tunnel", transient=True, sent=False)
         if "Ssl(" not in dump:
             return _proxy_error(hop.proxy, f"cannot be reached{cause}")
     if "TimedOut" in dump:
         return HttpError(f"no whole answer within {hop.timeout:g} s", "timeout", transient=True)
-    if "Ssl(" in dump and "kind: Connect" in dump.replace("ProxyConnect", "Connect"):
-        causes = sorted(_CERTIFICATE_CAUSE.findall(dump), reverse=True)
-        detail = "".join(causes[0]).lower().replace("_", " ") if causes else "handshake failed"
-        advice = ". To trust a private CA, set ca_file" if "CERTIFICATE" in dump else ""
-        return HttpError(f"no secure connection: {detail}{advice}", "tls", sent=False)
+    connecting = "Connect," in dump
+    if "CERTIFICATE_VERIFY_FAILED" in dump:  # wreq does not say which of these it is
+        why = "self-signed, expired, or made for another name. To trust a private CA, set ca_file"
+        return HttpError(f"the certificate is not trusted: it is {why}", "tls", sent=False)
+    if connecting and (detail := _TLS_REASON.search(dump)):
+        return HttpError(
+            f"the TLS handshake failed: {detail[1].lower().replace('_', ' ')}", "tls", sent=False
+        )
     if "dns error" in dump:
         return _no_address()
-    if "kind: Connect" in dump:
+    if connecting:
         return HttpError(f"cannot connect{cause}", "connect", transient=True, sent=False)
     if isinstance(error, RuntimeError | wreq.BuilderError):
         what = "a header has a line break or another character that HTTP forbids" if "eader" in dump else ""

@@ -1,0 +1,143 @@
+"""What many test files share. Spiders stand at the top of a module so that workers can import them."""
+
+import csv
+import gzip
+import importlib.util
+import json
+import os
+import shutil
+import socket
+import sqlite3
+import subprocess
+import sys
+import time
+from contextlib import closing, contextmanager
+from pathlib import Path
+from xml.etree import ElementTree
+
+import pytest
+
+from bombyx import CallbackPipeline, Spider, run_spider
+
+ROOT = Path(__file__).parent.parent
+BOMBYX = [sys.executable, "-m", "bombyx"]
+
+
+class Titles(Spider):
+    """A row for each page, and every link followed. A start is a URL or a Request."""
+
+    def __init__(self, *starts, allowed_domains=()):
+        self.starts, self.allowed_domains = starts, allowed_domains
+
+    def start_requests(self):
+        return self.starts
+
+    def parse(self, response):
+        yield {"title": response.text_from("h1")}
+        yield response.follow_css("a")
+
+
+class Doing(Titles):
+    """Its callback is any function of the spider and the response. For one process only."""
+
+    def __init__(self, parse, *starts, **options):
+        super().__init__(*starts, **options)
+        self._parse = parse
+
+    def parse(self, response, **kwargs):
+        return self._parse(self, response, **kwargs)
+
+
+def collect(spider, **settings):
+    """The report and the items."""
+    items = []
+    pipelines = [*settings.pop("item_pipelines", ()), CallbackPipeline(lambda item, _: items.append(item))]
+    report = run_spider(spider, item_pipelines=pipelines, **settings)
+    assert_balanced(report)
+    return report, items
+
+
+def titles(spider, **settings):
+    report, items = collect(spider, **settings)
+    return report, sorted(item["title"] for item in items)
+
+
+def assert_balanced(report):
+    ended = report.pages + sum(report.skipped.values()) + report.missing_count + report.failed_requests
+    assert report.requests == ended + report.pending
+
+
+def reasons(report):
+    return sorted(failure.reason for failure in report.failures)
+
+
+def rows(path):
+    """An output's rows, read by a parser that is not Bombyx's."""
+    path = Path(path)
+    match path.suffix:
+        case ".jsonl" | ".gz":
+            data = gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
+            return [json.loads(line, parse_constant=pytest.fail) for line in data.splitlines()]
+        case ".json":
+            return json.loads(path.read_bytes())
+        case ".csv":
+            with path.open(newline="", encoding="utf-8") as file:
+                header, *lines = list(csv.reader(file, strict=True)) or [[]]
+            return [dict(zip(header, line, strict=True)) for line in lines]
+        case ".xml":
+            return [
+                {child.tag: child.text or "" for child in item} for item in ElementTree.parse(path).getroot()
+            ]
+        case ".sqlite":
+            with closing(sqlite3.connect(path)) as db:
+                db.row_factory = sqlite3.Row
+                return [dict(row) for row in db.execute("SELECT * FROM items")]
+        case ".parquet":
+            import pyarrow.parquet
+
+            return pyarrow.parquet.read_table(path).to_pylist()
+
+
+def multiset(records):
+    return sorted(json.dumps(record, sort_keys=True) for record in records)
+
+
+def bombyx(*arguments, **options):
+    command = [*BOMBYX, *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, text=True, timeout=120, **options)
+
+
+def unavailable(what):
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{what} is not installed")
+
+
+def program(name):
+    return shutil.which(name, path=f"{os.environ['PATH']}:/usr/sbin") or unavailable(name)
+
+
+def need_module(name):
+    if importlib.util.find_spec(name) is None:
+        unavailable(name)
+
+
+def wait_until(condition, seconds=30):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "timed out"
+        time.sleep(0.01)
+
+
+def is_listening(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+@contextmanager
+def running(*command, port=None, **options):
+    options = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL, **options}
+    with subprocess.Popen(list(map(str, command)), **options) as process:
+        try:
+            wait_until(lambda: port is None or is_listening(port))
+            yield process
+        finally:
+            process.kill()

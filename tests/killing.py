@@ -1,0 +1,45 @@
+"""Killing a crawl's workers at random, for the chaos test and the kill test."""
+
+import os
+import random
+import signal
+import threading
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+
+def worker_processes(parent):
+    """The ids of the Bombyx workers that are children of this process."""
+    found = []
+    with suppress(OSError):
+        for children in Path(f"/proc/{parent}/task").glob("*/children"):
+            for child in children.read_text().split():
+                with suppress(OSError):
+                    if b"spawn_main" in Path(f"/proc/{child}/cmdline").read_bytes():
+                        found.append(int(child))
+    return found
+
+
+@contextmanager
+def workers_dying(parent, cluster, every, seed=1):
+    """Kill a worker about `every` so many seconds: one of `cluster`'s, or else a child of `parent()`."""
+    rng, done, kills = random.Random(seed), threading.Event(), []
+
+    def kill():
+        while not done.wait(every * rng.uniform(0.5, 1.5)):
+            if cluster is not None:
+                victim = cluster.workers.pop(0)
+                victim.kill()
+                kills.append(victim.pid)
+                cluster.add_worker()
+            elif workers := worker_processes(parent()):
+                with suppress(ProcessLookupError):
+                    os.kill(victim := rng.choice(workers), signal.SIGKILL)
+                    kills.append(victim)
+
+    (thread := threading.Thread(target=kill)).start()
+    try:
+        yield kills
+    finally:
+        done.set()
+        thread.join()

@@ -1,0 +1,178 @@
+"""Rendering, and forms as Chromium really sends them."""
+
+import os
+import re
+import signal
+from contextlib import suppress
+from pathlib import Path
+
+import pytest
+from helpers import Doing, Titles, collect, need_module, program, reasons, titles
+from server import Reply, page, redirect
+
+from bombyx import Render, Request, SelectorError, Upload
+from bombyx.testing import make_response
+
+
+@pytest.fixture(autouse=True)
+def chromium(monkeypatch):
+    need_module("playwright")
+    monkeypatch.setenv("BOMBYX_BROWSER", program("chromium"))
+
+
+FORMS = {
+    "controls": """<form method=post><input type=hidden name=csrf value="a b&é~*"><input name=off disabled value=1>
+        <fieldset disabled><legend><input name=legend value=1></legend><input name=inner value=1></fieldset>
+        <input type=checkbox name=c checked><input type=checkbox name=u><input name=empty><input value=nameless>
+        <input type=radio name=r value=1 checked><input type=radio name=r value=2 checked>
+        <select name=s><option disabled>no<option> first  one <option>second</select>
+        <select name=m multiple><option selected value=1><option value=2><option selected value=3></select>
+        <select name=none multiple><option>x</select><textarea name=t>\nl1\nl2 <input name=no></textarea>
+        <input type=hidden name=_charset_><input type=reset name=reset><button type=button name=b>b</button>
+        <button name=go value=first class=click>go</button><input type=submit name=go value=second></form>""",
+    "second button": """<form action=/no><input name=a value=1><button name=one>1</button>
+        <input type=submit name=two value=2 class=click formaction=/other formmethod=post></form>""",
+    "form attribute": """<input form=f name=before value=1><form id=f method=post><input name=in value=2>
+        <input form=g name=away value=3></form><form id=g></form><button form=f name=after class=click>x</button>""",
+    "table": """<table><form method=post><tr><td><input name=a value=1><td><button class=click>x</button></tr></form>
+        <form><tr><td><input name=other value=2></tr></form></table><input name=outside>""",
+    "query is replaced": """<form action="/search?old=1#x"><input name=q value="a+b é"><button class=click></form>""",
+    "no action": "<form><input name=q value=1><input type=submit name=s class=click></form>",
+    "multipart": """<form method=post enctype=multipart/form-data><input name='a"b' value=é><input type=file name=f>
+        <textarea name=t>1\n2</textarea><button class=click></form>""",
+    "plain text": "<form method=post enctype=text/plain><input name=a value='b c'><button class=click></form>",
+    "legacy charset": "<form method=post accept-charset=windows-1251><input name=a value='яé'><button class=click></form>",
+}
+
+
+def test_submit_gives_what_chromium_sends(serve):
+    from playwright.sync_api import sync_playwright
+
+    headers = {"Content-Type": "text/html; charset=utf-8"}
+    site = serve({"*": ""})
+
+    def sent():
+        (hit,) = [hit for hit in site.hits if hit.path != "/favicon.ico"][1:]
+        site.log.clear()
+        exchange = (
+            hit.method,
+            hit.target,
+            hit.headers.get("content-type"),
+            hit.headers.get("origin"),
+            hit.body,
+        )
+        return re.sub(r"----\w+", "BOUNDARY", repr(exchange))
+
+    for name, markup in FORMS.items():
+        site.routes["/page"] = Reply(markup, headers=headers)
+        with sync_playwright() as playwright:
+            arguments = ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
+            tab = playwright.chromium.launch(executable_path=program("chromium"), args=arguments).new_page()
+            tab.goto(f"{site.url}/page?from=1")
+            with tab.expect_navigation():
+                tab.click(".click")
+        expected = sent()
+        click = ".click" if name == "second button" else None
+        spider = Doing(
+            lambda _, r, click=click: r.submit(click=click, callback=lambda _: None),
+            f"{site.url}/page?from=1",
+        )
+        collect(spider)
+        assert sent() == expected, name
+
+
+def test_values_fill_in_replace_and_add():
+    form = make_response(FORMS["controls"])
+    request = form.submit(
+        values={"csrf": None, "u": True, "c": False, "m": [2, 3], "t": "", "new": 1}, click="second"
+    )
+    assert request.data == b"legend=1&u=on&empty=&r=2&s=first+one&m=2&m=3&t=&_charset_=UTF-8&go=second&new=1"
+    assert b"go=" not in form.submit(click=False).data
+    Path("a.txt").write_text("from disk")
+    body = (
+        make_response(FORMS["multipart"]).submit(values={"f": [Path("a.txt"), Upload("b.bin", b"\0")]}).data
+    )
+    assert b'filename="a.txt"\r\nContent-Type: text/plain\r\n\r\nfrom disk\r\n' in body
+    assert b'filename="b.bin"' in body
+    for wrong in ({"selector": "nav"}, {"click": "nothing["}):
+        with pytest.raises(SelectorError):
+            form.submit(**wrong)
+
+
+def scripted(script):
+    return (
+        f"<body><script>const show = text => document.body.innerHTML = `<h1>${{text}}</h1>`;{script}</script>"
+    )
+
+
+class Rendered(Titles):
+    def parse(self, response):
+        captured = [answer.json() for answer in response.captured]
+        yield {"title": response.text_from("h1"), "url": response.url, "captured": captured}
+        if response.request.render:
+            yield response.follow("/plain", render=False)
+
+
+def test_a_rendered_page_shares_cookies_and_captures_api_answers(serve, mode):
+    script = """document.cookie = "js=2"; const seen = document.cookie;
+        setTimeout(async () => show(seen + " " + (await (await fetch("/api")).json()).word), 600)"""
+    site = serve({"/": redirect("/app", Set_Cookie="jar=1"), "/app": scripted(script), "/plain": ""})
+    site.routes["/api"] = Reply('{"word": "é"}', headers={"Set-Cookie": "api=3"})
+    _, items = collect(Rendered(Request(site.url, render=Render(wait_for="h1", capture="/api$"))), **mode)
+    assert items[0] == {"title": "jar=1; js=2 é", "url": f"{site.url}/app", "captured": [{"word": "é"}]}
+    assert site.hit("/api").headers["cookie"] == "jar=1; js=2"
+    assert sorted(site.hit("/plain").headers["cookie"].split("; ")) == ["api=3", "jar=1", "js=2"]
+
+
+def test_scope_and_robots_rules_hold_inside_the_browser(serve):
+    private = serve({"*": ""}, host="127.0.0.2")
+    asks = f"""new WebSocket("ws://127.0.0.2:{private.port}/");
+        Promise.allSettled([fetch("{private.url}/"), fetch("/no")]).then(() => show("tried"))"""
+    routes = {"/": scripted(asks), "/leaves": scripted(f'location = "{private.url}/"')}
+    site = serve(routes | {"/robots.txt": "User-agent: *\nDisallow: /no"})
+    report, found = titles(Titles(*(Request(site.url + path, render=True) for path in routes)))
+    assert (found, reasons(report), report.unreadable) == (
+        ["tried"],
+        ["private_address"],
+        {"page_resource": 2},
+    )
+    assert (private.connections, sorted(site.targets)) == (0, ["/", "/leaves"])
+
+
+def test_the_proxy_carries_over_and_a_script_may_navigate(serve):
+    origin = serve()
+    proxy = serve(
+        {f"{origin.url}/": scripted('location = "/next"'), f"{origin.url}/next": scripted('show("there")')}
+    )
+    _, items = collect(Rendered(Request(origin.url, render=True).with_proxy(proxy.url)))
+    assert (items[0]["title"], items[0]["url"], origin.connections) == ("there", f"{origin.url}/next", 0)
+
+
+def test_tabs_are_capped_and_released_after_a_timeout(serve):
+    site = serve({"/slow": Reply("", wait=0.4), "*": scripted('fetch("/slow").then(() => show("done"))')})
+    never = Request(f"{site.url}/never", render=Render(wait_for="nav"), timeout=3)
+    starts = [never, *(Request(f"{site.url}/{n}", render=True) for n in range(3))]
+    report, found = titles(Titles(*starts), browser_tabs=1, retries=0)
+    assert (found, reasons(report)) == (["done"] * 3, ["timeout"])
+    assert "'nav'" in report.failures[0].message
+    assert max(hit.concurrent for hit in site.hits if hit.path == "/slow") == 1
+
+
+def descendants(pid):
+    for children in Path(f"/proc/{pid}/task").glob("*/children"):
+        with suppress(OSError):
+            for child in map(int, children.read_text().split()):
+                yield child, Path(f"/proc/{child}/comm").read_text().strip()
+                yield from descendants(child)
+
+
+def test_a_browser_that_crashes_is_restarted_and_none_is_left_behind(serve):
+    def crash(hit):
+        if hit.nth == 1:
+            os.kill(next(pid for pid, name in descendants(os.getpid()) if name == "chromium"), signal.SIGKILL)
+        return page()
+
+    site = serve({"/": scripted('fetch("/crash").then(() => show("back"))'), "/crash": crash})
+    report, found = titles(Titles(Request(site.url, render=True)))
+    assert (found, report.retries) == (["back"], 1)
+    assert "chromium" not in dict(descendants(os.getpid())).values()

@@ -1,0 +1,81 @@
+import pytest
+from helpers import Doing, Titles, collect
+from server import Reply, page, redirect
+
+from bombyx import Request
+
+
+def setting(*cookies, body=""):
+    return Reply(body, headers=[("Set-Cookie", cookie) for cookie in cookies])
+
+
+def test_a_cookie_from_one_request_goes_with_the_next_in_any_worker(serve, mode):
+    site = serve({"/": setting("a=1", body=page("", *(f"/{n}" for n in range(20)))), "*": ""})
+    collect(Titles(site.url), **mode)
+    assert [hit.headers.get("cookie") for hit in site.hits] == [None] + ["a=1"] * 20
+
+
+def test_sessions_have_jars_of_their_own(serve):
+    site = serve({"/in": lambda hit: setting(f"who={hit.target[-1]}", body=page("", "/me")), "/me": ""})
+    collect(Titles(*(Request(f"{site.url}/in?{name}", session=name) for name in "ab"), f"{site.url}/in?c"))
+    assert sorted(hit.headers["cookie"] for hit in site.hits if hit.path == "/me") == [
+        "who=a",
+        "who=b",
+        "who=c",
+    ]
+
+
+def test_a_pasted_header_is_merged_with_the_jar_and_given_cookies_last(serve):
+    site = serve({"/": setting("jar=1", "rotated=new", body=page("", "/next")), "/next": ""})
+    collect(Titles(Request(site.url, cookies={"hand": "2"})), headers={"Cookie": "pasted=3; rotated=old"})
+    assert sorted(site.hit("/next").headers["cookie"].split("; ")) == [
+        "hand=2",
+        "jar=1",
+        "pasted=3",
+        "rotated=new",
+    ]
+
+
+def test_a_redirect_replaces_a_cookie_that_was_set_by_hand(serve):
+    site = serve({"/": redirect("/next", Set_Cookie="a=new"), "/next": ""})
+    collect(Titles(Request(site.url, headers={"Cookie": "a=old; b=1"})))
+    assert sorted(site.hit("/next").headers["cookie"].split("; ")) == ["a=new", "b=1"]
+
+
+@pytest.mark.parametrize(
+    ("source", "cookies", "target", "sent"),
+    [
+        ("shop.example.co.uk/", ["a=1; Domain=co.uk"], "other.co.uk/", None),
+        ("shop.example.co.uk/", ["a=1; Domain=co.uk"], "shop.example.co.uk/x", None),
+        ("shop.example.co.uk/", ["a=1; Domain=.Example.co.uk"], "www.example.co.uk/", "a=1"),
+        ("shop.example.com/", ["a=1"], "www.example.com/", None),
+        ("example.com/", ["a=1"], "www.example.com/", None),
+        ("example.com/", ["a=1; Domain=other.com"], "other.com/", None),
+        ("me.github.io/", ["a=1; Domain=github.io"], "you.github.io/", None),
+        ("localhost/", ["a=1; Domain=localhost", "b=2; Secure"], "localhost/x", "a=1; b=2"),
+        ("127.0.0.1/", ["a=1", "b=2; Domain=0.0.1"], "127.0.0.1/x", "a=1"),
+        ("example.com/", ["a=1; Secure"], "example.com/x", None),
+        ("example.com/d/x", ["a=1", "b=2; Path=/", "c=3; Path=/d/y"], "example.com/d/yes", "a=1; b=2"),
+        (
+            "example.com/",
+            ["a=1", "a=; Max-Age=0", "b=1; Expires=Thu, 01-Jan-1970 00:00:01 GMT"],
+            "example.com/x",
+            None,
+        ),
+        (
+            "example.com/",
+            ["a=1; Expires=Fri, 01 Jan 2100 00:00:00 GMT; Max-Age=soon"],
+            "example.com/x",
+            "a=1",
+        ),
+    ],
+)
+def test_which_cookies_go_where(serve, source, cookies, target, sent):
+    # The test's server stands in as the proxy, so these names are never looked up.
+    proxy = serve({"*": lambda hit: setting(*cookies)})
+
+    def parse(_, response):
+        return None if response.meta else Request(f"http://{target}", meta={"last": True})
+
+    collect(Doing(parse, f"http://{source}"), proxy=proxy.url, obey_robots=False)
+    assert [hit.headers.get("cookie") for hit in proxy.log] == [None, sent]

@@ -1,0 +1,120 @@
+import hashlib
+from pathlib import Path
+
+import pytest
+from helpers import Doing, Titles, collect, reasons, titles
+from server import Raw, Reply, in_turn, page, redirect
+
+from bombyx import ConfigError, PipelineError, Request, Response, Retry
+from bombyx.testing import make_response, run_callback, run_offline
+
+
+class Saver(Titles):
+    def open(self):
+        self.folder = Path("files").absolute()
+
+    async def parse(self, response):
+        yield await self.download(
+            [response.urljoin(href) for href in response.select_attrs("a", "href")], self.folder
+        )
+
+
+def test_downloads_are_whole_safely_named_and_fetched_once(serve, mode):
+    big = bytes(range(256)) * 4000
+    cut = Raw(b"HTTP/1.1 200 OK\r\nContent-Length: 99\r\n\r\nhalf")
+    links = [
+        "/a/big.bin",
+        "/b/big.bin",
+        "/..%2F..%2F-rf%00%1B" + "é" * 300,
+        "/gone.png",
+        "/cut.png",
+        "/moved",
+        "data:,x",
+    ]
+    routes = {"/a/big.bin": in_turn(cut, Reply(big)), "/gone.png": Reply("", 404), "/cut.png": cut}
+    site = serve(routes | {"/": page("", *links), "/moved": redirect("/elsewhere"), "*": "small"})
+    report, results = collect(Saver(site.url), max_body_bytes=10_000, retries=1, **mode)
+    assert report.ok
+    assert [bool(result["error"]) for result in results] == [False, False, False, True, True, False, True]
+    saved = {Path(result["path"]): result["sha256"] for result in results if result["path"]}
+    assert [path.read_bytes() for path in saved] == [big, b"small", b"small", b"small"]
+    assert all(hashlib.sha256(path.read_bytes()).hexdigest() == digest for path, digest in saved.items())
+    assert set(saved) == set(Path("files").absolute().iterdir())
+    assert all(path.name[0].isalnum() and path.name.isprintable() for path in saved)
+    site.log.clear()
+    assert collect(Saver(site.url), retries=0, **mode)[1][:3] == results[:3]
+    assert sorted(site.targets) == ["/", "/cut.png", "/gone.png"]
+
+
+def test_mending_a_selector_costs_the_site_nothing(serve, mode):
+    site = serve({"/": page("home", "/hop", "/b"), "/hop": redirect("/a"), "/a": page("a"), "/b": page("b")})
+    collect(Doing(lambda _, r: r.follow_css("a") or 1 / 0, site.url), cache="cache")
+    site.log.clear()
+    assert titles(Titles(site.url), cache="cache", delay=60, **mode)[1] == ["a", "b", "home"]
+    assert not site.log
+
+
+def test_offline_a_miss_is_a_failure_and_a_dead_link_stays_one(serve):
+    site = serve({"/": page("home", "/gone", "/error"), "/error": Reply("", 500)})
+    collect(Titles(site.url), cache="cache", retries=0)
+    site.log.clear()
+    result = run_offline(Titles(site.url), cache="cache")
+    assert (result.items, reasons(result.report), result.report.missing_count) == (
+        [{"title": "home"}],
+        ["offline"],
+        1,
+    )
+    assert not site.log
+    collect(Titles(site.url), cache="cache", retries=0)
+    assert sorted(site.targets) == ["/error", "/gone"]
+    with pytest.raises(ConfigError, match="no cache at"):
+        run_offline(Titles(site.url), cache="other")
+
+
+def test_an_answer_refused_with_retry_is_not_cached(serve):
+    def parse(_, response):
+        if response.text == "captcha":
+            raise Retry("captcha")
+        return response.text
+
+    spider = Doing(parse, serve({"/": in_turn("captcha", "good", "never asked")}).url)
+    assert [collect(spider, cache="cache", retries=0)[1] for _ in range(3)] == [[], ["good"], ["good"]]
+
+
+@pytest.mark.parametrize(
+    ("validator", "condition"), [("ETag", "if-none-match"), ("Last-Modified", "if-modified-since")]
+)
+def test_a_stale_entry_is_revalidated(serve, validator, condition):
+    site = serve({"/": in_turn(Reply(page("old"), headers={validator: "v1"}), Reply("", 304), page("new"))})
+    found = [titles(Titles(site.url), cache="cache", cache_max_age=age)[1] for age in (0, 3600, 0, 0, 3600)]
+    assert found == [["old"], ["old"], ["old"], ["new"], ["new"]]
+    assert [hit.headers.get(condition) for hit in site.hits] == [None, "v1", "v1"]
+
+
+def test_the_cache_tells_bodies_and_users_apart(serve):
+    site = serve({"/": lambda hit: page(hit.body.decode() + hit.headers["authorization"])})
+    for body, user in ("ax", "bx", "ay", "ax"):
+        request = Request(site.url, data=body, headers={"Authorization": user})
+        assert titles(Titles(request), cache="cache")[1] == [body + user]
+    assert len(site.hits) == 3
+
+
+def test_run_callback_on_a_saved_page():
+    Path("saved.html").write_bytes(("<meta charset=koi8-r>" + page("я", "/next")).encode("koi8-r"))
+    result = run_callback(Titles().parse, make_response(Path("saved.html"), "https://a.test/"))
+    assert (result.items, [request.url for request in result.requests]) == (
+        [{"title": "я"}],
+        ["https://a.test/next"],
+    )
+    with pytest.raises(PipelineError):
+        run_callback(lambda response: {"a": response}, make_response(""))
+
+
+def test_run_offline_serves_redirects_json_and_files():
+    pages = {
+        "a.test/": Response("", 302, {"Location": "/x"}),
+        "a.test/x": page("", "/f"),
+        "a.test/f": {"a": 1},
+    }
+    (saved,) = run_offline(Saver("a.test"), pages).items
+    assert Path(saved["path"]).read_text() == '{"a":1}'
