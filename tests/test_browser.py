@@ -41,7 +41,7 @@ FORMS = {
     "multipart": """<form method=post enctype=multipart/form-data><input name='a"b' value=é><input type=file name=f>
         <textarea name=t>1\n2</textarea><button class=click></form>""",
     "plain text": "<form method=post enctype=text/plain><input name=a value='b c'><button class=click></form>",
-    "legacy charset": "<form method=post accept-charset=windows-1251><input name=a value='яé'><button class=click></form>",
+    "legacy": "<form method=post accept-charset=windows-1251><input name=a value='яé'><button class=click></form>",
 }
 
 
@@ -63,22 +63,23 @@ def test_submit_gives_what_chromium_sends(serve):
         )
         return re.sub(r"----\w+", "BOUNDARY", repr(exchange))
 
-    for name, markup in FORMS.items():
-        site.routes["/page"] = Reply(markup, headers=headers)
-        with sync_playwright() as playwright:
-            arguments = ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
-            tab = playwright.chromium.launch(executable_path=program("chromium"), args=arguments).new_page()
+    expected = {}
+    with sync_playwright() as playwright:
+        arguments = ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
+        tab = playwright.chromium.launch(executable_path=program("chromium"), args=arguments).new_page()
+        for name, markup in FORMS.items():
+            site.routes["/page"] = Reply(markup, headers=headers)
             tab.goto(f"{site.url}/page?from=1")
             with tab.expect_navigation():
                 tab.click(".click")
-        expected = sent()
-        click = ".click" if name == "second button" else None
-        spider = Doing(
-            lambda _, r, click=click: r.submit(click=click, callback=lambda _: None),
-            f"{site.url}/page?from=1",
+            expected[name] = sent()
+    for name, markup in FORMS.items():
+        site.routes["/page"] = Reply(markup, headers=headers)
+        fields = {"click": ".click" if name == "second button" else None, "callback": lambda _: None}
+        collect(
+            Doing(lambda _, response, fields=fields: response.submit(**fields), f"{site.url}/page?from=1")
         )
-        collect(spider)
-        assert sent() == expected, name
+        assert sent() == expected[name], name
 
 
 def test_values_fill_in_replace_and_add():

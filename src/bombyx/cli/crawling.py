@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import logging
 import os
+import sqlite3
 from pathlib import Path
 from typing import Any
 
@@ -108,7 +109,12 @@ def crawl(
     if isinstance(error, ConfigError):
         raise error
     cause = error and error.__cause__
-    if cause and not isinstance(cause, OSError) and report.reason == "error" and not view.log_json:
+    if (
+        cause
+        and not isinstance(cause, OSError | sqlite3.Error)
+        and report.reason == "error"
+        and not view.log_json
+    ):
         show(display.console, [("dim", user_traceback(cause).rstrip())])
     outputs = [output.shown for output in coordinator.outputs.all if output.writer and output.shown != "-"]
     return report, isinstance(cause, BrokenPipeError), outputs

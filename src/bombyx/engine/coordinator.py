@@ -174,8 +174,7 @@ class Coordinator:
             try:
                 self._worker.codec.names.find(name)
             except SpiderError as error:
-                queued = self.dispatcher.frontier.queue.entries()
-                if any(name in (entry.recipe.callback, entry.recipe.errback) for entry in queued):
+                if self.dispatcher.frontier.queue.needs(name):
                     raise ConfigError(f"cannot resume: {error}. Put it back, or start a new job.") from None
 
     async def _crawl(self) -> None:

@@ -63,7 +63,7 @@ class Fetcher:
         self._spider, self._config, self._channel = spider, config, channel
         self.usage = SelectorUsage()
         self._http = HttpTransport(config)
-        self._cache = None if config.cache is None else Cache(Path(config.cache), config, began)
+        self._cache = None if config.cache is None else Cache(Path(config.cache).expanduser(), config, began)
         self._browser: Browser | None = None
         self.hops = Hops(config, channel, transport or self._http, self._cache)
         chain = list(config.middlewares)

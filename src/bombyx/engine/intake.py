@@ -17,6 +17,7 @@ class Intake:
         self._db, self._state, self._totals = job.db, job.state, job.state.totals
         self._scope, self._dispatcher, self._max_depth = scope, dispatcher, max_depth
         self._seen = KeySet(job, "seen")
+        self._counted_before = job.state.seeds_read
         self._db.execute("UPDATE seed SET met = 0")
 
     def offer(self, batch: Batch, depth: int) -> None:
@@ -42,7 +43,7 @@ class Intake:
             duplicates -= 1
         totals.skip("duplicate", duplicates)
 
-    def offer_start(self, batch: Batch, counted_before: bool) -> None:
+    def offer_start(self, batch: Batch) -> None:
         """A resume reads the start requests from the top, in whatever order they then come.
 
         So they are known by key, and those that may repeat by how often their key has come up.
@@ -61,15 +62,22 @@ class Intake:
                 > 0
             )
         self._scope.add_start(url)
-        if is_new:
-            self._totals.requests += 1
+        if self._count_start(is_new):
             self._queue(url, recipe, 0, batch.live)
-        elif not counted_before:
-            self._totals.requests += 1
-            self._totals.skip("duplicate")
 
-    def first_time(self, key: str) -> bool:
-        return self._seen.add(key)
+    def _count_start(self, is_new: bool) -> bool:
+        """Enter a start request in the totals, unless it is one that an earlier run entered."""
+        if not is_new and self._counted_before:
+            self._counted_before -= 1
+            return False
+        self._state.seeds_read += 1
+        self._totals.requests += 1
+        self._totals.skip("duplicate", not is_new)
+        return is_new
+
+    def offer_unusable_start(self, url: str) -> bool:
+        """Whether it is new, and so to be listed as failed."""
+        return self._count_start(self._seen.add(f"unusable {url!a}"))
 
     def _queue(self, url: str, recipe: Recipe, depth: int, live: list[Any] | None) -> None:
         self._state.last_id += 1

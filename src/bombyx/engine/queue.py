@@ -5,6 +5,7 @@ from __future__ import annotations
 import time
 from bisect import insort
 from collections.abc import Iterator
+from contextlib import closing
 from operator import attrgetter
 
 from bombyx.engine.hosts import Host, Order
@@ -46,10 +47,12 @@ class Queue:
             host, rank, number = rows[0]
             yield host, (rank, number)
 
-    def entries(self) -> Iterator[Entry]:
+    def needs(self, callback: str) -> bool:
+        """Whether a queued or delayed request names this callback."""
         self._flush()
-        for (blob,) in self._db.execute("SELECT entry FROM queue UNION ALL SELECT entry FROM delayed"):
-            yield decode_entry(blob)
+        with closing(self._db.execute("SELECT entry FROM queue UNION ALL SELECT entry FROM delayed")) as rows:
+            recipes = (decode_entry(blob).recipe for (blob,) in rows)
+            return any(callback in (recipe.callback, recipe.errback) for recipe in recipes)
 
     def push(self, host: Host, entry: Entry) -> None:
         self._unwritten[entry.id] = (host.name, entry.rank, entry.id, encode_entry(entry))

@@ -64,18 +64,16 @@ class Seeds:
             self._wanted.set()
 
     async def read(self, spider: Spider, codec: Codec) -> None:
-        state, read_before, position = self._state, self._state.seeds_read, 0
+        position = 0
         async with aclosing(_flattened(spider.start_requests())) as seeds:  # type: ignore[type-var]
             async for seed in seeds:
-                if seed is None:
-                    continue
+                if seed is not None:
+                    self._offer(seed, codec)
+                    self._wake()
                 position += 1
-                self._offer(seed, codec, counted_before=position <= read_before)
-                state.seeds_read = max(position, read_before)
-                self._wake()
                 if position % 256 == 0:
                     await self._pause()
-        state.seeds_done = True
+        self._state.seeds_done = True
 
     async def _pause(self) -> None:
         await asyncio.sleep(0)
@@ -84,16 +82,15 @@ class Seeds:
             self._wanted.clear()
             await self._wanted.wait()
 
-    def _offer(self, seed: Any, codec: Codec, counted_before: bool) -> None:
+    def _offer(self, seed: Any, codec: Codec) -> None:
         if not isinstance(seed, str | Request):
             raise SpiderError(f"start_requests() yields requests or URLs, not {seed!r}.")
         request = Request(seed) if isinstance(seed, str) else seed
         if "://" not in request.url:
             request = request.replace(urls.with_scheme(request.url))
         if batch := codec.batch(request):
-            self._intake.offer_start(batch, counted_before)
-        elif self._intake.first_time(f"unusable {request.url!a}"):
+            self._intake.offer_start(batch)
+        elif self._intake.offer_unusable_start(request.url):
             limit = f"{urls.MAX_URL_LENGTH:,} characters"
             error = HttpError(f"a start URL must be an HTTP or HTTPS URL of at most {limit}", "unusable_link")
-            self._state.totals.requests += 1
             self._ledger.fail("request", request.url[:500], fault_from(error, ""), error)

@@ -36,6 +36,11 @@ def parse(text: str) -> turbohtml.Document:
     return document
 
 
+def _row_start(stack: list[str]) -> str | None:
+    """The first of the tags that pile up. A cut just before it falls between two rows."""
+    return next((name for name, count in Counter(stack).items() if count > 10), None)
+
+
 def _flattened(text: str) -> str:
     stack: list[str] = []
     closed_early: Counter[str] = Counter()
@@ -52,8 +57,7 @@ def _flattened(text: str) -> str:
                 del stack[len(stack) - 1 - stack[::-1].index(name) :]
             return tag[0]
         ends = ""
-        # Cut where the tag that piles up opens again, which is between two rows.
-        if len(stack) >= _MAX_OPEN and (name == stack[_MAX_OPEN // 2] or len(stack) > _MAX_OPEN + 20):
+        if len(stack) >= _MAX_OPEN and (name == _row_start(stack) or len(stack) > _MAX_OPEN + 20):
             closed_early.update(cut := stack[_MAX_OPEN // 2 :])
             ends = "".join(f"</{open_name}>" for open_name in reversed(cut))
             del stack[_MAX_OPEN // 2 :]

@@ -136,6 +136,7 @@ class HttpTransport:
         options: dict[str, Any] = {"read_timeout" if hop.save_to else "timeout": _duration(hop.timeout)}
         if hop.body is not None:
             options["body"] = hop.body
+        status = 0
         try:
             if hop.proxy is not None:
                 options["proxy"] = _proxy(hop.proxy)
@@ -153,7 +154,7 @@ class HttpTransport:
             else:
                 body = await _read(answer, hop)
         except _WREQ_ERRORS as error:
-            raise _explained(error, hop) from None
+            raise _explained(error, hop, in_body=status != 0) from None
         if status == 407 and hop.proxy is not None:
             raise _proxy_error(hop.proxy, "refused the credentials")
         return HtmlResponse(hop.url, status, headers, body, hop.request)
@@ -215,7 +216,7 @@ def _no_address() -> HttpError:
     return HttpError("the host name does not resolve", "dns", transient=True, sent=False)
 
 
-def _explained(error: Exception, hop: Hop) -> HttpError:
+def _explained(error: Exception, hop: Hop, in_body: bool) -> HttpError:
     """One plain sentence for wreq's debug dump, which is all that tells its failures apart."""
     dump = re.sub(r"uri: \S+", "", str(error))
     system = _OS_MESSAGE.search(dump)
@@ -250,9 +251,9 @@ def _explained(error: Exception, hop: Hop) -> HttpError:
         return HttpError(what or "the URL cannot be sent", "bad_request", sent=False)
     if "Parse(TooLarge)" in dump:
         return HttpError(f"the answer has more than {MAX_HEADERS} headers, or 400 KB of them", "too_large")
-    if "Parse(" in dump:
+    if "Parse(" in dump and not in_body:
         return HttpError("the answer is not valid HTTP", "protocol", transient=True)
-    if "kind: Request" in dump:
+    if not in_body:
         return HttpError(f"the connection closed before an answer{cause}", "dropped", transient=True)
     if isinstance(error, wreq.DecodingError) and not re.search(r"Eof|netty|http2", dump):
         return HttpError("the body's Content-Encoding cannot be undone", "decoding", transient=True)

@@ -166,10 +166,11 @@ class Cluster:
             listener = join(line)
             try:
                 await self._check_versions(client, address)
-                actor = await client.submit(
-                    Actor, self._code, setup, actor=True, workers=[address], pure=False
-                )
-                await line.carry(actor, listener)
+                with client.as_current():  # an actor's handle looks for its client there
+                    actor = await client.submit(
+                        Actor, self._code, setup, actor=True, workers=[address], pure=False
+                    )
+                    await line.carry(actor, listener)
             except ConfigError:
                 raise
             except Exception as error:  # Dask has many ways to say that a worker is gone

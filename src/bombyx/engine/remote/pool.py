@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import logging
+import os
 from collections import deque
 from typing import TYPE_CHECKING
 
@@ -117,6 +118,9 @@ class Pool:
             carrier = Cluster(config.cluster, spider, config.middlewares)
         # The workers are one crawl's, whatever they are told here; the rest is the coordinator's business.
         theirs = config.replace(item_pipelines=(), output=(), cluster=None, workers=2)
+        for name in ("cache", "ca_file"):  # a cluster's workers have working folders of their own
+            if path := getattr(config, name):
+                theirs = theirs.replace(**{name: os.path.abspath(os.path.expanduser(path))})
         own_config = vars(spider).pop("config", None)
         try:
             setup = carrier.pickle((spider, theirs, self._began, log.logger.getEffectiveLevel()))
