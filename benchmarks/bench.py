@@ -1,0 +1,116 @@
+"""Running one workload with each of its crawlers."""
+
+import shutil
+import statistics
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from benchmarks import outputs, sites
+from benchmarks.processes import HERE, PEERS, Usage, measure, program
+from benchmarks.server import HOSTS, MANUALS, Server
+from benchmarks.workloads import Workload
+
+_SCRAPE = ["--each=article.product", "--field=id=@data-id", "--field=name=h3 a", "--field=price=.price"]
+_SCRAPE += ["--field=tags[]=.tag", "--follow=a[href]", "--concurrency=32", "--concurrency-per-host=32"]
+
+
+@dataclass(frozen=True)
+class Result:
+    usage: Usage
+    startup: Usage
+    """The same command on a site of one empty page."""
+    pages: int
+
+    @property
+    def cpu_per_page(self):
+        return (self.usage.cpu - self.startup.cpu) / self.pages
+
+    @property
+    def pages_per_second(self):
+        return self.pages / (self.usage.wall - self.startup.wall)
+
+    @property
+    def coordinator_per_page(self):
+        return (float(self.usage.printed) - float(self.startup.printed)) / self.pages
+
+
+class Bench:
+    def __init__(self, folder: Path, server: Server, scale: float, seed: int, repeats: int):
+        self.folder, self.server, self.scale, self.seed, self.repeats = folder, server, scale, seed, repeats
+
+    def scratch(self) -> Path:
+        shutil.rmtree(folder := self.folder / "run", ignore_errors=True)
+        folder.mkdir()
+        return folder
+
+    def _urls(self, workload: Workload, size: int, page: str) -> list[str]:
+        server = self.server
+        if workload.site in MANUALS and page == "0":
+            return [f"{server.url}/{workload.site}/index.html"]
+        kind, size = ("tiny", 1) if workload.site in MANUALS else (workload.site, size)
+        if not (server.root / (name := f"{kind}-{size}")).exists():
+            sites.make(server.root / name, kind, size, self.seed, f"{server.url}/{name}")
+        path = f"{name}/{page}." + {"api": "json", "sitemap": "xml"}.get(workload.task, "html")
+        if workload.via == "slow":
+            return [
+                f"http://127.0.0.{n}:{server.slow}/slow/{path}"
+                for n in range(1, (HOSTS if page == "0" else 1) + 1)
+            ]
+        return [
+            f"https://127.0.0.1:{server.secure}/{path}"
+            if workload.via == "secure"
+            else f"{server.url}/{path}"
+        ]
+
+    def once(self, workload: Workload, crawler: str, urls: list[str]) -> tuple[Usage, Path]:
+        name, _, way = crawler.partition(": ")
+        script, output = HERE / "crawlers" / f"with_{name}.py", f"out.{workload.output}"
+        command = {
+            "run": [program(name, "bombyx"), "run", f"{script}:Bench"],
+            "scrape": [program(name, "bombyx"), "scrape", *urls, *_SCRAPE, "-o", output],
+        }.get(way, [program(name), script])
+        task = " ".join([workload.task, output, "1000" if workload.via == "slow" else "32", *urls])
+        env = {"BENCHMARK_TASK": task, "WAY": way}
+        if workload.via == "secure":
+            env["SSL_CERT_FILE"] = str(self.folder / "ca.pem")
+        folder = self.scratch()
+        for _ in range(1 + workload.warmed):
+            if workload.task != "resume":
+                (folder / output).unlink(missing_ok=True)
+            usage = measure(command, folder, **env)
+        return usage, folder / output
+
+    def run(self, workload: Workload) -> dict[str, Result]:
+        """Each crawler's median. Those that take seconds run `repeats` times, in turn; the peers run once."""
+        size, crawlers = round(workload.size * self.scale), ("bombyx", *workload.others)
+        urls, empty = self._urls(workload, size, "0"), self._urls(workload, size, "one")
+        runs = {crawler: [] for crawler in crawlers}
+        startups = {crawler: [] for crawler in crawlers}
+        expected = None
+        for turn in range(self.repeats):
+            for crawler in crawlers:
+                if crawler not in PEERS or turn < 2:
+                    startups[crawler].append(self.once(replace(workload, warmed=False), crawler, empty)[0])
+                if crawler in PEERS and turn:
+                    continue
+                usage, output = self.once(workload, crawler, urls)
+                runs[crawler].append(usage)
+                found = outputs.digests(output)
+                expected = found if expected is None else expected
+                if found != expected or not (found or workload.task == "resume"):
+                    differing = len(set(found) ^ set(expected))
+                    raise SystemExit(
+                        f"{crawler} wrote {len(found)} items, not {len(expected)}; {differing} differ"
+                    )
+        pages = size * len(urls) or len(expected) if workload.per_page else 1
+        return {
+            crawler: Result(
+                _median(runs[crawler]), min(startups[crawler], key=lambda usage: usage.cpu), pages
+            )
+            for crawler in crawlers
+        }
+
+
+def _median(runs: list[Usage]) -> Usage:
+    cpu = statistics.median_low(usage.cpu for usage in runs)
+    return next(usage for usage in runs if usage.cpu == cpu)

@@ -1,0 +1,60 @@
+import parsel_tasks
+import scrapy
+from scrapy.crawler import AsyncCrawlerProcess
+from scrapy.downloadermiddlewares import cookies
+from scrapy.spiders import SitemapSpider
+from task import CONCURRENCY, OUTPUT, OWN_PAGES, PER_HOST, TASK, URLS
+from tldextract import TLDExtract
+
+# Scrapy's own would download the public suffix list at the first cookie.
+cookies._split_domain = TLDExtract(include_psl_private_domains=True, suffix_list_urls=(), cache_dir=None)
+
+
+class Bench(scrapy.Spider):
+    name = "bench"
+
+    async def start(self):
+        for url in URLS:
+            yield scrapy.Request(url)
+
+    def parse(self, response):
+        if TASK == "api":
+            answer = response.json()
+            yield from answer["items"]
+            yield from response.follow_all(answer["next"])
+        elif TASK == "manual":
+            yield parsel_tasks.manual(response, response.url)
+            yield from response.follow_all(css=OWN_PAGES)
+        elif TASK == "links":
+            yield from ({"link": response.urljoin(href)} for href in response.css("a::attr(href)").getall())
+        elif TASK == "table":
+            yield from parsel_tasks.table(response)
+        else:
+            yield from parsel_tasks.products(response)
+            yield from response.follow_all(css="a[href]")
+
+
+class Mapped(SitemapSpider):
+    name = "mapped"
+    sitemap_urls = URLS
+
+    def parse(self, response):
+        return parsel_tasks.products(response)
+
+
+suffix = OUTPUT.rpartition(".")[2]
+settings = {
+    "LOG_LEVEL": "WARNING",
+    "CONCURRENT_REQUESTS": CONCURRENCY,
+    "CONCURRENT_REQUESTS_PER_DOMAIN": PER_HOST,
+    "TELNETCONSOLE_ENABLED": False,
+    "REMOTE_CONTROL_ENABLED": False,
+    "ASYNCIO_EVENT_LOOP": "uvloop.Loop",
+    "HTTPCACHE_ENABLED": TASK == "cached",
+    "FEEDS": {OUTPUT: {"format": suffix, "overwrite": True}},
+}
+if TASK == "resume":
+    settings |= {"JOBDIR": "job", "CLOSESPIDER_PAGECOUNT": 1}
+process = AsyncCrawlerProcess(settings)
+process.crawl(Mapped if TASK == "sitemap" else Bench)
+process.start()

@@ -1,0 +1,52 @@
+import json
+import os
+
+os.environ["SILKWORM_LOG_LEVEL"] = "WARNING"
+
+from silkworm import Spider, run_spider_uvloop
+from silkworm.middlewares import CookiesMiddleware
+from silkworm.pipelines import JsonLinesPipeline
+from task import CONCURRENCY, OUTPUT, OWN_PAGES, TASK, URLS
+
+
+class Bench(Spider):
+    name = "bench"
+    start_urls = tuple(URLS)
+
+    async def parse(self, response):
+        if TASK == "api":
+            answer = json.loads(response.body)
+            for item in answer["items"]:
+                await self.emit(item)
+            hrefs = answer["next"]
+        elif TASK == "manual":
+            if response.status != 200:
+                return
+            title, body = await response.select_first("title"), await response.select_first("body")
+            text = body.text
+            for script in await body.select("script, style"):
+                text = text.replace(script.text, "", 1)
+            await self.emit({"url": response.url.partition("#")[0], "title": title.text, "text": text})
+            hrefs = [link.attr("href") for link in await response.select(OWN_PAGES)]
+        else:
+            for card in await response.select("article.product"):
+                name, price = await card.select_first("h3 a"), await card.select_first(".price")
+                tags = [tag.text for tag in await card.select(".tag")]
+                await self.emit(
+                    {"id": card.attr("data-id"), "name": name.text, "price": price.text, "tags": tags}
+                )
+            hrefs = [link.attr("href") for link in await response.select("a[href]")]
+        for href in hrefs:
+            await response.follow(href, callback=self.parse)
+
+
+cookies = [CookiesMiddleware()] if URLS[0].startswith("https:") else []
+run_spider_uvloop(
+    Bench,
+    concurrency=CONCURRENCY,
+    max_pending_requests=100_000,
+    keep_alive=True,
+    request_middlewares=cookies,
+    response_middlewares=cookies,
+    item_pipelines=[JsonLinesPipeline(OUTPUT)],
+)

@@ -1,0 +1,57 @@
+"""Each crawler's own environment, and measuring one whole process in it."""
+
+import json
+import os
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+HERE = Path(__file__).parent
+PEERS = {
+    "scrapy": "scrapy==2.20.0",
+    "scrapling": "scrapling[fetchers]==0.5",
+    "crawlee": "crawlee[parsel]==1.11.0",
+    "silkworm": "silkworm-rs==0.16.0",
+}
+
+# A process's peak memory starts at its parent's, so the parent is one that has next to none.
+_METER = """
+import json, os, sys, time
+began = time.perf_counter()
+_, status, usage = os.wait4(os.posix_spawn(sys.argv[1], sys.argv[1:], os.environ), 0)
+print(json.dumps([usage.ru_utime + usage.ru_stime, time.perf_counter() - began, usage.ru_maxrss / 1024]))
+sys.exit(os.waitstatus_to_exitcode(status))
+"""
+
+
+@dataclass(frozen=True)
+class Usage:
+    cpu: float
+    wall: float
+    megabytes: float
+    printed: str
+
+
+def program(crawler: str, name: str = "python") -> Path:
+    """A program in the crawler's environment, which is made on first use, from this Python."""
+    kind = crawler if crawler in PEERS else "bombyx"
+    folder = HERE / ".work" / f"{kind}-{sys.version_info.major}.{sys.version_info.minor}"
+    if not (folder / "ready").exists():
+        wanted = [PEERS[kind], "uvloop"] if kind in PEERS else ["--editable", f"{HERE.parent}[parquet]"]
+        subprocess.run([sys.executable, "-m", "venv", "--clear", folder], check=True)
+        subprocess.run([folder / "bin/pip", "install", "--quiet", *wanted, "pydantic"], check=True)
+        (folder / "ready").touch()
+    return folder / "bin" / name
+
+
+def measure(command: list, folder: Path, **env: str) -> Usage:
+    clean = {name: value for name, value in os.environ.items() if not name.lower().endswith("_proxy")}
+    arguments = [sys.executable, "-S", "-c", _METER, *map(str, command)]
+    done = subprocess.run(
+        arguments, cwd=folder, env=clean | env, capture_output=True, text=True, timeout=3600
+    )
+    if done.returncode:
+        raise SystemExit(f"{' '.join(map(str, command))} failed:\n{done.stderr[-3000:]}")
+    *printed, figures = done.stdout.splitlines()
+    return Usage(*json.loads(figures), "\n".join(printed))

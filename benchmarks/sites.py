@@ -1,0 +1,98 @@
+"""The generated sites. Each starts at 0.html (or 0.json), and has a one.html that links nowhere."""
+
+import gzip
+import json
+import random
+from pathlib import Path
+
+WORDS = "silk moth thread loom weave dye spool fibre cocoon mulberry satin twill warp weft shuttle café naïve"
+RUSSIAN = (
+    "шёлк мотылёк нить станок ткань краска катушка волокно кокон тутовник атлас саржа основа уток челнок"
+)
+
+
+class Maker:
+    def __init__(self, pages, seed, words=WORDS):
+        self.pages, self.rng, self.vocabulary = pages, random.Random(seed), words.split()
+        self.nav = "".join(
+            f'<li><a href="{page}.html">{self.words(2)}</a></li>' for page in range(min(30, pages))
+        )
+
+    def words(self, count):
+        return " ".join(self.rng.choices(self.vocabulary, k=count))
+
+    def children(self, page):
+        return range(4 * page + 1, min(4 * page + 5, self.pages))
+
+    def more(self, page):
+        return "".join(f'<a class="more" href="{child}.html">next</a>' for child in self.children(page))
+
+    def product(self, key):
+        tags = "".join(f"<li class=tag>{tag}</li>" for tag in self.rng.sample(self.vocabulary, 3))
+        return (
+            f'<article class="product" data-id="{key}"><h3><a href="{self.rng.randrange(self.pages)}.html">'
+            f'{self.words(4)}</a></h3><p class="price">${self.rng.randrange(9999) / 100}</p>'
+            f'<p class="desc">{self.words(60)}</p><ul class="tags">{tags}</ul></article>'
+        )
+
+    def shop(self, page, charset="utf-8"):
+        """19 KB, with 10 products and about 44 links."""
+        products = "".join(self.product(f"{page}-{k}") for k in range(10))
+        footer = "".join(
+            f'<div class="row"><span class="c{k}">{self.words(8)}</span></div>' for k in range(120)
+        )
+        return (
+            f"<!doctype html><html><head><meta charset={charset}><title>Page {page}</title></head><body>"
+            f"<nav><ul>{self.nav}</ul></nav><main>{products}</main>{self.more(page)}"
+            f"<footer>{footer}</footer></body></html>"
+        ).encode(charset)
+
+    def tiny(self, page):
+        return (
+            f'<!doctype html><meta charset=utf-8><title>Page {page}</title><article class="product" data-id="{page}">'
+            f'<h3><a>{self.words(4)}</a></h3><p class="price">1</p></article>{self.more(page)}'
+        ).encode()
+
+    def api(self, page):
+        items = [
+            {
+                "id": f"{page}-{k}",
+                "name": self.words(4),
+                "price": self.rng.randrange(9999) / 100,
+                "about": self.words(20),
+            }
+            for k in range(20)
+        ]
+        return json.dumps(
+            {"items": items, "next": [f"{child}.json" for child in self.children(page)]}
+        ).encode()
+
+
+def make(folder: Path, kind: str, pages: int, seed: int, base_url: str) -> None:
+    folder.mkdir(parents=True)
+    maker = Maker(pages, seed, RUSSIAN if kind == "legacy" else WORDS)
+    suffix = "json" if kind == "api" else "html"
+    empty = b'{"items": [], "next": []}' if kind == "api" else b"<!doctype html><title>One</title><body>"
+    (folder / f"one.{suffix}").write_bytes(empty)
+    if kind == "links":
+        (folder / "0.html").write_text(
+            "".join(f'<a href="page/{n}.html?from=0">{n}</a>' for n in range(pages))
+        )
+    elif kind == "table":
+        rows = "".join(
+            f"<tr><td>{n}</td><td>{maker.words(3)}</td><td>{n % 97}</td></tr>" for n in range(pages)
+        )
+        head = "<meta charset=utf-8><table><tr><th>id</th><th>name</th><th>left</th></tr>"
+        (folder / "0.html").write_text(f"{head}{rows}</table>", "utf-8")
+    else:
+        for page in range(pages):
+            body = maker.shop(page, "windows-1251") if kind == "legacy" else getattr(maker, kind)(page)
+            (folder / f"{page}.{suffix}").write_bytes(body)
+            if kind == "shop":
+                (folder / f"{page}.html.gz").write_bytes(gzip.compress(body, 6))
+    if kind == "tiny":
+        for name, numbers in (("0.xml", range(pages)), ("one.xml", ["one"])):
+            entries = "".join(f"<url><loc>{base_url}/{number}.html</loc></url>" for number in numbers)
+            (folder / name).write_text(
+                f'<urlset xmlns="http://www.sitemaps.org/schemas/sitemap/0.9">{entries}</urlset>'
+            )
