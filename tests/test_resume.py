@@ -195,6 +195,7 @@ def test_a_finished_job_does_nothing_and_says_so(serve, caplog):
     assert (report.ok, report.reason, report.items, len(site.hits)) == (True, "already_finished", 5, 5)
     assert "already finished" in caplog.text
     assert files() == before
+    assert sorted(before) == ["job", "o.csv", "o.jsonl"]
     assert stat.S_IMODE(os.stat("job").st_mode) == 0o600
 
 

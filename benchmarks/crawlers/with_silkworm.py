@@ -4,6 +4,7 @@ import os
 os.environ["SILKWORM_LOG_LEVEL"] = "WARNING"
 
 from silkworm import Spider, run_spider_uvloop
+from silkworm.http import HttpClient
 from silkworm.middlewares import CookiesMiddleware
 from silkworm.pipelines import JsonLinesPipeline
 from task import CONCURRENCY, OUTPUT, OWN_PAGES, TASK, URLS
@@ -43,9 +44,8 @@ class Bench(Spider):
 cookies = [CookiesMiddleware()] if URLS[0].startswith("https:") else []
 run_spider_uvloop(
     Bench,
-    concurrency=CONCURRENCY,
+    http_client=HttpClient(concurrency=CONCURRENCY, keep_alive=True, tls_verify=False),
     max_pending_requests=100_000,
-    keep_alive=True,
     request_middlewares=cookies,
     response_middlewares=cookies,
     item_pipelines=[JsonLinesPipeline(OUTPUT)],

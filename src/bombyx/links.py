@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 from collections import UserList
 from collections.abc import Iterable
-from functools import lru_cache
 from typing import Any
 
 from bombyx import urls
@@ -13,6 +12,10 @@ from bombyx.request import Request
 
 Patterns = str | re.Pattern[str] | Iterable[str | re.Pattern[str]] | None
 
+UNUSABLE = "unusable"
+_UNWANTED = "unwanted"
+_MAX_REMEMBERED_BYTES = 12 * 2**20
+_BLANK = "".join(map(chr, range(33)))
 _NOT_PAGES = frozenset(
     """
     7z apk bz2 deb dmg exe gz iso jar msi rar rpm tar tgz whl xz zip zst
@@ -39,8 +42,8 @@ class Links(UserList[Request]):
     def like(cls, template: Request, resolved: list[str]) -> Links:
         links = cls.__new__(cls)
         links.template = template
-        links.urls = [url for url in resolved if url] if "" in resolved else resolved
-        links.unusable = len(resolved) - len(links.urls)
+        links.unusable = resolved.count(UNUSABLE)
+        links.urls = [url for url in resolved if url != UNUSABLE] if links.unusable else resolved
         return links
 
     def __getattr__(self, name: str) -> Any:
@@ -57,18 +60,76 @@ class Links(UserList[Request]):
         return iter(self.data)
 
 
-@lru_cache(maxsize=8192)
-def _page_host(url: str) -> str | None:
-    """The URL's host, or None if its name says that it is a media, office or archive file."""
-    return None if urls.path_of(url).rpartition(".")[2].lower() in _NOT_PAGES else urls.host_of(url)
+class _Memo:
+    """Links already resolved and judged, by the part of the base URL that they depend on.
+
+    Most links on a page also stand on the pages around it, so most are one dictionary look-up.
+    """
+
+    def __init__(self) -> None:
+        self._tables: dict[tuple[str, str, str | None], dict[str, str]] = {}
+        self._size = 0
+
+    def resolve(self, base: str, hrefs: list[str], encoding: str, pages_on: str | None = None) -> list[str]:
+        """Each href as a URL with no fragment, or UNUSABLE.
+
+        With `pages_on`, a host or "*", what is no page of that host is _UNWANTED.
+        """
+        if self._size > _MAX_REMEMBERED_BYTES:
+            self._tables, self._size = {}, 0
+        base = base.partition("#")[0]
+        path = base.partition("?")[0]
+        by_site = self._table(path[: path.find("/", 8)], encoding, pages_on)
+        by_folder = self._table(path[: path.rfind("/") + 1], encoding, pages_on)
+        by_page: dict[str, str] = {}
+
+        def resolve_new(href: str) -> str:
+            if "#" in href:  # the mark stays, or white space before it would be trimmed away
+                href = href[: href.index("#") + 1]
+                if known := by_site.get(href) or by_folder.get(href):
+                    return known
+            if href in by_page:
+                return by_page[href]
+            url = urls.usable((urls.join(base, href, encoding) or "").removesuffix("#")) or UNUSABLE
+            if pages_on and url is not UNUSABLE and not _is_page(url, pages_on):
+                url = _UNWANTED
+            if href.startswith(("/", "http://", "https://")):
+                by_site[href] = url
+            elif (
+                ":" in href or href.lstrip(_BLANK)[:1] in "?#"
+            ):  # "", "?a" and "http:?a" keep the page's path
+                by_page[href] = url
+            else:
+                by_folder[href] = url
+            self._size += len(href) + len(url) + 150
+            return url
+
+        return [by_site.get(href) or by_folder.get(href) or resolve_new(href) for href in hrefs]
+
+    def _table(self, *key: Any) -> dict[str, str]:
+        if (table := self._tables.get(key)) is None:
+            table = self._tables[key] = {}
+            self._size += len(key[0]) + 400
+        return table
 
 
-def pages(candidates: list[str], host: str | None, allow: Patterns, deny: Patterns) -> list[str]:
-    """The distinct URLs that look like pages, on `host` if one is given, and pass the patterns."""
-    distinct = dict.fromkeys(candidates)
-    if host is None:
-        return matching(list(filter(_page_host, distinct)), allow, deny)
-    return matching([url for url in distinct if _page_host(url) == host], allow, deny)
+resolve = _Memo().resolve
+
+
+def _is_page(url: str, host: str) -> bool:
+    """Whether it is on the host, and by its name no media, office or archive file."""
+    name = url.partition("?")[0].rpartition("/")[2]
+    is_file = "." in name and name.rpartition(".")[2].lower() in _NOT_PAGES
+    return not is_file and host in ("*", urls.host_of(url))
+
+
+def pages(base: str, hrefs: list[str], encoding: str, host: str) -> list[str]:
+    """The distinct pages of `host`, or of any for "*", that the hrefs lead to, with every UNUSABLE."""
+    distinct = dict.fromkeys(resolved := resolve(base, hrefs, encoding, host))
+    distinct.pop(_UNWANTED, None)
+    return (
+        [*distinct, *[UNUSABLE] * (resolved.count(UNUSABLE) - 1)] if UNUSABLE in distinct else list(distinct)
+    )
 
 
 def matching(candidates: list[str], allow: Patterns, deny: Patterns) -> list[str]:

@@ -53,7 +53,7 @@ class Response:
     ) -> None:
         self.url = url
         self.status = status
-        self.headers = headers if isinstance(headers, Headers) else Headers(headers)
+        self.headers: Headers = headers if Headers in type(headers).__mro__ else Headers(headers)  # type: ignore[assignment]
         self.body = body
         self.request = Request(url) if request is None else request
         self.history = history
@@ -111,11 +111,12 @@ class Response:
         return self._decoded
 
     def json(self) -> Any:
+        is_utf8 = "charset" not in self.content_type or "utf-8" in self.content_type
         try:
-            return msgspec.json.decode(self.text)
+            return msgspec.json.decode(self.body if is_utf8 else self.text)
         except (ValueError, RecursionError):
             try:
-                return json.loads(self.text, strict=False)  # it also takes NaN and lone surrogates
+                return json.loads(self.text, strict=False)  # it also takes NaN, lone surrogates and a BOM
             except (ValueError, RecursionError) as error:
                 kind = self.content_type or "no Content-Type"
                 raise HttpError(f"the body ({kind}) is not JSON: {error}", "not_json") from None
@@ -146,11 +147,12 @@ class Response:
 
     def _linked(self, url: str, fields: RequestFields) -> Request:
         source = self.request
-        kept: RequestFields = {"session": source.session, "render": source.render}
+        fields.setdefault("session", source.session)
+        fields.setdefault("render", source.render)
         if fields.get("callback") is None:
             fields["callback"] = source.callback
-            kept["cb_kwargs"] = source.cb_kwargs
-        request = Request(url, **(kept | fields))
+            fields.setdefault("cb_kwargs", source.cb_kwargs)
+        request = Request(url, **fields)
         request.referer = self.url
         if self._own_proxy:
             request.meta.setdefault(meta_keys.PROXY, self._own_proxy)
@@ -182,15 +184,14 @@ class HtmlResponse(Response, Selectable):
         if self._base_url is None:
             base = None if "json" in self.content_type else self._node.select_one("base[href]")
             declared = None if base is None else urls.join(self.url, base.attr("href"), self.encoding)
-            self._base_url = urls.normalize(declared or "") or self.url
+            self._base_url = (declared and urls.usable(declared)) or self.url
         return self._base_url
-
-    def _targets(self, selector: str, attr: str) -> list[str]:
-        return urls.resolve_all(self._base(), self.select_attrs(selector, attr), self.encoding)
 
     def follow_css(self, selector: str, attr: str = "href", **fields: Unpack[RequestFields]) -> Links:
         """A request for the link in each match; see `follow`."""
-        return Links.like(self._linked(self.url, fields), self._targets(selector, attr))
+        if not (hrefs := self.select_attrs(selector, attr)):
+            return Links()
+        return Links.like(self._linked(self.url, fields), links.resolve(self._base(), hrefs, self.encoding))
 
     def follow_links(
         self,
@@ -207,11 +208,16 @@ class HtmlResponse(Response, Selectable):
         may also name a region, such as "nav", to take the links inside it.
         """
         hrefs = self.select_attrs(selector, "href")
-        if not hrefs:
+        if not hrefs and selector != "a[href]":
             hrefs = [href for node in self._node.select(selector) for href in node.xpath(".//a/@href")]
-        targets = urls.resolve_all(self._base(), hrefs, self.encoding)
+        if not hrefs:
+            return Links()
+        targets = links.pages(
+            self._base(), hrefs, self.encoding, urls.host_of(self.url) if same_host else "*"
+        )
         found = Links.like(self._linked(self.url, fields), targets)
-        found.urls = links.pages(found.urls, urls.host_of(self.url) if same_host else None, allow, deny)
+        if allow or deny:
+            found.urls = links.matching(found.urls, allow, deny)
         return found
 
     def submit(

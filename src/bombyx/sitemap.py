@@ -55,7 +55,7 @@ class SitemapSpider(Spider):
             if entry.is_sitemap:
                 yield response.follow(url, **self._as_sitemap())
             elif moment is None or not entry.older_than(moment):
-                pages.append(urls.normalize(url) or "")
+                pages.append(urls.normalize(url) or links.UNUSABLE)
         template = Request(response.url, session=response.request.session)
         template.referer = response.url
         found = Links.like(template, pages)

@@ -11,7 +11,6 @@ from urllib.parse import quote_from_bytes, unquote_plus, urlencode
 import can_ada
 
 MAX_URL_LENGTH = 16_384
-_MAX_REMEMBERED_CHARACTERS = 3_000_000
 
 Fields = Mapping[str, Any] | Sequence[tuple[str, Any]]
 
@@ -21,7 +20,6 @@ _NON_ASCII = re.compile(r"[^\x00-\x7f]+")
 _USERINFO = re.compile(r"(?<=://)[^/?#\s]*@")
 _LOCAL_HOST = re.compile(r"(localhost|\d+(\.\d+){3}|\[[0-9a-f:]+\])([:/]|$)", re.I)
 _BARE_HOST = re.compile(r"[\w-]+(\.[\w-]+)+(:\d+)?([/?#]|$)")
-_BLANK = "".join(map(chr, range(33)))
 
 # WHATWG names whose Python codec has another name, or the same name and a smaller repertoire.
 _PYTHON_CODECS = {
@@ -41,12 +39,12 @@ _PYTHON_CODECS = {
 def normalize(url: str) -> str | None:
     """The URL as a browser would write it, or None unless it is a usable HTTP or HTTPS URL."""
     try:
-        return _usable(can_ada.parse(url).href)
+        return usable(can_ada.parse(url).href)
     except (ValueError, TypeError):  # TypeError: a lone surrogate
         return None
 
 
-def _usable(url: str) -> str | None:
+def usable(url: str) -> str | None:
     return url if url.startswith(_SCHEMES) and len(url) <= MAX_URL_LENGTH else None
 
 
@@ -84,56 +82,6 @@ def join(base: str, href: str, encoding: str = "UTF-8") -> str | None:
 
 
 _parsed = lru_cache(maxsize=8)(can_ada.parse)
-
-
-class _Memo:
-    """Links already resolved, by the part of the base URL that they depend on.
-
-    Most links on a page also stand on the pages around it, so most are one dictionary look-up.
-    """
-
-    def __init__(self) -> None:
-        self.tables: dict[tuple[str, str], dict[str, str]] = {}
-        self.size = 0
-
-    def resolve(self, base: str, hrefs: Sequence[str], encoding: str) -> list[str]:
-        if self.size > _MAX_REMEMBERED_CHARACTERS:
-            self.tables, self.size = {}, 0
-        base = base.partition("#")[0]
-        path = base.partition("?")[0]
-        by_site = self.tables.setdefault((path[: path.find("/", 8)], encoding), {})
-        by_folder = self.tables.setdefault((path[: path.rfind("/") + 1], encoding), {})
-        by_page: dict[str, str] = {}
-        self.size += len(path) + 100
-
-        def resolve_new(href: str) -> str:
-            if "#" in href:  # the mark stays, or white space before it would be trimmed away
-                href = href[: href.index("#") + 1]
-            if known := by_site.get(href) or by_folder.get(href) or by_page.get(href):
-                return known
-            url = _usable((join(base, href, encoding) or "").removesuffix("#"))
-            if url is None:
-                return ""
-            if href.startswith(("/", *_SCHEMES)):
-                by_site[href] = url
-            elif (
-                href.lstrip(_BLANK)[:1] in "?#" or ":" in href
-            ):  # "", "?a" and "http:?a" keep the page's path
-                by_page[href] = url
-            else:
-                by_folder[href] = url
-            self.size += len(url) + 40
-            return url
-
-        return [by_site.get(href) or by_folder.get(href) or resolve_new(href) for href in hrefs]
-
-
-_memo = _Memo()
-
-
-def resolve_all(base: str, hrefs: Sequence[str], encoding: str = "UTF-8") -> list[str]:
-    """Each href as a usable URL with no fragment, or "" where it cannot be one."""
-    return _memo.resolve(base, hrefs, encoding)
 
 
 def field_pairs(fields: Fields) -> list[tuple[str, Any]]:
@@ -195,7 +143,8 @@ def canonical_if_other(urls: list[str]) -> list[str] | None:
 
 def host_of(url: str) -> str:
     """Host and port of a normalized URL: the unit of politeness."""
-    return url.split("/", 3)[2].rpartition("@")[2]
+    authority = url.split("/", 3)[2]
+    return authority.rpartition("@")[2] if "@" in authority else authority
 
 
 def hostname_of(url: str) -> str:
@@ -204,8 +153,8 @@ def hostname_of(url: str) -> str:
 
 
 def origin_of(url: str) -> str:
-    scheme, _, authority, _ = url.split("/", 3)
-    return f"{scheme}//{authority.rpartition('@')[2]}"
+    origin = url[: url.find("/", 8)]
+    return f"{origin.partition('//')[0]}//{origin.rpartition('@')[2]}" if "@" in origin else origin
 
 
 def path_of(url: str) -> str:
@@ -215,8 +164,8 @@ def path_of(url: str) -> str:
 def referer_for(source: str, target: str) -> str | None:
     """The Referer that a browser sends by default (strict-origin-when-cross-origin)."""
     origin = origin_of(source)
-    if origin == origin_of(target) and len(source) <= 4096:
-        return origin + source[source.find("/", 8) :].partition("#")[0]
+    if len(source) <= 4096 and origin == origin_of(target):
+        return (origin + source[source.find("/", 8) :] if "@" in source else source).partition("#")[0]
     if source.startswith("https:") and not target.startswith("https:"):
         return None
     return origin + "/"

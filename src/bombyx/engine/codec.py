@@ -26,6 +26,28 @@ class Codec:
 
     def recipe(self, request: Request) -> tuple[Recipe, list[Any] | None]:
         """The recipe, and the objects that it refers to but cannot hold."""
+        fields = self._fields(request)
+        callback = "" if request.callback is None else self._name(request.callback, "callback", fields)
+        errback = "" if request.errback is None else self._name(request.errback, "errback", fields)
+        stored, live = self._stored(fields) if fields else (b"", None)
+        if type(request.priority) is not int or abs(request.priority) >= 2**62:
+            raise SpiderError(f"a request's priority is a whole number, not {request.priority!r}.")
+        session = None if request.session is None else str(request.session)
+        recipe = Recipe(
+            stored,
+            "" if callback == "parse" else callback,
+            errback,
+            _variant(request, session),
+            request.method == "GET",
+            bool(request.dont_filter),
+            request.priority,
+            session,
+            request.proxy,
+            request.referer,
+        )
+        return recipe, live
+
+    def _stored(self, fields: dict[str, Any]) -> tuple[bytes, list[Any] | None]:
         live: list[Any] = []
 
         def keep_live(value: Any) -> int:
@@ -38,28 +60,9 @@ class Codec:
             live.append(value)
             return len(live) - 1
 
-        fields = self._fields(request)
-        callback, errback = (self._name(request, role, fields) for role in ("callback", "errback"))
-        if type(request.priority) is not int or abs(request.priority) >= 2**62:
-            raise SpiderError(f"a request's priority is a whole number, not {request.priority!r}.")
-        session = None if request.session is None else str(request.session)
-        recipe = Recipe(
-            values.encode(fields, self.names, keep_live) if fields else b"",
-            "" if callback == "parse" else callback,
-            errback,
-            _variant(request, session),
-            request.method == "GET",
-            bool(request.dont_filter),
-            request.priority,
-            session,
-            request.proxy,
-            request.referer,
-        )
-        return recipe, live or None
+        return values.encode(fields, self.names, keep_live), live or None
 
-    def _name(self, request: Request, role: str, fields: dict[str, Any]) -> str:
-        if (function := getattr(request, role)) is None:
-            return ""
+    def _name(self, function: Any, role: str, fields: dict[str, Any]) -> str:
         if not callable(function):
             raise SpiderError(f"a request's {role} must be callable, such as self.parse, not {function!r}.")
         if name := self.names.of_callback(function):
@@ -69,7 +72,9 @@ class Codec:
 
     @staticmethod
     def _fields(request: Request) -> dict[str, Any]:
-        fields = {name: value for name in _PLAIN_FIELDS if (value := getattr(request, name))}
+        fields: dict[str, Any] = {}
+        if request.params or request.meta or request.cb_kwargs or request.cookies:
+            fields = {name: value for name in _PLAIN_FIELDS if (value := getattr(request, name))}
         if request.method != "GET" or request.data is not None or request.json is not None:
             fields |= {"method": request.method, "data": request.data, "json": request.json}
         if request.headers.pairs:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import inspect
 import re
-from collections.abc import AsyncIterable, Iterator
 from types import AsyncGeneratorType, GeneratorType
 from typing import Any
 
@@ -35,44 +34,61 @@ class Harvest:
     async def take(self, result: Any) -> None:
         if type(result) not in (AsyncGeneratorType, GeneratorType) and inspect.isawaitable(result):
             result = await result
-        if type(result) is AsyncGeneratorType or isinstance(result, AsyncIterable):
+        if hasattr(result, "__aiter__"):
             async for value in result:
                 self._add(value)
         else:
             self._add(result)
 
     def _add(self, value: Any) -> None:
-        if type(value) is dict:
-            self._add_item(value)
-        elif type(value) is Links and value.template is not None and not value.template.params:
-            self._unusable += value.unusable
-            if value.urls:
-                recipe, live = self._codec.recipe(value.template)
-                self._batches.append(Batch(recipe, value.urls, urls.canonical_if_other(value.urls), live))
-        elif isinstance(value, Request):
-            self._add_request(value)
-        elif isinstance(value, list | Links | Iterator) or (
-            type(value) is tuple and any(isinstance(member, Request | Links | dict) for member in value)
-        ):
-            self._unusable += getattr(value, "unusable", 0)
-            for member in value:
-                self._add(member)
-        elif value is not None:
-            self._add_item(
-                value._asdict() if isinstance(value, tuple) and hasattr(value, "_asdict") else value
-            )
-
-    def _add_item(self, item: Any) -> None:
+        if type(value) is not dict and self._took_other_than_item(value):
+            return
         try:
-            self._lines.append(encode_item(item))
+            self._lines.append(encode_item(value))
         except PipelineError as error:
-            message = f"{error}. The item: {printable(repr(item)[:500])}"
+            message = f"{error}. The item: {printable(repr(value)[:500])}"
             self._bad_items.append(Fault("item", message, str(error), place=len(self._lines)))
             self._lines.append(b"")
 
+    def _took_other_than_item(self, value: Any) -> bool:
+        kind = type(value)
+        if kind is Links:
+            self._add_links(value)
+        elif isinstance(value, Request):
+            self._add_request(value)
+        elif (
+            isinstance(value, list)
+            or hasattr(kind, "__next__")
+            or (kind is tuple and any(isinstance(member, Request | Links | dict) for member in value))
+        ):
+            for member in value:
+                self._add(member)
+        elif isinstance(value, tuple) and hasattr(value, "_asdict"):
+            self._add(value._asdict())
+        else:
+            return value is None
+        return True
+
+    def _add_links(self, links: Links) -> None:
+        self._unusable += links.unusable
+        if links.template is None or links.template.params:
+            for request in links.data:
+                self._add(request)
+        elif links.urls:
+            recipe, live = self._codec.recipe(links.template)
+            self._batches.append(Batch(recipe, links.urls.copy(), urls.canonical_if_other(links.urls), live))
+
     def _add_request(self, request: Request) -> None:
         if batch := self._codec.batch(request):
-            self._batches.append(batch)
+            last = self._batches[-1] if self._batches else None
+            if (
+                last is not None
+                and last.recipe == batch.recipe
+                and not (batch.live or batch.canonical or last.canonical)
+            ):
+                last.urls += batch.urls
+            else:
+                self._batches.append(batch)
         elif request.referer is None and not _HAS_SCHEME.match(request.url):
             raise SpiderError(
                 f"{request.url!r} is not an absolute URL. For a link, use response.follow(href)."

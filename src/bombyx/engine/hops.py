@@ -59,8 +59,8 @@ class Hops:
         self._environment = Environment()
         given = Headers(config.headers)
         self._credentials = {name: given[name] for name in CREDENTIAL_HEADERS if name in given}
-        self._answered: set[str] = set()
-        """The hosts to which a kept-alive connection may be open."""
+        self._has_answers = False
+        """Until there is one, no connection has been kept alive."""
 
     def give_back(self, attempt: Attempt) -> None:
         if type(attempt.permit) is Permit:
@@ -90,7 +90,7 @@ class Hops:
             except HttpError as error:
                 error.sent |= bool(history)
                 # A kept-alive connection can die just as it is reused, which says nothing about the host.
-                stale = error.reason == "dropped" and urls.host_of(hop.url) in self._answered
+                stale = error.reason == "dropped" and self._has_answers
                 if resent or not stale or not (request.idempotent or hop.method == "GET"):
                     raise
                 resent = True
@@ -199,9 +199,7 @@ class Hops:
         release.status = response.status
         if response.status in (429, 503):
             release.retry_after = _retry_after(response.headers)
-        if len(self._answered) > 10_000:
-            self._answered.clear()
-        self._answered.add(urls.host_of(hop.url))
+        self._has_answers = True
         return response
 
     async def _cached(self, hop: Hop, permit: Permit, release: Release, attempt: Attempt) -> HtmlResponse:

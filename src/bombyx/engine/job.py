@@ -128,6 +128,8 @@ class Job:
             self._never_used = not self.path.exists()
             stack.callback(lambda: delete(self.path) if self._never_used else None)
             self.db = stack.enter_context(closing(database.connect(self.path, _KIND, create=True)))
+            # For the hottest statements. Left open, it would keep the file from closing.
+            self.cursor = stack.enter_context(closing(self.db.cursor()))
             self.db.executescript(
                 f"PRAGMA synchronous = {'FULL' if self.durable else 'OFF'}; PRAGMA fullfsync = ON;"
                 "PRAGMA cache_size = -16000; PRAGMA wal_autocheckpoint = 8000; BEGIN"

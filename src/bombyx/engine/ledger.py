@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+import re
 import sqlite3
 from collections import Counter
 from collections.abc import Callable
+from contextlib import suppress
+from functools import lru_cache
+from itertools import chain
 from typing import Any, Literal
 
 import msgspec
@@ -21,6 +25,7 @@ from bombyx.report import MAX_LISTED, Failure, FailureGroup, Report
 
 Kind = Literal["request", "missing", "item"]
 
+_EMPTY_VALUE = re.compile(rb':(?:""|null|\[\]|\{\})')
 _MAX_FIELDS = 200
 _MAX_SELECTORS = 2000
 _MAX_GROUPS = 50
@@ -79,18 +84,29 @@ class Ledger:
             self.latest_item = rows
 
     def _count_fields(self) -> None:
-        fields = self._totals.fields
-        for rows in self._uncounted:
-            items = [item for item in decode_lines(rows) if type(item) is dict]
-            filled = Counter([name for item in items for name, value in item.items() if value or value == 0])
-            if not all(map(fields.keys().__ge__, map(dict.keys, items))):
-                for name in [name for item in items for name in item]:
-                    if len(fields) < _MAX_FIELDS:
-                        fields.setdefault(name, 0)
-            for name, count in filled.items():
-                if name in fields:
-                    fields[name] += count
+        fields, rows = self._totals.fields, b"".join(self._uncounted)
         self._uncounted.clear()
+        # Most crawls give every item the same fields, and fill them. That can be seen without building a value.
+        if fields and not _EMPTY_VALUE.search(rows):
+            with suppress(ValueError):
+                count = len(_decoder_for(tuple(fields)).decode_lines(rows))
+                fields.update({name: filled + count for name, filled in fields.items()})
+                return
+        items = [item for item in decode_lines(rows) if type(item) is dict]
+        filled = Counter([name for item in items for name, value in item.items() if value or value == 0])
+        for name in dict.fromkeys(chain.from_iterable(items)):
+            if name in fields or len(fields) < _MAX_FIELDS:
+                fields[name] = fields.get(name, 0) + filled[name]
+
+
+@lru_cache(maxsize=4)
+def _decoder_for(names: tuple[str, ...]) -> msgspec.json.Decoder[Any]:
+    """It takes only objects with exactly these fields, and skips over their values."""
+    renamed = {f"field{number}": name for number, name in enumerate(names)}
+    fields = [(field, msgspec.Raw) for field in renamed]
+    return msgspec.json.Decoder(
+        msgspec.defstruct("Row", fields, rename=renamed, forbid_unknown_fields=True, gc=False)
+    )
 
 
 def _failure(url: str, reason: str, message: str, traceback: str, item: bytes | None) -> Failure:

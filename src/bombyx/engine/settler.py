@@ -52,7 +52,7 @@ class Settler:
         if outcome.kind == "done":
             totals.pages += 1
             if outcome.landing:
-                self._dispatcher.landed.add(outcome.landing)
+                self._dispatcher.landed.put(outcome.landing)
         elif outcome.kind == "skipped":
             totals.skip(outcome.reason)
         elif outcome.kind == "stop":

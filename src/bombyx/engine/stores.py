@@ -19,16 +19,26 @@ class KeySet:
     and those of one site lie together on disk."""
 
     def __init__(self, job: Job, table: str) -> None:
-        self._cursor = job.db.cursor()
+        self._cursor = job.cursor
         self._insert = f"INSERT OR IGNORE INTO {table} VALUES (?)"
         self._select = f"SELECT 1 FROM {table} WHERE key = ?"
         self.recent: set[str] = set()
         """Some of the members. Looking here first spares most trips to the file."""
         self._recent_bytes = 0
+        self._unwritten: set[str] = set()
+        job.before_commit.append(self._flush)
 
     def add(self, key: str) -> bool:
         """Whether the key is new."""
         return self._cursor.execute(self._insert, (key,)).rowcount == 1
+
+    def put(self, key: str) -> None:
+        """Add a key, with no need to know whether it is new. It is written with others."""
+        self._unwritten.add(key)
+
+    def _flush(self) -> None:
+        self._cursor.executemany(self._insert, zip(sorted(self._unwritten)))
+        self._unwritten.clear()
 
     def remember(self, key: str) -> None:
         self._recent_bytes += len(key) + 100
@@ -38,7 +48,11 @@ class KeySet:
         self.recent.add(key)
 
     def __contains__(self, key: str) -> bool:
-        return key in self.recent or bool(self._cursor.execute(self._select, (key,)).fetchall())
+        return (
+            key in self.recent
+            or key in self._unwritten
+            or bool(self._cursor.execute(self._select, (key,)).fetchall())
+        )
 
 
 class Shelf(Generic[T]):

@@ -9,10 +9,10 @@ from functools import lru_cache
 import turbohtml
 from turbohtml import detect
 
-_BOMS = ((codecs.BOM_UTF8, "UTF-8"), (codecs.BOM_UTF16_LE, "UTF-16LE"), (codecs.BOM_UTF16_BE, "UTF-16BE"))
+_BOMS = {codecs.BOM_UTF8: "UTF-8", codecs.BOM_UTF16_LE: "UTF-16LE", codecs.BOM_UTF16_BE: "UTF-16BE"}
 _HTTP_CHARSET = re.compile(r"""charset\s*=\s*["']?\s*([\w.:-]+)""", re.I | re.A)
 _XML_DECLARATION = re.compile(rb"""\s*<\?xml[^>]*?encoding\s*=\s*["']([\w.:-]+)""")
-_META = re.compile(rb"<!--.*?(?:-->|\Z)|<meta\b[^<>]*?charset\s*=[\s\"']*([\w.:-]+)|<body\b", re.I | re.S)
+_META = re.compile(rb"<(?:meta\b[^<>]*?charset\s*=[\s\"']*([\w.:-]+)|!--.*?(?:-->|\Z)|body\b)", re.I | re.S)
 _META_WINDOW = 65_536
 
 
@@ -32,14 +32,21 @@ def _from_header(content_type: str) -> str | None:
 
 
 def _from_document(body: bytes) -> str | None:
-    declaration = _XML_DECLARATION.match(body)
-    for found in [declaration] if declaration else _META.finditer(body, 0, _META_WINDOW):
-        if found[1] and (name := encoding_named(found[1].decode())):
-            # A declaration that could be read as ASCII is not in UTF-16, whatever it says.
-            return "UTF-8" if name.startswith("UTF-16") else name
+    found = _XML_DECLARATION.match(body) or _META.search(body, 0, _META_WINDOW)
+    while found is not None:
+        if found[1] and (name := _declared(found[1])):
+            return name
         if found.start() > 1024 and found[0].lower() == b"<body":
             break
+        found = _META.search(body, found.end(), _META_WINDOW)
     return None
+
+
+@lru_cache(maxsize=256)
+def _declared(label: bytes) -> str | None:
+    name = encoding_named(label.decode())
+    # A declaration that could be read as ASCII is not in UTF-16, whatever it says.
+    return "UTF-8" if name and name.startswith("UTF-16") else name
 
 
 def _as(name: str, body: bytes) -> tuple[str, str]:
@@ -48,9 +55,8 @@ def _as(name: str, body: bytes) -> tuple[str, str]:
 
 def decode(body: bytes, content_type: str) -> tuple[str, str]:
     """The text, and the WHATWG name of its encoding."""
-    for bom, name in _BOMS:
-        if body.startswith(bom):
-            return _as(name, body[len(bom) :])
+    if bom := _BOMS.get(body[:3]) or _BOMS.get(body[:2]):
+        return _as(bom, body[3 if bom == "UTF-8" else 2 :])
     if declared := _from_header(content_type) or ("json" not in content_type and _from_document(body)):
         return _as(declared, body)
     try:

@@ -15,7 +15,7 @@ TAG = re.compile(
 )
 """One tag; or a comment, or a whole element whose content is not markup."""
 
-_AT_THE_CAP = turbohtml.XPath("/*" * 500)
+_DEEP, _AT_THE_CAP = (turbohtml.XPath("/*" * levels) for levels in (64, 500))
 _MAX_OPEN = 100
 _NEED_NO_END = frozenset(
     """
@@ -31,7 +31,7 @@ def parse(text: str) -> turbohtml.Document:
     A template that forgets one end tag in each row gets there, so such a page is parsed again, flattened.
     """
     document = turbohtml.parse(text, positions=False, allow_declarative_shadow_roots=False)
-    if len(text) > 1500 and _AT_THE_CAP(document):
+    if len(text) > 1500 and _DEEP(document) and _AT_THE_CAP(document):
         return turbohtml.parse(_flattened(text), positions=False, allow_declarative_shadow_roots=False)
     return document
 

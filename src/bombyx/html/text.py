@@ -7,6 +7,10 @@ import copy
 from turbohtml import Element, PlainText, Text
 
 _UNSEEN = ("script", "style", "template", "iframe", "title", "desc")
+_VERBATIM = "pre,textarea,script,style"
+_SPACES = "\t\n\v\f\r\x1c\x1d\x1e\x1f\x85\xa0\u1680\u2028\u2029\u202f\u205f\u3000" + "".join(
+    map(chr, range(0x2000, 0x200B))
+)
 _PREFORMATTED = ("pre", "textarea")
 
 # `to_text` lays these out with markers, padding and indents, or runs them together. As plain
@@ -23,9 +27,11 @@ _MARK = "\0"  # the HTML parser lets none through
 
 def reader_text(node: Element) -> str:
     """No script or style, words kept apart at <br> and block edges, white space collapsed but in <pre>."""
-    verbatim = node.closest("pre,textarea,script,style") is not None
     if node.select_one("*") is None:
-        return node.text if verbatim else " ".join(node.text.split())
+        text = node.text
+        collapsed = " ".join(text.split())
+        return collapsed if collapsed == text or node.closest(_VERBATIM) is None else text
+    verbatim = node.closest(_VERBATIM) is not None
     node = copy.copy(node)
     node.tag = "div"
     for unseen in list(node.iter_elements(_UNSEEN)):
@@ -41,8 +47,21 @@ def reader_text(node: Element) -> str:
         block.replace_with(Text(f" {_MARK} "))
     for block in list(node.iter_elements(_AS_BLOCKS)):
         block.tag = "div"
-    parts = " ".join(node.to_text(_PLAIN).split()).split(_MARK)
+    parts = _collapsed(node.to_text(_PLAIN)).split(_MARK)
     return "".join(part + text for part, text in zip(parts, [*texts, ""], strict=True))
+
+
+def _collapsed(text: str) -> str:
+    """The same as joining `split()`, but with no object for each word of a long text."""
+    if len(text) < 500:
+        return " ".join(text.split())
+    text = text.replace("\n\n", " ")
+    for space in _SPACES:
+        if space in text:
+            text = text.replace(space, " ")
+    while len(text) > len(text := text.replace("  ", " ")):
+        pass
+    return text.strip()
 
 
 def _with_breaks(node: Element) -> str:

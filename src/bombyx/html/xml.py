@@ -24,7 +24,7 @@ NOT_XML_CHARACTERS = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe
 
 
 def is_xml(text: str, content_type: str) -> bool:
-    root = _ROOT.match(text, 0, 8192)
+    root = None if text[:14].lower() == "<!doctype html" else _ROOT.match(text, 0, 8192)
     if root is None or (name := root[1].lower()) == "html":
         return False
     said_so = "xml" in content_type and "html" not in content_type

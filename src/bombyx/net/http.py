@@ -32,8 +32,6 @@ _WREQ_ERRORS = (RuntimeError, *(getattr(wreq, name) for name in wreq.exceptions.
 _OS_MESSAGE = re.compile(r'message: "([^"]+)"')
 _TLS_REASON = re.compile(r'reason: "(\w+)"')
 
-_duration = lru_cache(maxsize=64)(lambda seconds: timedelta(seconds=seconds))
-
 
 class _ReceivedHeaders(Headers):
     """Converting every header costs a fifth of a fetch, and most callbacks read none. So it waits."""
@@ -109,6 +107,7 @@ class HttpTransport:
         self._client = wreq.Client(
             runtime=wreq.Runtime(workers=1),
             headers=headers,
+            timeout=timedelta(seconds=config.timeout),
             no_proxy=True,
             redirect=wreq.Policy.none(),
             tls_verify=_trusted(config.ca_file),
@@ -123,6 +122,7 @@ class HttpTransport:
             ),
             **options,
         )
+        self._timeout = config.timeout
         self._public: set[str] = set()
 
     def close(self) -> None:
@@ -133,7 +133,11 @@ class HttpTransport:
         method = getattr(wreq.Method, hop.method, None)
         if method is None:
             raise HttpError(f"the method {hop.method} is not supported", "bad_request", sent=False)
-        options: dict[str, Any] = {"read_timeout" if hop.save_to else "timeout": _duration(hop.timeout)}
+        options: dict[str, Any] = {}
+        if hop.save_to is not None:
+            options = {"read_timeout": timedelta(seconds=hop.timeout), "timeout": timedelta(days=365)}
+        elif hop.timeout != self._timeout:
+            options["timeout"] = timedelta(seconds=hop.timeout)
         if hop.body is not None:
             options["body"] = hop.body
         status = 0
@@ -151,6 +155,8 @@ class HttpTransport:
                     )
             if hop.save_to is not None and 200 <= status < 300:
                 body = await _save(answer, hop.save_to)
+            elif (length := answer.content_length) is not None and length <= hop.max_bytes:
+                body = bytes(await answer.bytes())  # wreq gives no length for what it must decompress
             else:
                 body = await _read(answer, hop)
         except _WREQ_ERRORS as error:

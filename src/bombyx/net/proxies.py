@@ -36,6 +36,8 @@ class Environment:
             self.proxies = urllib.request.getproxies_environment()
 
     def proxy_for(self, url: str) -> str | None:
+        if not self.proxies:
+            return None
         proxy = self.proxies.get(url.partition(":")[0]) or self.proxies.get("all")
         return None if proxy is None or self._exempt(url) else proxy
 
