@@ -102,6 +102,8 @@ class Bench:
                     raise SystemExit(
                         f"{crawler} wrote {len(found)} items, not {len(expected)}; {differing} differ"
                     )
+        if workload.task == "resume":  # it is all start-up
+            startups = {crawler: [Usage(0, 0, 0, "")] for crawler in crawlers}
         pages = size * len(urls) or len(expected) if workload.per_page else 1
         return {
             crawler: Result(

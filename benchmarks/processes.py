@@ -47,6 +47,7 @@ def program(crawler: str, name: str = "python") -> Path:
 
 def measure(command: list, folder: Path, **env: str) -> Usage:
     clean = {name: value for name, value in os.environ.items() if not name.lower().endswith("_proxy")}
+    clean.pop("PYTHONDONTWRITEBYTECODE", None)  # the peers were compiled when they were installed
     arguments = [sys.executable, "-S", "-c", _METER, *map(str, command)]
     done = subprocess.run(
         arguments, cwd=folder, env=clean | env, capture_output=True, text=True, timeout=3600

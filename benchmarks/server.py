@@ -49,7 +49,11 @@ def _configuration(server):
     http {{
         {temporary} access_log off; keepalive_requests 10000000; root {server.root}; default_type text/html;
         types {{ text/html html; application/json json; application/xml xml; }}
-        server {{ listen 127.0.0.1:{server.plain} backlog=4096; {manuals} {trees} location ~ /page/ {{ return 200; }} }}
+        server {{
+            listen 127.0.0.1:{server.plain} backlog=4096; {manuals} {trees}
+            location ~ /page/ {{ return 200; }}
+            location ~ ^/legacy {{ charset windows-1251; }}
+        }}
         server {{
             listen 127.0.0.1:{server.secure} ssl; ssl_certificate site.pem; ssl_certificate_key site.pem;
             gzip_static on; add_header Set-Cookie "visit=$request_id; Path=/; HttpOnly";

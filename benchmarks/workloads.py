@@ -57,7 +57,13 @@ FEATURES = {
     "links": Workload("A page with 50,000 links", "links", "links", 50_000, PARSEL, per_page=False),
     "table": Workload("A table with 100,000 rows", "table", "table", 100_000, PARSEL, per_page=False),
     "resume": Workload(
-        "Resuming with 200,000 queued", "resume", "links", 200_000, ("scrapy",), per_page=False, warmed=True
+        "Resuming with 200,000 queued, start-up included",
+        "resume",
+        "links",
+        200_000,
+        ("scrapy",),
+        per_page=False,
+        warmed=True,
     ),
-    "heavy": Workload("Parse-bound shop", "heavy", "shop", 1500, ("bombyx: 2 workers",)),
+    "heavy": Workload("Parse-bound shop", "heavy", "shop", 4000, ("bombyx: 2 workers",)),
 }

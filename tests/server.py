@@ -7,6 +7,7 @@ import socket
 import struct
 import threading
 import time
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 
@@ -169,7 +170,15 @@ class Site:
                 socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0)
             )
         elif raw.then == "stall":
-            await reader.read()
+            # It counts as concurrent only at first: a client that gives up may be back before its close is seen.
+            with suppress(TimeoutError):
+                async with asyncio.timeout(0.2):
+                    await reader.read()
+            self._active -= 1
+            try:
+                await reader.read()
+            finally:
+                self._active += 1
         while raw.then == "trickle":
             writer.write(b"x")
             await writer.drain()

@@ -189,6 +189,21 @@ def test_shell_has_the_response_ready(practice):
     assert ("'Mulberry Lane'" in done.stdout, "404" in done.stdout) == (True, True)
 
 
+def test_closures_work_with_the_automatic_job_and_a_resume_says_that_they_are_gone(serve):
+    site = serve({"/": page("", "/1", "/2"), "*": ""})
+    file = spider_file(site.url, 'return response.follow_css("a", callback=lambda r: {"a": response.status})')
+    assert bombyx("run", file).stdout == '{"a":200}\n' * 2
+    assert bombyx("run", file, "--max-pages=1").returncode == 0
+    done = bombyx("resume", "--max-pages=none")
+    assert (done.returncode, "cb_kwargs" in done.stderr) == (2, True)
+
+
+def test_in_a_pipe_progress_is_a_plain_line(serve):
+    done = bombyx("run", spider_file(serve({"/": Reply(wait=5.5)}).url))
+    assert done.stderr.startswith("mine: 0 pages, 1 queued, 0 items;")
+    assert "\x1b" not in done.stderr
+
+
 def test_a_closed_pipe_ends_quietly(serve):
     site = serve({"*": lambda hit: page("x", f"/{len(site.log)}")})
     with running(
@@ -258,5 +273,5 @@ def test_the_examples(practice, example, count, sample):
     done = bombyx("run", ROOT / f"examples/{example}.py", "-a", f"site={practice}", "-oo.jsonl")
     assert (done.returncode, len(rows("o.jsonl"))) == (0, count), done.stderr
     assert any(sample.items() <= row.items() for row in rows("o.jsonl"))
-    assert ("2 retries" in done.stderr) == (example == "login")
+    assert ("retried        2 times" in done.stderr) == (example == "login")
     assert len(list(Path().glob("pictures/*.svg"))) == 29 * (example == "images")

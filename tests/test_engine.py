@@ -192,7 +192,7 @@ def test_a_callback_that_lets_a_cancellation_out_fails_alone(serve):
 
 def test_too_few_items_is_not_ok(serve):
     report, _ = collect(Titles(serve({"/": ""}).url), min_items=2)
-    assert (report.ok, report.problems) == (False, ["there are 1 items, and min_items is 2"])
+    assert (report.ok, report.problems) == (False, ["min_items is 2, and the crawl has 1"])
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -255,6 +255,20 @@ def test_hooks_run_once_and_fetch_works_with_one_slot(serve, mode, caplog):
     assert Path("events").read_text() == f"open {os.getpid()}\nclose {os.getpid()}\n"
     assert max(hit.concurrent for hit in site.log) == 1
     assert [record.fields for record in caplog.records] == [{"spider": "hooked", "count": 3}]
+
+
+def test_a_middleware_may_fetch_with_one_slot(serve):
+    site = serve({"/": page("in"), "/token": "t"})
+
+    class Token:
+        async def process_request(self, request, spider):
+            if request.url == f"{site.url}/":
+                request.headers["X-Token"] = (await spider.fetch(f"{site.url}/token")).text
+
+    assert titles(Titles(site.url), middlewares=[Token()], concurrency=1, delay=0.01, max_seconds=5)[1] == [
+        "in"
+    ]
+    assert site.hit("/").headers["x-token"] == "t"
 
 
 def test_a_pipeline_may_fetch(serve):

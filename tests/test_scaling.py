@@ -34,6 +34,12 @@ def test_callbacks_run_in_every_worker_and_never_here(serve, remote):
     assert len(pids - {os.getpid()}) == len(pids) == 2
 
 
+def test_the_proxy_in_the_coordinators_environment_holds_for_every_worker(serve, remote, monkeypatch):
+    origin, proxy = serve(), serve({"*": page("via")})
+    monkeypatch.setenv("HTTP_PROXY", proxy.url)
+    assert (titles(Titles(origin.url), **remote)[1], origin.connections) == (["via"], 0)
+
+
 def test_auto_respects_cpu_affinity(serve):
     Path("pids.py").write_text(SCRIPT.format(url=serve(flat(100, 0.05)).url, settings="", guard="False"))
     one_core = {min(os.sched_getaffinity(0))}

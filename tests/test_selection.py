@@ -1,5 +1,6 @@
 import codecs
 import logging
+import random
 
 import pytest
 
@@ -201,6 +202,39 @@ def test_sloppy_xml_loses_nothing():
     )
     assert feed.select_texts(r"x\:t, t") == ["1 < 2", "b", "c"]
     assert len(feed.select("rss > item")) == 2
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_property_any_xml_soup_keeps_its_text(seed):
+    rng = random.Random(seed)
+    pieces = [
+        "<a>",
+        "</a>",
+        "<b:c d='1' d=2 e>",
+        "</b:c>",
+        "<x/>",
+        "<",
+        "> ",
+        "&",
+        "&#0;",
+        "&#xD800;",
+        "&z;",
+        "]]>",
+        "\x01",
+    ]
+    pieces += [
+        "</rss>",
+        "<?p?>",
+        '<y xmlns="u" xmlns:k="" k:l="<">',
+        "<![CDATA[<]]>",
+        "<xml:a>",
+        "<xmlns:a>",
+        "<!X>",
+        "<é>",
+    ]
+    for _ in range(300):
+        soup = "".join(rng.choices(pieces, k=rng.randrange(12)))
+        assert response(f"<rss>{soup} <last>end</last>".encode(), "text/xml").text_from("last") == "end", soup
 
 
 def test_no_entity_or_dtd_is_fetched_or_expanded(serve):

@@ -12,18 +12,21 @@ PER_PAGE = 1000
 
 
 class Backlog(Spider):
-    def start_requests(self):
-        for page in range(URLS // PER_PAGE):
-            yield Request(f"http://seed.test/tree/1/0.html?{page}", cb_kwargs={"page": page}, priority=1)
+    start_urls = ["http://seed.test/tree/1/0.html"]
 
-    def parse(self, response, page=None):
-        if page is not None:
-            for number in range(page * PER_PAGE, (page + 1) * PER_PAGE):
-                yield Request(
-                    f"http://host-{number % HOSTS}.test/tree/1/1.html?product={number * 7919 % URLS}"
-                )
+    def parse(self, response):
+        for page in range(URLS // PER_PAGE):
+            yield response.follow(f"?{page}", callback=self.listing, cb_kwargs={"page": page}, priority=1)
+
+    def product(self, response):
+        pass
+
+    def listing(self, response, page):
+        for number in range(page * PER_PAGE, (page + 1) * PER_PAGE):
+            url = f"http://host-{number % HOSTS}.test/tree/1/1.html?product={number * 7919 % URLS}"
+            yield Request(url, callback=self.product)
 
 
 report = run_spider(Backlog(), proxy=SITE, job="job", max_pages=URLS // PER_PAGE + 2 * HOSTS + 5000)
 assert report.ok
-assert report.requests == URLS + URLS // PER_PAGE == report.pages + report.pending, report
+assert report.requests == 1 + URLS + URLS // PER_PAGE == report.pages + report.pending, report

@@ -23,7 +23,7 @@ def products(page):
 
 
 def table(page):
-    names = page.css("th::text").getall()
+    names = list(map(str, page.css("th::text").getall()))
     for row in page.css("tr")[1:]:
         yield dict(zip(names, row.css("td::text").getall(), strict=True))
 

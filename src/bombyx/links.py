@@ -14,7 +14,7 @@ Patterns = str | re.Pattern[str] | Iterable[str | re.Pattern[str]] | None
 
 UNUSABLE = "unusable"
 _UNWANTED = "unwanted"
-_MAX_REMEMBERED_BYTES = 12 * 2**20
+_MAX_REMEMBERED_BYTES = 8 * 2**20
 _BLANK = "".join(map(chr, range(33)))
 _NOT_PAGES = frozenset(
     """
@@ -52,6 +52,9 @@ class Links(UserList[Request]):
         self.data = [self.template.replace(url) for url in self.urls]
         self.template = None
         return self.data
+
+    def __copy__(self) -> Links:
+        return self.copy()
 
     def __len__(self) -> int:
         return len(self.data if self.template is None else self.urls)

@@ -100,6 +100,7 @@ def crawl(
     logging.basicConfig(handlers=[display], format="%(message)s", force=True)
     logging.getLogger("bombyx").setLevel("ERROR" if view.quiet else view.log_level.upper())
     coordinator.command = command
+    coordinator.job_is_automatic = jobs.is_automatic(Path(config.job or ""))
     coordinator.on_tick = lambda: display.tick(coordinator.progress, coordinator.stopping.signal is not None)
     try:
         report = run_blocking(coordinator)

@@ -20,7 +20,8 @@ if TYPE_CHECKING:
     from rich.live import Live
 
 _LIVE_SECONDS = 0.25
-_PLAIN_SECONDS = 10.0
+_PLAIN_SECONDS = (5.0, 60.0)
+"""The least and the most time between two plain lines; it doubles with each."""
 _RATE_SECONDS = 10.0
 
 
@@ -60,6 +61,7 @@ class Display(logging.Handler):
         self._redraws = may_redraw and self.console is not None and self.console.is_interactive
         self._live: Live | None = None
         self._shown_at = time.monotonic()
+        self._interval = _LIVE_SECONDS if self._redraws else _PLAIN_SECONDS[0]
         self._samples: deque[tuple[float, int, int]] = deque()
         self._said_stopping = False
 
@@ -97,7 +99,9 @@ class Display(logging.Handler):
         if not self._samples:
             totals = progress().totals
             self._samples.append((now, totals.pages, totals.items))
-        if now - self._shown_at >= (_LIVE_SECONDS if self._redraws else _PLAIN_SECONDS):
+        if now - self._shown_at >= self._interval:
+            if not self._redraws:
+                self._interval = min(2 * self._interval, _PLAIN_SECONDS[1])
             self._shown_at = now
             self._show(progress(), now)
 

@@ -17,7 +17,7 @@ _MOST_SHOWN = 8
 
 def duration(seconds: float) -> str:
     if seconds < 60:
-        return f"{seconds:.1f} s"
+        return f"{seconds:.{2 if seconds < 1 else 1}f} s"
     minutes, whole = divmod(int(seconds), 60)
     return f"{minutes} min {whole} s" if minutes < 60 else f"{minutes // 60} h {minutes % 60} min"
 
@@ -67,14 +67,16 @@ def _details(report: Report) -> Iterator[tuple[str, str, str]]:
         yield "yellow", "never filled", ", ".join(empty)
     for selector, place in list(report.unmatched_selectors.items())[:_MOST_SHOWN]:
         yield "yellow", "never matched", f"{selector}  ({place})" if place else selector
-    others = {
-        "retries": report.retries,
-        "items dropped": report.dropped,
-        "items held back": report.held_items,
-    }
-    for label, counts in (("skipped", report.skipped), ("unreadable", report.unreadable), ("also", others)):
-        if shown := {reason: count for reason, count in counts.items() if count}:
-            yield "", label, _counts(shown)
+    for label, counts in (("skipped", report.skipped), ("unreadable", report.unreadable)):
+        if counts:
+            yield "", label, _counts(counts)
+    for label, count, noun in (
+        ("retried", report.retries, "time"),
+        ("dropped", report.dropped, "item"),
+        ("held back", report.held_items, "item"),
+    ):
+        if count:
+            yield "", label, counted(count, noun)
     if report.missing:
         yield "", "missing", f"{counted(report.missing_count, 'dead link')}, such as {report.missing[0].url}"
     if report.pending:

@@ -32,6 +32,8 @@ class Codec:
         stored, live = self._stored(fields) if fields else (b"", None)
         if type(request.priority) is not int or abs(request.priority) >= 2**62:
             raise SpiderError(f"a request's priority is a whole number, not {request.priority!r}.")
+        if request.meta and not isinstance(request.proxy, str | None):
+            raise SpiderError(f"a request's proxy is a URL, not a {type(request.proxy).__name__}.")
         session = None if request.session is None else str(request.session)
         recipe = Recipe(
             stored,

@@ -20,7 +20,7 @@ from bombyx.engine.faults import fault_from
 from bombyx.engine.feed import Feed
 from bombyx.engine.intake import Intake
 from bombyx.engine.job import Job
-from bombyx.engine.messages import Ask, Cookies, Outcome, Permit, Refusal, Release, Workers
+from bombyx.engine.messages import Ask, Cookies, Outcome, Permit, Refusal, Release, Terms, Workers
 from bombyx.engine.outputs import Outputs
 from bombyx.engine.scope import Scope, allowed_domains
 from bombyx.engine.seeds import Seeds
@@ -30,6 +30,7 @@ from bombyx.engine.stopping import Stopping
 from bombyx.engine.worker import Worker
 from bombyx.errors import BombyxError, ConfigError, PipelineError, SpiderError, StopCrawl
 from bombyx.logs import log
+from bombyx.net import proxies
 from bombyx.net.transport import Transport
 from bombyx.pipelines.formats import pipeline_for
 from bombyx.protocols import call, current_fetch
@@ -63,6 +64,8 @@ class Coordinator:
     ) -> None:
         self.spider, self.config, self._feed, self._transport = spider, config, feed, transport
         self.command: Command | None = None
+        self.job_is_automatic = False
+        """A job that the user did not ask for must not rule out closures."""
         self.on_tick: Callable[[], None] = lambda: None
         self._woken = asyncio.Event()
         self.stopping = Stopping(self._woken.set)
@@ -130,8 +133,9 @@ class Coordinator:
         spider, config, stopping, wake = self.spider, self.config, self.stopping, self._woken.set
         pipelines = [*config.item_pipelines, *map(pipeline_for, config.output)]  # type: ignore[arg-type]
         domains = allowed_domains(spider.allowed_domains)
-        self._started_at = time.time()
-        self._worker = Worker(spider, config, self, self._started_at, self._transport)
+        allow_live = not config.distributed and (config.job is None or self.job_is_automatic)
+        self._terms = Terms(time.time(), proxies.from_environment(), allow_live)
+        self._worker = Worker(spider, config, self, self._terms, self._transport)
         stack.push_async_callback(self._worker.fetcher.close)
         self.job = job = Job(config.job, spider.name)
         stack.callback(job.close)
@@ -175,7 +179,7 @@ class Coordinator:
                 self._worker.codec.names.find(name)
             except SpiderError as error:
                 if self.dispatcher.frontier.queue.needs(name):
-                    raise ConfigError(f"cannot resume: {error}. Put it back, or start a new job.") from None
+                    raise ConfigError(f"cannot resume: {error}. Restore it, or start afresh.") from None
 
     async def _crawl(self) -> None:
         current_fetch.set(partial(self._worker.fetcher.fetch, None))
@@ -234,7 +238,7 @@ class Coordinator:
         if self.config.distributed:
             from bombyx.engine.remote.pool import Pool
 
-            self._workers = pool = Pool(self, self._started_at)
+            self._workers = pool = Pool(self, self._terms)
             await pool.open()
         else:
             self._workers = self._worker

@@ -49,7 +49,8 @@ def fault_from(error: BaseException, reason: str) -> Fault:
     if isinstance(error, HttpError) and reason != "pipeline":
         reason, message = error.reason, str(error)
     else:
-        message = f"{type(error).__name__}: {error}"
+        # Unlike str(), this cannot itself raise.
+        message = f"{type(error).__name__}: {traceback.TracebackException.from_exception(error, limit=0)}"
     message = printable(message[:_MAX_MESSAGE]) + (f" ({line})" if line else "")
     has_trace = line or not isinstance(error, BombyxError)
     return Fault(

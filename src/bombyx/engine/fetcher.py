@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from bombyx import meta_keys, urls
 from bombyx.config import RunConfig
 from bombyx.engine.hops import Attempt, Hops, backoff
-from bombyx.engine.messages import Channel, Cookies, Purpose
+from bombyx.engine.messages import Channel, Cookies, Purpose, Terms
 from bombyx.errors import HttpError, Retry, SkipRequest, SpiderError
 from bombyx.html.usage import SelectorUsage
 from bombyx.middlewares.retry import RetryMiddleware
@@ -58,14 +58,16 @@ def broken_rule(skip: SkipRequest) -> HttpError | None:
 
 class Fetcher:
     def __init__(
-        self, spider: Spider, config: RunConfig, channel: Channel, began: float, transport: Transport | None
+        self, spider: Spider, config: RunConfig, channel: Channel, terms: Terms, transport: Transport | None
     ) -> None:
         self._spider, self._config, self._channel = spider, config, channel
         self.usage = SelectorUsage()
         self._http = HttpTransport(config)
-        self._cache = None if config.cache is None else Cache(Path(config.cache).expanduser(), config, began)
+        self._cache = (
+            None if config.cache is None else Cache(Path(config.cache).expanduser(), config, terms.began)
+        )
         self._browser: Browser | None = None
-        self.hops = Hops(config, channel, transport or self._http, self._cache)
+        self.hops = Hops(config, channel, transport or self._http, self._cache, terms.proxies)
         chain = list(config.middlewares)
         if not any(isinstance(middleware, RetryMiddleware) for middleware in chain):
             chain.insert(0, RetryMiddleware())
@@ -155,6 +157,7 @@ class Fetcher:
     ) -> HtmlResponse:
         """`Spider.fetch`. Outside a callback there is no `parent`, and the URL counts as a start URL."""
         attempt = parent or Attempt("start")
+        self.hops.give_back(attempt)  # a middleware that fetches must not wait for the slot that it holds
         try:
             try:
                 response = await self.obtain(request, "link" if parent else "start", attempt, save_to)
@@ -176,7 +179,7 @@ class Fetcher:
 
             self._browser = Browser(self._config.browser_tabs)
         page = source.request
-        cookies = parse_header(attempt.cookies) | source.cookies
+        cookies = parse_header(attempt.cookies)
 
         async def load(request: Request, navigates: bool) -> HtmlResponse:
             request.session = page.session

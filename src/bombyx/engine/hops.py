@@ -18,7 +18,7 @@ from bombyx.errors import HttpError, SkipRequest
 from bombyx.headers import CREDENTIAL_HEADERS, Headers
 from bombyx.net.cache import Cache
 from bombyx.net.cookies import parse_header
-from bombyx.net.proxies import Environment
+from bombyx.net.proxies import proxy_for
 from bombyx.net.robots import MAX_ROBOTS_BYTES
 from bombyx.net.transport import Hop, Transport
 from bombyx.request import Request
@@ -53,10 +53,15 @@ class Attempt:
 
 class Hops:
     def __init__(
-        self, config: RunConfig, channel: Channel, transport: Transport, cache: Cache | None
+        self,
+        config: RunConfig,
+        channel: Channel,
+        transport: Transport,
+        cache: Cache | None,
+        proxies: dict[str, str],
     ) -> None:
         self._config, self._channel, self._transport, self._cache = config, channel, transport, cache
-        self._environment = Environment()
+        self._proxies = proxies
         given = Headers(config.headers)
         self._credentials = {name: given[name] for name in CREDENTIAL_HEADERS if name in given}
         self._has_answers = False
@@ -168,9 +173,9 @@ class Hops:
                 sent["cookie"] = attempt.cookies
             if request.referer and (referer := urls.referer_for(request.referer, url)):
                 sent.setdefault("referer", referer)
-            hop.proxy = (
-                request.proxy or permit.proxy or self._config.proxy or self._environment.proxy_for(url)
-            )
+            hop.proxy = request.proxy or permit.proxy or self._config.proxy
+            if hop.proxy is None and self._proxies:
+                hop.proxy = proxy_for(url, self._proxies)
             hop.public_only = permit.public_only
             response = await (
                 self._exchange(hop, permit, release)

@@ -132,8 +132,10 @@ class Job:
             self.cursor = stack.enter_context(closing(self.db.cursor()))
             self.db.executescript(
                 f"PRAGMA synchronous = {'FULL' if self.durable else 'OFF'}; PRAGMA fullfsync = ON;"
-                "PRAGMA cache_size = -16000; PRAGMA wal_autocheckpoint = 8000; BEGIN"
+                "PRAGMA cache_size = -10000; PRAGMA wal_autocheckpoint = 8000"
             )
+            self.db.isolation_level = "DEFERRED"
+            self._begin()
             state = _state_in(self.db, self.path)
             if state is not None and state.spider != spider:
                 raise ConfigError(
@@ -158,6 +160,13 @@ class Job:
         for flush in self.before_commit:
             flush()
         self.db.execute("INSERT OR REPLACE INTO state VALUES (1, ?)", (msgspec.msgpack.encode(self.state),))
+        self.db.execute("RELEASE whole")
         self.db.execute("COMMIT")
         self._never_used = False
+        self._begin()
+
+    def _begin(self) -> None:
+        # On a full disk SQLite may undo the transaction under any part of the crawl, and later writes
+        # then open a new one. The savepoint is gone from that, so it can never be committed.
         self.db.execute("BEGIN")
+        self.db.execute("SAVEPOINT whole")

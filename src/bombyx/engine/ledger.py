@@ -137,7 +137,7 @@ def verdict(state: State, config: RunConfig) -> list[str]:
         if count and totals.failed_requests + totals.failed_items > config.max_failures:
             problems.append(f"{count:,} {what}{'s' * (count != 1)} failed")
     if totals.items < config.min_items:
-        problems.append(f"there are {totals.items:,} items, and min_items is {config.min_items:,}")
+        problems.append(f"min_items is {config.min_items:,}, and the crawl has {totals.items:,}")
     return problems
 
 

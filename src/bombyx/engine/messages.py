@@ -6,12 +6,22 @@ Jobs store `Recipe` and `Entry`, so a change to either is a new job format.
 from __future__ import annotations
 
 from collections.abc import Awaitable
-from typing import Any, Literal, Protocol
+from typing import Any, Literal, NamedTuple, Protocol
 
 from msgspec import Struct
 
 Purpose = Literal["start", "link", "asset", "robots"]
 """Why a hop is made, which decides the rules that apply to it."""
+
+
+class Terms(NamedTuple):
+    """What every worker of a run must agree on, wherever it runs."""
+
+    began: float
+    proxies: dict[str, str]
+    """From the coordinator's environment."""
+    allow_live: bool
+    """Whether requests may hold objects that cannot be stored."""
 
 
 class Message(Struct, array_like=True, tag=True, gc=False):

@@ -12,6 +12,7 @@ from bombyx.errors import SpiderError
 from bombyx.spider import Spider
 
 SHIPPED_MAIN = "__bombyx_main__"
+LOST = "which lived in the memory of an earlier run (to resume, use methods, and plain values in cb_kwargs)"
 
 
 class Names:
@@ -52,6 +53,8 @@ class Names:
         return f"{'__main__' if module in ('__mp_main__', SHIPPED_MAIN) else module}:{name}"
 
     def find(self, name: str) -> Any:
+        if name.startswith("<"):
+            raise SpiderError(f"a queued request needs {name[1:-1]}, {LOST}")
         module, colon, path = name.rpartition(":")
         if module == "__main__" and SHIPPED_MAIN in sys.modules:
             module = SHIPPED_MAIN

@@ -13,7 +13,7 @@ from bombyx.engine.job import Job, decode_entry, encode_entry
 from bombyx.engine.messages import Entry
 
 _PER_HOST = 256
-_IN_MEMORY_BYTES = 8 * 2**20
+_IN_MEMORY_BYTES = 4 * 2**20
 
 _order = attrgetter("rank", "id")
 

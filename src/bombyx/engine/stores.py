@@ -10,7 +10,7 @@ from bombyx.engine.job import Job
 
 T = TypeVar("T")
 
-_RECENT_KEY_BYTES = 16 * 2**20
+_RECENT_KEY_BYTES = 12 * 2**20
 _SHELF_BYTES = 2 * 2**20
 
 

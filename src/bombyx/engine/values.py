@@ -14,7 +14,8 @@ from typing import Any
 import msgspec
 from msgspec.msgpack import Ext
 
-from bombyx.engine.names import Names
+from bombyx.engine.names import LOST, Names
+from bombyx.errors import SpiderError
 
 _AS_TEXT: dict[type, tuple[str, Callable[[Any], Any], Callable[[Any], Any]]] = {
     int: ("int", hex, lambda text: int(text, 16)),
@@ -101,7 +102,9 @@ def decode(data: bytes, names: Names, live: list[Any] | None) -> Any:
     def unpack(_: int, packed: memoryview) -> Any:
         tag, payload = msgspec.msgpack.decode(packed, ext_hook=unpack)
         if tag == "live":
-            return (live or [])[payload]
+            if live is None:
+                raise SpiderError(f"this request held an object, {LOST}")
+            return live[payload]
         if tag in ("enum", "record"):
             return _instance(names.find(payload[0]), payload[1])
         return _REBUILD[tag](payload)

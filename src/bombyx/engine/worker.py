@@ -12,7 +12,7 @@ from bombyx.engine.faults import fault_from
 from bombyx.engine.fetcher import Fetcher, Replace, broken_rule, gave_up
 from bombyx.engine.harvest import Harvest
 from bombyx.engine.hops import Attempt, backoff, refused
-from bombyx.engine.messages import Channel, Entry, Lease, Outcome, Refusal, landing
+from bombyx.engine.messages import Channel, Entry, Lease, Outcome, Refusal, Terms, landing
 from bombyx.errors import HttpError, Retry, SkipRequest, StopCrawl
 from bombyx.net.transport import Transport
 from bombyx.protocols import current_fetch
@@ -48,12 +48,12 @@ class Worker:
         spider: Spider,
         config: RunConfig,
         channel: Channel,
-        began: float,
+        terms: Terms,
         transport: Transport | None = None,
     ) -> None:
         self._spider, self._config, self._channel = spider, config, channel
-        self.codec = Codec(spider, allow_live=config.job is None and not config.distributed)
-        self.fetcher = Fetcher(spider, config, channel, began, transport)
+        self.codec = Codec(spider, terms.allow_live)
+        self.fetcher = Fetcher(spider, config, channel, terms, transport)
         self._loop = asyncio.get_running_loop()
         self._running: dict[int, asyncio.Task[None]] = {}
 

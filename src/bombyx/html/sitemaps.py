@@ -37,7 +37,8 @@ class Listed(NamedTuple):
         from email.utils import parsedate_to_datetime
 
         text = self.changed.strip()
-        text += {4: "-12-31T23:59:59", 7: "-28T23:59:59", 10: "T23:59:59"}.get(len(text), "")
+        if len(text) <= 10 and text[:4].isdigit():  # a year, month or day
+            return text < moment.isoformat()[: len(text)]
         try:
             changed = datetime.fromisoformat(text) if text[4:5] == "-" else parsedate_to_datetime(text)
         except ValueError:

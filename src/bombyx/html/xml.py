@@ -9,12 +9,14 @@ from html.entities import html5
 
 import turbohtml
 
+from bombyx.errors import SelectorError
+
 _PROLOG = r"(?:\s|<\?[^>]*>|<!--.*?-->|<!DOCTYPE(?:[^>\[]|\[.*?\](?=\s*>))*+>)*+"
 _ROOT = re.compile(_PROLOG + r"(?=<([^\s/>!?]+))", re.S | re.I)
 _XML_ROOTS = frozenset({"rss", "feed", "urlset", "sitemapindex", "rdf:rdf"})
 _CDATA_OR_COMMENT = re.compile(r"<!\[CDATA\[(.*?)(?:\]\]>|\Z)|<!--.*?(?:-->|\Z)", re.S)
 _AMPERSAND = re.compile(r"&(?!(?:amp|lt|gt|quot|apos);)(?:#(\d{1,7});|#[xX]([0-9a-fA-F]{1,6});|(\w+;))?")
-_DEFAULT_NAMESPACE = re.compile(r"""(<[^<>\s]+[^<>]*?)\sxmlns\s*=\s*(?:"[^"<]*"|'[^'<]*')""")
+_DEFAULT_NAMESPACE = re.compile(r"""(<[^<>]*?)\sxmlns\s*=\s*(?:"[^"<]*"|'[^'<]*')""")
 _PREFIX = re.compile(r"""xmlns:([\w.-]+)\s*=\s*["']([^"'<]*)""")
 _NAME = r"[A-Za-z_][\w.-]*+(?::[A-Za-z_][\w.-]*+)?"
 _MARKUP = re.compile(rf"""<(/?)({_NAME})((?:[^<>"']|"[^"<]*"|'[^'<]*')*+)>|<\?[^<>]*>|[<>]""")
@@ -55,7 +57,10 @@ def parse(text: str) -> tuple[turbohtml.Document, dict[str, str]]:
         document = turbohtml.parse_xml(text)
     except turbohtml.HTMLParseError:
         text = _balanced(text)
-        document = turbohtml.parse_xml(text)
+        try:
+            document = turbohtml.parse_xml(text)
+        except turbohtml.HTMLParseError as error:
+            raise SelectorError(f"this XML is broken beyond repair: {error.error.code}") from None
     return document, dict(_PREFIX.findall(text))
 
 
@@ -69,6 +74,7 @@ def _balanced(text: str) -> str:
         closing, name, rest = tag.groups()
         if name is None:
             return escape(tag[0]) if len(tag[0]) == 1 else ""
+        name = name.removeprefix("xmlns:")  # no element may have that prefix
         if closing:
             ends = []
             # The root stays open to the end, so that what follows it is kept.

@@ -119,6 +119,7 @@ class _Tab:
         self._last_activity = 0.0
         self._cookies: set[tuple[str, str]] = set()
         self._failed: asyncio.Future[HtmlResponse] = asyncio.get_running_loop().create_future()
+        self._served_cookies: set[str] = set()
         self._unloaded = 0
         self._asked_for = source.url
 
@@ -173,12 +174,17 @@ class _Tab:
         return rendered
 
     async def _settle(self) -> None:
-        """Wait until the page has asked for nothing for a moment. One that polls gets five seconds."""
+        """Wait until the page has asked for nothing for a moment. One that polls gets five seconds.
+
+        A request that is still open is waited for beyond that, unless `wait_for` has said what matters.
+        """
         began = self._last_activity = time.monotonic()
-        while len(self._loading) > 1 or (
-            (now := time.monotonic()) < self._last_activity + _QUIET_SECONDS
-            and now < began + _MAX_SETTLE_SECONDS
-        ):
+        while True:
+            now, is_loading = time.monotonic(), len(self._loading) > 1
+            if now > began + _MAX_SETTLE_SECONDS and (self._how.wait_for or not is_loading):
+                return
+            if not is_loading and now > self._last_activity + _QUIET_SECONDS:
+                return
             await asyncio.sleep(0.03)
 
     async def _browser_cookies(self) -> set[tuple[str, str]]:
@@ -196,7 +202,8 @@ class _Tab:
         """Hand the jar what the page's scripts have set."""
         now = await self._browser_cookies()
         for url, line in now - self._cookies:
-            self._keep(url, [line])
+            if line.partition(";")[0] not in self._served_cookies:
+                self._keep(url, [line])
         self._cookies = now
 
     async def _route(self, route: playwright.Route) -> None:
@@ -234,6 +241,7 @@ class _Tab:
             for name, value in answer.headers.items()
             if name.lower() not in _ABOUT_THE_WIRE
         }
+        self._served_cookies.update(map("=".join, answer.cookies.items()))
         if navigates:
             self._document, self._asked_for = answer, asked.url.partition("#")[0]
             headers["content-type"] = (

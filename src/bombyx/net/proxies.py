@@ -25,28 +25,23 @@ def proxy_url(text: str) -> str | None:
     return ("socks5h" if parts.scheme == "socks5" else parts.scheme) + url[len(parts.scheme) :]
 
 
-class Environment:
-    """HTTP_PROXY, HTTPS_PROXY, ALL_PROXY and NO_PROXY, as they were when the crawl began."""
+def from_environment() -> dict[str, str]:
+    """HTTP_PROXY, HTTPS_PROXY, ALL_PROXY and NO_PROXY, under "http", "https", "all" and "no"."""
+    if not any(name.lower().endswith("_proxy") for name in os.environ):
+        return {}
+    import urllib.request  # slow to import, and most crawls have no use for it
 
-    def __init__(self) -> None:
-        self.proxies: dict[str, str] = {}
-        if any(name.lower().endswith("_proxy") for name in os.environ):
-            import urllib.request  # slow to import, and most crawls have no use for it
+    return urllib.request.getproxies_environment()
 
-            self.proxies = urllib.request.getproxies_environment()
 
-    def proxy_for(self, url: str) -> str | None:
-        if not self.proxies:
-            return None
-        proxy = self.proxies.get(url.partition(":")[0]) or self.proxies.get("all")
-        return None if proxy is None or self._exempt(url) else proxy
+def proxy_for(url: str, proxies: dict[str, str]) -> str | None:
+    import urllib.request
 
-    def _exempt(self, url: str) -> bool:
-        import urllib.request
-
-        for network in self.proxies.get("no", "").split(","):
-            with suppress(ValueError):  # the standard library knows names there, but no address ranges
-                address = ipaddress.ip_address(urls.hostname_of(url).strip("[]"))
-                if address in ipaddress.ip_network(network.strip(), strict=False):
-                    return True
-        return bool(urllib.request.proxy_bypass_environment(urls.host_of(url), self.proxies))  # type: ignore[attr-defined]
+    for network in proxies.get("no", "").split(","):
+        with suppress(ValueError):  # the standard library knows names there, but no address ranges
+            address = ipaddress.ip_address(urls.hostname_of(url).strip("[]"))
+            if address in ipaddress.ip_network(network.strip(), strict=False):
+                return None
+    if urllib.request.proxy_bypass_environment(urls.host_of(url), proxies):  # type: ignore[attr-defined]
+        return None
+    return proxies.get(url.partition(":")[0]) or proxies.get("all")

@@ -60,9 +60,9 @@ class Agent:
         """Work until told to quit, or until `ended` is set. `load` gives what the pool pickled."""
         _current.set(self)
         try:
-            spider, config, began, level = load()
+            spider, config, terms, level = load()
             self._watch = Watch(spider)
-            self._worker = Worker(spider, config, self, began)
+            self._worker = Worker(spider, config, self, terms)
         except Exception as error:
             self._outbox.post(wire.Fatal(f"a worker cannot start: {fault_from(error, '').message}"))
             return self._outbox.flush()

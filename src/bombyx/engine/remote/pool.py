@@ -8,7 +8,7 @@ import os
 from collections import deque
 from typing import TYPE_CHECKING
 
-from bombyx.engine.messages import Cookies, Lease, Outcome, Permit, Refusal, Release
+from bombyx.engine.messages import Cookies, Lease, Outcome, Permit, Refusal, Release, Terms
 from bombyx.engine.remote import wire
 from bombyx.errors import BombyxError, SpiderError
 from bombyx.logs import log
@@ -92,8 +92,8 @@ class Member:
 
 
 class Pool:
-    def __init__(self, coordinator: Coordinator, began: float) -> None:
-        self._coordinator, self._began = coordinator, began
+    def __init__(self, coordinator: Coordinator, terms: Terms) -> None:
+        self._coordinator, self._terms = coordinator, terms
         self._members: list[Member] = []
         self._any_ready = asyncio.Event()
         self._tasks: list[asyncio.Task[None]] = []
@@ -116,14 +116,15 @@ class Pool:
             from bombyx.engine.remote.cluster import Cluster
 
             carrier = Cluster(config.cluster, spider, config.middlewares)
-        # The workers are one crawl's, whatever they are told here; the rest is the coordinator's business.
-        theirs = config.replace(item_pipelines=(), output=(), cluster=None, workers=2)
+        theirs = config.replace(
+            item_pipelines=(), output=(), cluster=None
+        )  # these stay here, and may not pickle
         for name in ("cache", "ca_file"):  # a cluster's workers have working folders of their own
             if path := getattr(config, name):
                 theirs = theirs.replace(**{name: os.path.abspath(os.path.expanduser(path))})
         own_config = vars(spider).pop("config", None)
         try:
-            setup = carrier.pickle((spider, theirs, self._began, log.logger.getEffectiveLevel()))
+            setup = carrier.pickle((spider, theirs, self._terms, log.logger.getEffectiveLevel()))
         except Exception as error:
             raise SpiderError(_why_not_copied(carrier, vars(spider), error)) from None
         finally:
