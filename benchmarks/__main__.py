@@ -118,11 +118,14 @@ def memory(bench):
 
 def startup(bench):
     heading("command", "Bombyx, wall ms", "Scrapy, wall ms", "ratio")
-    for title in ("--help", "import"):
+    for title in ("NAME --help", "import NAME", "from NAME import Spider, Request"):
         times = []
         for name in ("bombyx", "scrapy"):
+            is_command = title.endswith("--help")
             command = (
-                [program(name), "-c", f"import {name}"] if title == "import" else [program(name, name), title]
+                [program(name, name), "--help"]
+                if is_command
+                else [program(name), "-c", title.replace("NAME", name)]
             )
             times.append(min(measure(command, bench.scratch()).wall for _ in range(10)))
         row(f"`{title}`", *(f"{1000 * time:.0f}" for time in times), f"{times[0] / times[1]:.2f}")

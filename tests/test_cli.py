@@ -94,6 +94,7 @@ def test_arguments_are_converted_by_their_annotations():
         ("status args.py", "as a Bombyx job"),
         ("scrape", "give a URL"),
         ("scrape --urls nothing.txt", "cannot read the URL list"),
+        ("scrape --urls /dev/null", "is empty"),
         ("scrape 127.0.0.1 --field a=b::text", "name=CSS for text"),
         ("new json", "cannot be the name"),
     ],

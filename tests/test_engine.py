@@ -262,7 +262,7 @@ def test_a_middleware_may_fetch_with_one_slot(serve):
 
     class Token:
         async def process_request(self, request, spider):
-            if request.url == f"{site.url}/":
+            if not request.url.endswith("/token"):
                 request.headers["X-Token"] = (await spider.fetch(f"{site.url}/token")).text
 
     assert titles(Titles(site.url), middlewares=[Token()], concurrency=1, delay=0.01, max_seconds=5)[1] == [
@@ -275,6 +275,8 @@ def test_a_pipeline_may_fetch(serve):
     site = serve({"/": "", "/extra": "more"})
 
     async def enrich(item, spider):
+        with pytest.raises(HttpError, match="private address"):
+            await spider.fetch(serve(host="127.0.0.2").url)
         return {"extra": (await spider.fetch(f"{site.url}/extra")).text}
 
     items = collect(Titles(site.url), item_pipelines=[CallbackPipeline(enrich)], concurrency=1, delay=0.05)[1]

@@ -201,7 +201,8 @@ def test_credentials_do_not_follow_a_redirect_to_another_origin(serve, given_as)
 def test_the_credentials_in_settings_do_not_follow_a_link_to_another_site(serve):
     other = serve({"/": ""})
     site = serve({"/": page("", other.url, "/own"), "/own": ""})
-    collect(Titles(site.url), headers={"Authorization": "secret"})
+    spider = Doing(lambda _, r: [Request(link.url) for link in r.follow_css("a")], site.url)
+    collect(spider, headers={"Authorization": "secret"})
     assert [hit.headers.get("authorization") for hit in site.log + other.log] == ["secret"] * 3 + [None] * 2
 
 

@@ -184,7 +184,8 @@ def test_the_logger_writes_fields_and_keeps_secrets(caplog):
 
 def test_importing_configures_nothing_and_loads_no_extra():
     check = """
-import logging, sys, bombyx
+import logging, sys
+from bombyx import *
 assert not logging.root.handlers and not logging.getLogger("bombyx").handlers
 assert not {"click", "rich", "playwright", "distributed", "pyarrow"} & set(sys.modules)
 """

@@ -14,7 +14,6 @@ from typing import Any, Self
 from bombyx.errors import ConfigError
 from bombyx.headers import Headers
 from bombyx.net.proxies import proxy_url
-from bombyx.protocols import Middleware
 
 PathLike = str | os.PathLike[str]
 
@@ -114,7 +113,7 @@ _PIPELINES = Kind(
 )
 _MIDDLEWARES = Kind(
     "a list of objects (not classes) with a process_* hook",
-    _instances(*Middleware.HOOKS),
+    _instances("process_request", "process_response", "process_error"),
     "MODULE:CLASS",
     _made,
     repeats=True,

@@ -52,8 +52,6 @@ class Middleware:
     methods does as well as a subclass.
     """
 
-    HOOKS = ("process_request", "process_response", "process_error")
-
 
 class Fetch(Protocol):
     async def __call__(self, request: Request, save_to: Path | None = None) -> HtmlResponse: ...

@@ -170,7 +170,8 @@ class Display(logging.Handler):
             )
             self._live.start()
             self._live.console.show_cursor(True)  # a second Ctrl-C leaves no time to bring it back
-        self._live.update(Group(top, *rows), refresh=True)
+        # The cursor rests on an empty line, where the echo of Ctrl-C cannot wrap and shift the block.
+        self._live.update(Group(top, *rows, ""), refresh=True)
 
     def stop(self) -> None:
         if self._live is not None:

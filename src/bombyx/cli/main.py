@@ -22,7 +22,7 @@ class _Commands(click.Group):
         try:
             ctx.exit(super().invoke(ctx) or 0)
         except BombyxError as error:
-            if error.__cause__ is not None:
+            if not isinstance(error.__cause__, BombyxError | None):
                 from bombyx.engine.faults import user_traceback
 
                 click.echo(user_traceback(error.__cause__), err=True, nl=False)

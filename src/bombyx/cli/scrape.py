@@ -6,6 +6,7 @@ import re
 import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -85,9 +86,11 @@ class Scrape(Spider):
 
     def start_requests(self) -> Iterator[Request]:
         source = () if self.file is None else sys.stdin if self.file == "-" else Path(self.file)
-        for listed in (self.given, source):
-            for url in read_urls(listed):
-                yield Request(url, render=self.render)
+        url = None
+        for url in chain(read_urls(self.given), read_urls(source)):
+            yield Request(url, render=self.render)
+        if url is None:
+            raise ConfigError(f"the URL list {self.file} is empty.")
 
     def parse(self, response: HtmlResponse) -> Iterator[Any]:
         if self.each:

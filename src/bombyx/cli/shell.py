@@ -7,23 +7,20 @@ import sys
 from typing import Any
 
 import bombyx
-from bombyx import HtmlResponse, HttpError, Request, Spider, run_spider, urls
+from bombyx import HtmlResponse, HttpError, Request, RunConfig, Spider, run_spider, urls
 from bombyx.logs import printable
 
 
 class _OnePage(Spider):
     def __init__(self, request: Request) -> None:
         self.request = request
-        self.result: HtmlResponse | HttpError = HttpError("the fetch was interrupted")
+        self.response: HtmlResponse | None = None
 
     def start_requests(self) -> list[Request]:
-        return []
+        return [self.request]
 
-    async def open(self) -> None:
-        try:
-            self.result = await self.fetch(self.request)
-        except HttpError as error:
-            self.result = error
+    def parse(self, response: HtmlResponse) -> None:
+        self.response = response
 
 
 def interact(url: str, render: bool, settings: dict[str, Any]) -> None:
@@ -34,11 +31,12 @@ def interact(url: str, render: bool, settings: dict[str, Any]) -> None:
         if isinstance(target, str):
             absolute = names["response"].urljoin(target) if "response" in names else urls.with_scheme(target)
             target = Request(absolute, render=render)
-        run_spider(spider := _OnePage(target.replace(allow_status=range(400, 600))), **settings)
-        if isinstance(spider.result, HttpError):
-            raise spider.result
-        names["response"] = spider.result
-        return spider.result
+        spider = _OnePage(target.replace(allow_status=range(400, 600), callback=None))
+        run_spider(spider, RunConfig(**settings), fail_fast=True)
+        if spider.response is None:
+            raise HttpError("the page was skipped, or the fetch interrupted")
+        names["response"] = spider.response
+        return spider.response
 
     names["fetch"] = fetch
     banner = f"response = {fetch(url)!r}\nTry response.text_from('title'), or fetch(url) for another page."

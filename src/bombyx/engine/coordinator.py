@@ -182,7 +182,7 @@ class Coordinator:
                     raise ConfigError(f"cannot resume: {error}. Restore it, or start afresh.") from None
 
     async def _crawl(self) -> None:
-        current_fetch.set(partial(self._worker.fetcher.fetch, None))
+        current_fetch.set(partial(self._worker.fetcher.fetch, "start", None))
         self._opened = False
         body = asyncio.create_task(self._guarded(self._open_and_work))
         while not body.done():
@@ -245,6 +245,8 @@ class Coordinator:
         if not self.job.state.seeds_done:
             self._seeding = asyncio.create_task(self._guarded(self._seed))
             self._seeding.add_done_callback(lambda _: self._woken.set())
+        # What the spider's hooks fetch, the user has named. What a pipeline fetches comes from a page.
+        current_fetch.set(partial(self._worker.fetcher.fetch, "link", None))
         await self._work()
 
     async def _seed(self) -> None:

@@ -153,14 +153,14 @@ class Fetcher:
                 return response
 
     async def fetch(
-        self, parent: Attempt | None, request: Request, save_to: Path | None = None
+        self, purpose: Purpose, parent: Attempt | None, request: Request, save_to: Path | None = None
     ) -> HtmlResponse:
-        """`Spider.fetch`. Outside a callback there is no `parent`, and the URL counts as a start URL."""
-        attempt = parent or Attempt("start")
+        """`Spider.fetch`. The `parent` is the attempt whose callback or middleware calls it, if any."""
+        attempt = parent or Attempt(purpose)
         self.hops.give_back(attempt)  # a middleware that fetches must not wait for the slot that it holds
         try:
             try:
-                response = await self.obtain(request, "link" if parent else "start", attempt, save_to)
+                response = await self.obtain(request, purpose, attempt, save_to)
             except SkipRequest as skip:
                 raise broken_rule(skip) or HttpError(f"skipped as {skip.reason}", skip.reason) from None
             if not response.status_ok and response.status not in response.request.allow_status:

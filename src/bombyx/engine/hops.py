@@ -161,9 +161,7 @@ class Hops:
         request, url = hop.request, hop.url
         release = Release(permit.token)
         try:
-            shared = self._credentials
-            if shared and not (at_home and (permit.trusted or _named_by_spider(request, attempt))):
-                shared = {}
+            shared = self._credentials if at_home and permit.trusted else {}
             hop.headers = sent = {**shared, **headers}
             attempt.cookies = permit.cookies
             if by_hand or "cookie" in sent:
@@ -225,11 +223,6 @@ def refused(refusal: Refusal) -> Exception:
         if refusal.message
         else SkipRequest(refusal.reason)
     )
-
-
-def _named_by_spider(request: Request, attempt: Attempt) -> bool:
-    """Whether the spider's code chose this URL, and not a page that it came across."""
-    return request.referer is None and attempt.purpose != "robots" and attempt.save_to is None
 
 
 def _cookie_header(cookies: dict[str, str], without: dict[str, str] | None = None) -> str:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import time
 from collections.abc import Callable
+from functools import partial
 
 from bombyx import meta_keys, urls
 from bombyx.config import RunConfig
@@ -18,6 +19,7 @@ from bombyx.errors import HttpError, Retry, SkipRequest, StopCrawl
 from bombyx.headers import Headers
 from bombyx.net import robots
 from bombyx.net.http import USER_AGENT
+from bombyx.protocols import current_fetch
 from bombyx.request import Request
 
 _KEEP_SECONDS = 24 * 3600
@@ -97,6 +99,8 @@ class Robots:
             f"{origin}/robots.txt", session=session, meta={meta_keys.PROXY: proxy} if proxy else {}
         )
         attempt = Attempt("robots")
+        # If a middleware fetches something on the way, that cannot wait for these very rules.
+        current_fetch.set(partial(self.fetcher.fetch, "robots", attempt))
         try:
             response = await self.fetcher.attempt(request, attempt)
         except (SkipRequest, HttpError) as error:

@@ -18,6 +18,7 @@ from bombyx.engine.ledger import Ledger
 from bombyx.engine.state import State
 from bombyx.errors import HttpError, SpiderError
 from bombyx.links import Links
+from bombyx.logs import log
 from bombyx.request import Request
 from bombyx.spider import Spider
 
@@ -73,6 +74,8 @@ class Seeds:
                 position += 1
                 if position % 256 == 0:
                     await self._pause()
+        if not self._state.seeds_read:
+            log.warning("the spider has no start request, so there is nothing to crawl")
         self._state.seeds_done = True
 
     async def _pause(self) -> None:

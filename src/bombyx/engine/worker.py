@@ -68,7 +68,7 @@ class Worker:
 
     async def _work(self, lease: Lease) -> None:
         task = _Task(lease)
-        current_fetch.set(partial(self.fetcher.fetch, task.attempt))
+        current_fetch.set(partial(self.fetcher.fetch, "link", task.attempt))
         try:
             outcome = await self._visit(task)
         except (Exception, asyncio.CancelledError) as error:
