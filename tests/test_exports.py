@@ -91,6 +91,14 @@ def test_an_item_that_cannot_be_encoded_fails_alone():
     assert "object is not a JSON value" in report.failures[0].message
 
 
+def test_an_item_that_nests_too_deeply_fails_alone():
+    deep = {}
+    for _ in range(100):
+        deep = {"a": deep}
+    assert reasons(export([{"n": 1}, deep, deep["a"]], "out.jsonl")) == ["item"]
+    assert rows("out.jsonl") == [{"n": 1}, deep["a"]]
+
+
 def test_xml_is_nested_and_always_well_formed():
     item = {"1st": "a\x0b]]>\r", "a b-c": {"a:b": [1, None]}, "": "<&>", "größe": 1}
     export([item], item_pipelines=[XmlPipeline("out.xml", "all rows", "row")])

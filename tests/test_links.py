@@ -1,3 +1,4 @@
+import copy
 import random
 from pathlib import Path
 
@@ -166,6 +167,29 @@ def test_links_behave_as_a_list_and_changes_to_them_count(serve):
     collect(Doing(parse, site.url))
     assert sorted(site.targets) == ["/", "/a", "/c"]
     assert site.hit("/a").headers["x"] == "changed"
+
+
+def test_a_followed_request_is_an_ordinary_one(serve):
+    def parse(_, response):
+        plain, moved, urgent, marked = (
+            response.follow(f"/{name}") for name in ("plain", "old", "urgent", "marked")
+        )
+        moved.url, urgent.priority = f"{site.url}/new", 1
+        marked.headers["X"] = "1"
+        assert (
+            copy.deepcopy(response.follow("/a"))
+            == response.follow("/a").with_priority(0)
+            == response.follow("/a")
+        )
+        assert response.follow("/a") == response.follow("/a") != response.follow("/b")
+        yield from (plain, moved, urgent, marked)
+        marked.url, marked.headers["X"] = f"{site.url}/again", "2"
+        yield marked
+
+    site = serve({"*": ""})
+    assert collect(Doing(parse, site.url), concurrency=1, max_depth=1)[0].ok
+    sent = [(hit.path, hit.headers.get("x")) for hit in site.hits[1:]]
+    assert sent == [("/urgent", None), ("/plain", None), ("/new", None), ("/marked", "1"), ("/again", "2")]
 
 
 def test_a_wall_of_redirects_is_one_page_and_shows_in_the_report(serve, mode):

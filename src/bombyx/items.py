@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import os
-from collections.abc import Container, Iterable, Mapping
+from collections.abc import Collection, Container, Mapping
 from typing import Any
 
 import msgspec
@@ -28,12 +28,13 @@ def _convert(value: Any) -> Any:
     for plain in (str, int, float):
         if isinstance(value, plain):
             return plain(value)
-    if isinstance(value, Iterable):
+    if isinstance(value, Collection):  # not an iterator, which a second try at encoding would find used up
         return list(value)
     raise TypeError(f"a {type(value).__name__} is not a JSON value")
 
 
-_encode = msgspec.json.Encoder(enc_hook=_convert).encode
+_encoder = msgspec.json.Encoder(enc_hook=_convert)
+_encode = _encoder.encode
 decode_lines = msgspec.json.Decoder().decode_lines
 
 
@@ -44,11 +45,27 @@ def encode_item(value: Any) -> bytes:
             line = _encode(value)
         except (UnicodeEncodeError, TypeError, RecursionError):
             return _encode(_mended(value))
-        if len(line) > 2 * MAX_ITEM_DEPTH and line.count(b"[") + line.count(b"{") > MAX_ITEM_DEPTH:
+        if _may_be_deep(line):
             _check_depth(line)
     except (TypeError, ValueError, RecursionError, msgspec.EncodeError) as error:
         raise PipelineError(f"this item cannot be written as JSON: {error}") from None
     return line
+
+
+def encode_all(values: list[dict[Any, Any]]) -> list[bytes] | None:
+    """The lines of many items in one go; None if any of them needs the care of `encode_item`."""
+    try:
+        rows = _encoder.encode_lines(values)
+    except (TypeError, ValueError, RecursionError, msgspec.EncodeError):
+        return None
+    lines = rows.splitlines()
+    if rows.count(b"[") + rows.count(b"{") - len(lines) >= MAX_ITEM_DEPTH and any(map(_may_be_deep, lines)):
+        return None
+    return lines
+
+
+def _may_be_deep(line: bytes) -> bool:
+    return len(line) > 2 * MAX_ITEM_DEPTH and line.count(b"[") + line.count(b"{") > MAX_ITEM_DEPTH
 
 
 def item_from(value: Any) -> Item:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections import UserList
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, SupportsIndex
 
 from bombyx import urls
 from bombyx.request import Request
@@ -24,6 +24,40 @@ _NOT_PAGES = frozenset(
     doc docx epub odp ods odt pdf ppt pptx xls xlsx css eot otf ttf woff woff2
     """.split()  # noqa: SIM905
 )
+
+
+class Link(Request):
+    """What `follow` returns: a URL, and a template for the rest. It becomes a plain request once looked at."""
+
+    def __init__(self, template: Request, url: str) -> None:
+        self.url = self._resolved = url
+        self.referer = template.referer
+        self._template = template
+
+    def untouched_template(self) -> Request | None:
+        """The template, unless an attribute has been set since."""
+        is_same = (
+            len(self.__dict__) == 4 and self.url is self._resolved and self.referer is self._template.referer
+        )
+        return self._template if is_same else None
+
+    def _become_plain(self) -> None:
+        own = self.__dict__
+        del own["_resolved"]
+        own.update(vars(own.pop("_template").replace()) | own)
+        self.__class__ = Request  # type: ignore[assignment]
+
+    def __getattr__(self, name: str) -> Any:
+        self._become_plain()
+        return getattr(self, name)
+
+    def __eq__(self, other: object) -> bool:
+        self._become_plain()
+        return self == other
+
+    def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
+        self._become_plain()
+        return self.__reduce_ex__(protocol)
 
 
 class Links(UserList[Request]):

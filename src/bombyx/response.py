@@ -16,11 +16,12 @@ from bombyx.headers import HeaderFields, Headers
 from bombyx.html import data, decoding, forms
 from bombyx.html.element import Page, Selectable
 from bombyx.html.usage import SelectorUsage
-from bombyx.links import Links, Patterns
+from bombyx.links import Link, Links, Patterns
 from bombyx.request import Request, RequestFields
 
 REDIRECT_STATUSES = frozenset({301, 302, 303, 307, 308})
 
+_UNCHANGING_FIELDS = frozenset({"callback", "errback", "priority", "dont_filter", "session", "render"})
 _HTML_START = re.compile(
     r"(?:\s|<\?xml[^>]*>|<!--.*?-->)*+<(?:!doctype\s+html|html|head|body|title|meta|script|div|table|h1|p|a)[\s>]",
     re.I | re.S,
@@ -32,6 +33,9 @@ class Response:
 
     _decoded: tuple[str, str] | None = None
     _content_type: str | None = None
+
+    _followed: tuple[RequestFields, Request] | None = None
+    """The keywords of the last `follow`, and the template that they gave."""
 
     _own_proxy: str | None = None
     """The proxy that the spider itself gave the request, as opposed to a middleware."""
@@ -141,7 +145,16 @@ class Response:
         It keeps this request's session, rendering and own proxy, and its callback and `cb_kwargs`
         unless another callback is given.
         """
-        return self._linked("" if href is None else self.urljoin(href), fields)
+        url = (
+            None
+            if href is None
+            else urls.join(self._base(), href, "UTF-8" if href.isascii() else self.encoding)
+        )
+        if url is None or not fields.keys() <= _UNCHANGING_FIELDS:
+            return self._linked(url or href or "", fields)
+        if self._followed is None or self._followed[0] != fields:
+            self._followed = (fields.copy(), self._linked(self.url, fields))
+        return Link(self._followed[1], url)
 
     follow_url = follow
 

@@ -8,11 +8,11 @@ from types import AsyncGeneratorType, GeneratorType
 from typing import Any
 
 from bombyx import urls
-from bombyx.engine.codec import Codec
+from bombyx.engine.codec import Codec, full_url
 from bombyx.engine.messages import Batch, Fault, Outcome
 from bombyx.errors import PipelineError, SpiderError
-from bombyx.items import encode_item
-from bombyx.links import Links
+from bombyx.items import encode_all, encode_item
+from bombyx.links import Link, Links
 from bombyx.logs import printable
 from bombyx.request import Request
 
@@ -22,7 +22,7 @@ _HAS_SCHEME = re.compile(r"\s*[a-zA-Z][a-zA-Z0-9+.-]*:")
 class Harvest:
     """Each value is copied as it arrives, so a callback may go on to change it."""
 
-    __slots__ = ("_bad_items", "_batches", "_codec", "_lines", "_unusable")
+    __slots__ = ("_bad_items", "_batches", "_codec", "_lines", "_template", "_unusable")
 
     def __init__(self, codec: Codec) -> None:
         self._codec = codec
@@ -30,6 +30,7 @@ class Harvest:
         self._batches: list[Batch] = []
         self._bad_items: list[Fault] = []
         self._unusable = 0
+        self._template: Request | None = None
 
     async def take(self, result: Any) -> None:
         if type(result) not in (AsyncGeneratorType, GeneratorType) and inspect.isawaitable(result):
@@ -52,10 +53,19 @@ class Harvest:
 
     def _took_other_than_item(self, value: Any) -> bool:
         kind = type(value)
-        if kind is Links:
+        if kind is Link and (template := value.untouched_template()):
+            self._add_link(template, value.url)
+        elif kind is Links:
             self._add_links(value)
         elif isinstance(value, Request):
             self._add_request(value)
+        elif (
+            kind is list
+            and len(value) > 1
+            and set(map(type, value)) == {dict}
+            and (lines := encode_all(value))
+        ):
+            self._lines += lines
         elif (
             isinstance(value, list)
             or hasattr(kind, "__next__")
@@ -69,26 +79,33 @@ class Harvest:
             return value is None
         return True
 
+    def _add_link(self, template: Request, url: str) -> None:
+        if urls.usable(url):
+            self._batch_like(template).urls.append(url)
+        else:
+            self._unusable += 1
+
     def _add_links(self, links: Links) -> None:
         self._unusable += links.unusable
         if links.template is None or links.template.params:
             for request in links.data:
                 self._add(request)
         elif links.urls:
-            recipe, live = self._codec.recipe(links.template)
-            self._batches.append(Batch(recipe, links.urls.copy(), urls.canonical_if_other(links.urls), live))
+            self._batch_like(links.template).urls += links.urls
+
+    def _batch_like(self, request: Request) -> Batch:
+        """The batch for requests like this one: the last, if that will do."""
+        if request is not self._template:
+            recipe, live = self._codec.recipe(request)
+            if live or not self._batches or self._batches[-1].recipe != recipe:
+                self._batches.append(Batch(recipe, [], None, live))
+            self._template = request
+        return self._batches[-1]
 
     def _add_request(self, request: Request) -> None:
-        if batch := self._codec.batch(request):
-            last = self._batches[-1] if self._batches else None
-            if (
-                last is not None
-                and last.recipe == batch.recipe
-                and not (batch.live or batch.canonical or last.canonical)
-            ):
-                last.urls += batch.urls
-            else:
-                self._batches.append(batch)
+        if url := full_url(request):
+            self._batch_like(request).urls.append(url)
+            self._template = None  # the spider may change it and yield it again
         elif request.referer is None and not _HAS_SCHEME.match(request.url):
             raise SpiderError(
                 f"{request.url!r} is not an absolute URL. For a link, use response.follow(href)."
@@ -101,6 +118,8 @@ class Harvest:
         lines, outcome.bad_items = self._lines, self._bad_items
         if only is None:
             outcome.batches, outcome.unusable_links = self._batches, self._unusable
+            for batch in self._batches:
+                batch.canonical = urls.canonical_if_other(batch.urls)
         else:
             lines = [line for place, line in enumerate(lines) if place in only]
             outcome.bad_items = [fault for fault in self._bad_items if fault.place in only]
