@@ -1,5 +1,6 @@
 """Jobs: kills, signals, and every way in which a resume could go wrong."""
 
+import asyncio
 import json
 import os
 import random
@@ -12,6 +13,7 @@ import subprocess
 import sys
 import time
 from contextlib import closing, nullcontext
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -19,7 +21,7 @@ from helpers import BOMBYX, ROOT, Titles, bombyx, collect, multiset, reasons, ro
 from killing import workers_dying
 from server import Reply, in_turn, page
 
-from bombyx import CallbackPipeline, ConfigError, JsonLinesPipeline, Request, run_spider
+from bombyx import CallbackPipeline, ConfigError, JsonLinesPipeline, Request, crawl, run_spider
 from bombyx.engine.job import FORMAT_VERSION
 
 SPIDER = """
@@ -402,6 +404,46 @@ def test_a_full_disk_stops_the_crawl_and_it_resumes_once_there_is_room(serve, fu
     assert "Next: bombyx resume" in done.stderr
     assert bombyx(*arguments).returncode == 0
     assert len({row["id"] for row in rows("out/o.csv")}) + 2 == len(rows("out/o.jsonl")) - 1 == 15_003
+
+
+def test_a_resume_onto_a_disk_that_is_still_full_does_no_harm(serve):
+    site, limit = serve(tree(300)), 50_000_000
+    Path("out").mkdir()
+    Path("out/o.jsonl").write_bytes(b" " * (limit - 5000) + b'{"id": "old"}\n')
+    arguments = command(site, "out", outputs=["o.jsonl"])
+    for room in (limit, limit + 3000):
+        done = bombyx(*arguments, preexec_fn=partial(resource.setrlimit, resource.RLIMIT_FSIZE, (room, room)))
+        assert (done.returncode, os.path.getsize("out/o.jsonl")) == (1, room)
+    assert bombyx(*arguments).returncode == 0
+    assert len(rows("out/o.jsonl")) == 1 + 1503
+
+
+@pytest.mark.parametrize("stuck_in", ["flush", "process_item"])
+async def test_items_in_a_pipeline_that_is_cut_short_come_again(serve, stuck_in):
+    saved, stuck = [], asyncio.Event()
+
+    class Bulk:
+        waiting = ()
+
+        async def process_item(self, item, spider):
+            self.waiting += (item["title"],)
+            if len(self.waiting) == 5 and stuck_in == "process_item":
+                await self.flush()
+
+        async def flush(self):
+            batch, self.waiting = self.waiting, ()
+            if batch and not stuck.is_set():
+                stuck.set()
+                await asyncio.sleep(60)
+            saved.extend(batch)
+
+    spider = Titles(f"{serve(tree(200, wait=0.03)).url}/0")
+    task = asyncio.create_task(crawl(spider, job="job", item_pipelines=[Bulk()]))
+    await stuck.wait()
+    task.cancel()
+    await asyncio.wait([task])
+    assert (await crawl(spider, job="job", item_pipelines=[Bulk()])).ok
+    assert set(saved) == set(map(str, range(200)))
 
 
 def test_rows_are_synced_in_the_job_before_the_file_and_in_the_file_before_the_job_forgets_them(

@@ -14,7 +14,7 @@ from helpers import BOMBYX, Titles, bombyx, collect, reasons, rows, running, tit
 from killing import worker_processes
 from server import Reply, free_port, page
 
-from bombyx import CallbackPipeline, ConfigError, SpiderError, run_spider
+from bombyx import CallbackPipeline, ConfigError, Spider, SpiderError, run_spider
 
 
 def flat(count, wait=0):
@@ -38,6 +38,16 @@ def test_the_proxy_in_the_coordinators_environment_holds_for_every_worker(serve,
     origin, proxy = serve(), serve({"*": page("via")})
     monkeypatch.setenv("HTTP_PROXY", proxy.url)
     assert (titles(Titles(origin.url), **remote)[1], origin.connections) == (["via"], 0)
+
+
+class Listed(Titles):
+    start_requests = Spider.start_requests
+
+
+def test_start_urls_may_be_a_generator(serve, remote):
+    spider = Listed()
+    spider.start_urls = (url for url in [serve({"/": page("one")}).url])
+    assert titles(spider, **remote)[1] == ["one"]
 
 
 def test_auto_respects_cpu_affinity(serve):

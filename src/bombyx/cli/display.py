@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import json
 import logging
+import os
 import sys
 import time
 from collections import deque
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from bombyx.cli.flags import View
@@ -35,11 +37,12 @@ def terminal() -> Console | None:
 
 
 def show(console: Console | None, lines: Iterable[Line]) -> None:
-    for style, text in lines:
-        if console is None:
-            print(text, file=sys.stderr, flush=True)
-        else:
-            console.print(text, style=style or None, soft_wrap=True)
+    with suppress(OSError):  # that nobody reads standard error any more is no reason to stop
+        for style, text in lines:
+            if console is None:
+                os.write(2, f"{text}\n".encode(sys.stderr.encoding, "backslashreplace"))
+            else:
+                console.print(text, style=style or None, soft_wrap=True)
 
 
 def show_json(level: str, event: str, fields: dict[str, Any]) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from inspect import isawaitable
@@ -54,6 +55,8 @@ class Chain:
                 self._stages.append((self._last_outputs, pipeline))
                 self._last_outputs = 0
         self._open: list[Any] = []
+        self.in_doubt = False
+        """A flush failed, or a call was cut short: the pipeline may have lost items that it had taken."""
 
     async def _hook(self, pipeline: Any, name: str, *arguments: Any) -> None:
         try:
@@ -69,8 +72,12 @@ class Chain:
             self._open.append(pipeline)
 
     async def flush(self) -> None:
-        for pipeline in self._open:
-            await self._hook(pipeline, "flush")
+        try:
+            for pipeline in self._open:
+                await self._hook(pipeline, "flush")
+        except BaseException:
+            self.in_doubt = True
+            raise
 
     async def close(self) -> None:
         """Close each in turn, whatever those before it raise."""
@@ -115,6 +122,9 @@ class Chain:
                     item = item if result is None else result
                 final.append(self._final_line(item))
                 passage.count += 1
+            except asyncio.CancelledError:
+                self.in_doubt = True
+                raise
             except DropItem:
                 passage.dropped += 1
             except StopCrawl as stop:

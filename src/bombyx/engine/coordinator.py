@@ -28,7 +28,7 @@ from bombyx.engine.settler import Settler
 from bombyx.engine.state import Command, Totals
 from bombyx.engine.stopping import Stopping
 from bombyx.engine.worker import Worker
-from bombyx.errors import BombyxError, ConfigError, PipelineError, SpiderError, StopCrawl
+from bombyx.errors import BombyxError, ConfigError, SpiderError, StopCrawl
 from bombyx.logs import log
 from bombyx.net import proxies
 from bombyx.net.transport import Transport
@@ -72,7 +72,7 @@ class Coordinator:
         self._inbox: deque[tuple[Outcome, BaseException | None]] = deque()
         self._workers: Workers | None = None
         self._seeding: asyncio.Task[None] | None = None
-        self._may_commit = True
+        self._job_in_doubt = False
         self.began = self._committed_at = time.monotonic()
 
     # The channel, as workers call it.
@@ -213,8 +213,7 @@ class Coordinator:
         except BombyxError as error:
             self.stopping.by_error(error)
         except Exception as error:
-            # SQLite undoes the transaction, or a bug has left it half made: the last commit stands.
-            self._may_commit = False
+            self._job_in_doubt = True  # SQLite has undone the transaction, or a bug has left it half made
             what = "cannot write the job" if isinstance(error, sqlite3.Error) else "Bombyx itself failed"
             wrapped = BombyxError(f"{what}: {error}")
             wrapped.__cause__ = error
@@ -309,15 +308,15 @@ class Coordinator:
             for output in self.outputs.all:
                 await output.pump()
 
+    @property
+    def _may_commit(self) -> bool:
+        """If not, the last commit stands, and the pages since then run again on resume."""
+        return not (self._job_in_doubt or self._chain.in_doubt)
+
     async def _commit(self) -> None:
-        if not self._may_commit:
-            return
-        try:
+        if self._may_commit:
             await self._chain.flush()
-        except PipelineError:
-            self._may_commit = False  # the pipeline may have lost items, so their pages must run again
-            raise
-        self._save()
+            self._save()
 
     def _save(self) -> None:
         if self._may_commit:

@@ -69,6 +69,10 @@ class Host:
         self.throttle: Throttle | None = None
         self.outage = 0
 
+    def __lt__(self, other: Host) -> bool:
+        """For the heap, where an outdated ticket may tie with another host's."""
+        return self.name < other.name
+
     def head(self) -> Order | None:
         return (self.waiting[0].rank, self.waiting[0].id) if self.waiting else self.beyond
 

@@ -6,7 +6,6 @@ import fcntl
 import os
 import re
 from collections.abc import Iterator
-from contextlib import closing
 from functools import partial
 from pathlib import Path
 
@@ -31,7 +30,8 @@ class Output:
         self._lock: int | None = None
         self._created = False
         self._mend: recovery.Mend | None = None
-        self._submitted = 0
+        self._submitted: int | None = None
+        """The last batch handed to the writer. None until the file has been recovered."""
         self.writer: Writer | None = None
 
     @property
@@ -107,11 +107,11 @@ class Output:
 
     async def pump(self) -> None:
         """Hand the writer each committed batch that it has not had. Waits while its queue is full."""
-        with closing(self._batches(self._submitted)) as batches:  # type: ignore[type-var]
-            for number, lines in batches:
-                self.writer = self.writer or Writer(self.document, supervised=True)
-                await self.writer.admit(lines, partial(self._written, number))
-                self._submitted = number
+        assert self._submitted is not None
+        for number, lines in self._batches(self._submitted):
+            self.writer = self.writer or Writer(self.document, supervised=True)
+            await self.writer.admit(lines, partial(self._written, number))
+            self._submitted = number
 
     def _written(self, number: int) -> None:
         if self.document.appends and self._is_file and self._job.durable:
@@ -121,6 +121,8 @@ class Output:
             self.state.written = number
 
     async def close(self, even_if_empty: bool) -> None:
+        if self._submitted is None:
+            return
         try:
             await self.pump()
         finally:

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import asyncio
+import copy
 import logging
 import os
 from collections import deque
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from bombyx.engine.messages import Cookies, Lease, Outcome, Permit, Refusal, Release, Terms
@@ -122,14 +124,14 @@ class Pool:
         for name in ("cache", "ca_file"):  # a cluster's workers have working folders of their own
             if path := getattr(config, name):
                 theirs = theirs.replace(**{name: os.path.abspath(os.path.expanduser(path))})
-        own_config = vars(spider).pop("config", None)
+        spider = copy.copy(spider)
+        vars(spider).pop("config", None)
+        if isinstance(vars(spider).get("start_urls"), Iterator):  # such as an open file, which is read here
+            del spider.start_urls
         try:
             setup = carrier.pickle((spider, theirs, self._terms, log.logger.getEffectiveLevel()))
         except Exception as error:
             raise SpiderError(_why_not_copied(carrier, vars(spider), error)) from None
-        finally:
-            if own_config is not None:
-                spider.config = own_config
         self._tasks = [asyncio.create_task(self._carry(carrier, setup)), asyncio.create_task(self._watch())]
         await self._any_ready.wait()
 
