@@ -66,7 +66,9 @@ def test_http2_with_a_custom_ca_and_a_server_that_keeps_going_away():
     with secure(
         "keepalive_requests 20; location / { return 200 '<h1>h2</h1>'; } location = /robots.txt { return 404; }"
     ) as url:
-        report, _ = collect(Titles(*(f"{url}/{n}" for n in range(300))), ca_file="ca.pem", retries=0)
+        report, _ = collect(
+            Titles(*(f"{url}/{n}" for n in range(300))), ca_file="ca.pem", retries=0, concurrency_per_host=32
+        )
     assert (report.failures, report.pages) == ([], 300)
     assert {line.split()[0] for line in Path("access.log").read_text().splitlines()} == {"HTTP/2.0"}
 

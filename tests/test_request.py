@@ -67,7 +67,9 @@ def test_every_field_reaches_the_server(serve):
     collect(
         Titles(
             Request(
-                f"{site.url}/q?a=0&z=1", params={"a": [1, 2], "s": "é &", "no": None}, headers={"X-One": "1"}
+                f"{site.url}/q?a=0&z=1",
+                params={"a": [1, 2], "s": "é &", "no": None},
+                headers={"X-One": b"1", "X-None": None},
             ),
             Request(f"{site.url}/form", data={"a": "b c"}),
             Request(f"{site.url}/json", json={"a": [1]}, method="PUT"),
@@ -78,6 +80,7 @@ def test_every_field_reaches_the_server(serve):
     query, form, json = (site.hit(path) for path in ("/q", "/form", "/json"))
     assert query.target == "/q?z=1&a=1&a=2&s=%C3%A9+%26"
     assert (query.headers["x-one"], query.headers["x-all"]) == ("1", "2")
+    assert "x-none" not in query.headers
     assert query.headers["user-agent"] == f"bombyx/{bombyx.__version__}"
     assert (form.method, form.body) == ("POST", b"a=b+c")
     assert form.headers["content-type"] == "application/x-www-form-urlencoded"
@@ -129,6 +132,7 @@ def test_item_nesting_is_limited():
         ({"output": ["a.csv", "./a.csv"]}, "twice"),
         ({"output": "/proc/nowhere/a.csv"}, "cannot write"),
         ({"item_pipelines": [bombyx.CsvPipeline]}, "not classes"),
+        ({"output": "a.csv", "job": "a.csv"}, "both the job and an output"),
         ({"offline": True}, "offline needs a cache"),
         ({"impersonate": "netscape"}, "Choose from chrome"),
         ({"ca_file": "missing.pem"}, "missing.pem"),
@@ -139,7 +143,7 @@ def test_item_nesting_is_limited():
 def test_a_wrong_setting_is_refused_before_anything_happens(serve, tmp_path, settings, message):
     site = serve()
     with pytest.raises(ConfigError, match=message):
-        run_spider(Titles(site.url), job="job", **settings)
+        run_spider(Titles(site.url), **{"job": "job", **settings})
     assert not site.log
     assert not list(tmp_path.iterdir())
 

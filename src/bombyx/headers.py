@@ -9,6 +9,10 @@ HeaderFields = Mapping[str, str] | Iterable[tuple[str, str]]
 CREDENTIAL_HEADERS = frozenset({"authorization", "proxy-authorization", "cookie", "x-api-key"})
 
 
+def _text(value: object) -> str:
+    return value.decode("latin-1") if isinstance(value, bytes) else str(value)
+
+
 class Headers(MutableMapping[str, str]):
     """A case-insensitive mapping that keeps repeated values: indexing joins them, `get_all` lists them."""
 
@@ -20,14 +24,14 @@ class Headers(MutableMapping[str, str]):
             if isinstance(fields, Headers):
                 fields = fields.pairs
             pairs = fields.items() if isinstance(fields, Mapping) else fields
-            self.pairs = [(name, str(value)) for name, value in pairs]
+            self.pairs = [(_text(name), _text(value)) for name, value in pairs if value is not None]
 
     def get_all(self, name: str) -> list[str]:
         name = name.lower()
         return [value for key, value in self.pairs if key.lower() == name]
 
     def add(self, name: str, value: str) -> None:
-        self.pairs.append((name, str(value)))
+        self.pairs.append((_text(name), _text(value)))
 
     def __getitem__(self, name: str) -> str:
         if values := self.get_all(name):

@@ -82,6 +82,8 @@ class Request:
     ) -> None:
         if not isinstance(url, str):
             raise TypeError(f"a request's URL is a string, not {url!r}")
+        if params and isinstance(params, str):
+            raise TypeError(f"params are a dict or a list of pairs, not the string {params!r}")
         if data is not None and json is not None:
             raise ValueError("a request has one body: give data= or json=, not both")
         self.url = url

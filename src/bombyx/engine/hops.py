@@ -27,6 +27,9 @@ from bombyx.response import REDIRECT_STATUSES, HtmlResponse, Response
 MAX_REDIRECTS = 20
 MAX_RETRY_AFTER = 300.0
 
+# A kept-alive connection can die just as it is reused, and a busy HTTP/2 server retires one
+# connection after another. Neither says anything against the host, so neither costs a retry.
+_RESENDS = {"dropped": 1, "goaway": 20}
 _ORIGIN_BOUND = CREDENTIAL_HEADERS | {"host"}
 
 
@@ -82,7 +85,7 @@ class Hops:
             raise SkipRequest("unusable_link")
         hop = self._first_hop(request, url, attempt)
         headers, purpose = hop.headers, attempt.purpose
-        by_hand, at_home, resent = request.cookies, True, False
+        by_hand, at_home, resent = request.cookies, True, 0
         history: list[Response] = []
         while True:
             permit, attempt.permit = attempt.permit, None
@@ -94,11 +97,10 @@ class Hops:
                 response = await self._send(hop, headers, by_hand, at_home, permit, attempt)
             except HttpError as error:
                 error.sent |= bool(history)
-                # A kept-alive connection can die just as it is reused, which says nothing about the host.
-                stale = error.reason == "dropped" and self._has_answers
-                if resent or not stale or not (request.idempotent or hop.method == "GET"):
+                resent += 1
+                is_safe = request.idempotent or hop.method == "GET"
+                if not (is_safe and self._has_answers and resent <= _RESENDS.get(error.reason, 0)):
                     raise
-                resent = True
                 continue
             status = response.status
             if (

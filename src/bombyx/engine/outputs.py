@@ -155,6 +155,8 @@ class Outputs:
         job.before_commit.append(self._store)
         if len({output.path.resolve() for output in self.all}) < len(self.all) or len(self.all) > 62:
             raise ConfigError("a crawl takes at most 62 outputs, and none of them twice.")
+        if job.path.resolve() in {output.path.resolve() for output in self.all}:
+            raise ConfigError(f"{job.path} cannot be both the job and an output.")
         formats = [output.document.format for output in self.all]
         if job.state.outputs is None:
             job.state.outputs = [OutputState(name) for name in formats]

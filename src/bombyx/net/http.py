@@ -259,6 +259,8 @@ def _explained(error: Exception, hop: Hop, in_body: bool) -> HttpError:
         return HttpError(f"the answer has more than {MAX_HEADERS} headers, or 400 KB of them", "too_large")
     if "Parse(" in dump and not in_body:
         return HttpError("the answer is not valid HTTP", "protocol", transient=True)
+    if "GoAway(" in dump and not in_body:
+        return HttpError("the server closed its HTTP/2 connection before an answer", "goaway", transient=True)
     if not in_body:
         return HttpError(f"the connection closed before an answer{cause}", "dropped", transient=True)
     if isinstance(error, wreq.DecodingError) and not re.search(r"Eof|netty|http2", dump):
