@@ -2,6 +2,7 @@
 
 import shutil
 import statistics
+from collections import Counter
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -9,6 +10,9 @@ from benchmarks import outputs, sites
 from benchmarks.processes import HERE, PEERS, Usage, measure, program
 from benchmarks.server import HOSTS, MANUALS, Server
 from benchmarks.workloads import Workload
+
+# silkworm-rs finds no text in the <body> of the Python manual's index.html.
+_KNOWN_DIFFERENCES = {("silkworm", "python"): 1}
 
 _SCRAPE = ["--each=article.product", "--field=id=@data-id", "--field=name=h3 a", "--field=price=.price"]
 _SCRAPE += ["--field=tags[]=.tag", "--follow=a[href]", "--concurrency=32", "--concurrency-per-host=32"]
@@ -97,8 +101,13 @@ class Bench:
                 runs[crawler].append(usage)
                 found = outputs.digests(output)
                 expected = found if expected is None else expected
-                if found != expected or not (found or workload.task == "resume"):
-                    differing = len(set(found) ^ set(expected))
+                differing = (Counter(found) - Counter(expected)).total()
+                allowed = _KNOWN_DIFFERENCES.get((crawler, workload.site), 0)
+                if (
+                    len(found) != len(expected)
+                    or differing > allowed
+                    or not (found or workload.task == "resume")
+                ):
                     raise SystemExit(
                         f"{crawler} wrote {len(found)} items, not {len(expected)}; {differing} differ"
                     )

@@ -20,6 +20,8 @@ class Bench(SitemapSpider if TASK == "sitemap" else Spider):
         manager.add("default", FetcherSession(verify=False))
 
     async def parse(self, response):
+        if response.status != 200:
+            return
         items, hrefs = [], []
         if TASK == "api":
             answer = response.json()

@@ -132,9 +132,8 @@ class _Memo:
                 url = _UNWANTED
             if href.startswith(("/", "http://", "https://")):
                 by_site[href] = url
-            elif (
-                ":" in href or href.lstrip(_BLANK)[:1] in "?#"
-            ):  # "", "?a" and "http:?a" keep the page's path
+            elif ":" in href or href.lstrip(_BLANK)[:1] in "?#":
+                # "", "?a" and "http:?a" keep the page's path.
                 by_page[href] = url
             else:
                 by_folder[href] = url

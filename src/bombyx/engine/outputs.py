@@ -61,9 +61,9 @@ class Output:
                 f"another crawl is writing {self.shown}. Stop it, or choose another output."
             ) from None
         except recovery.Changed as error:
-            way_out = "Put it back as it was, or start a new job" if self.document.appends else (
-                "Move it away, and the job will write it afresh"
-            )  # fmt: skip
+            way_out = "Move it away, and the job will write it afresh"
+            if self.document.appends:
+                way_out = "Put it back as it was, or start a new job"
             raise ConfigError(
                 f"{self.shown} has changed since the job wrote it: {error}. {way_out}."
             ) from None

@@ -29,8 +29,11 @@ def reader_text(node: Element) -> str:
     """No script or style, words kept apart at <br> and block edges, white space collapsed but in <pre>."""
     if node.select_one("*") is None:
         text = node.text
-        collapsed = " ".join(text.split())
-        return collapsed if collapsed == text or node.closest(_VERBATIM) is None else text
+        if (
+            text.isprintable() and "  " not in text and text == text.strip()
+        ):  # nothing to collapse, as is usual
+            return text
+        return " ".join(text.split()) if node.closest(_VERBATIM) is None else text
     verbatim = node.closest(_VERBATIM) is not None
     node = copy.copy(node)
     node.tag = "div"
