@@ -25,6 +25,7 @@ def test_builders_return_a_changed_copy():
         .with_headers({"accept": "b"})
         .with_meta(n=3)
         .with_priority(4)
+        .with_method("head")
         .with_timeout(5)
         .with_dont_filter()
         .with_proxy("http://p.test:1")
@@ -32,6 +33,7 @@ def test_builders_return_a_changed_copy():
         .with_callback(print)
     )
     assert (built.params, dict(built.headers)) == ({"q": "x", "page": 2}, {"accept": "b"})
+    assert built.method == "HEAD"
     assert (built.priority, built.timeout, built.dont_filter, built.callback) == (4, 5, True, print)
     assert built.meta == {
         "kept": 1,

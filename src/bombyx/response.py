@@ -135,9 +135,12 @@ class Response:
     def _base(self) -> str:
         return self.url
 
+    def _resolved(self, href: str) -> str | None:
+        return urls.join(self._base(), href, "UTF-8" if href.isascii() else self.encoding)
+
     def urljoin(self, href: str) -> str:
         """`href` made absolute, as a browser would. What is no URL comes back unchanged."""
-        return urls.join(self._base(), href, "UTF-8" if href.isascii() else self.encoding) or href
+        return self._resolved(href) or href
 
     def follow(self, href: str | None, **fields: Unpack[RequestFields]) -> Request:
         """A request for a link of this page. The engine counts an unusable one, or None, and skips it.
@@ -145,11 +148,7 @@ class Response:
         It keeps this request's session, rendering and own proxy, and its callback and `cb_kwargs`
         unless another callback is given.
         """
-        url = (
-            None
-            if href is None
-            else urls.join(self._base(), href, "UTF-8" if href.isascii() else self.encoding)
-        )
+        url = None if href is None else self._resolved(href)
         if url is None or not fields.keys() <= _UNCHANGING_FIELDS:
             return self._linked(url or href or "", fields)
         if self._followed is None or self._followed[0] != fields:

@@ -71,15 +71,17 @@ def _run(command: Command, view: View, shown_job: str | None = None) -> int:
         settings["output"] = "-"
     named = settings.get("job") or getattr(spider.config, "job", None)
     path = settings["job"] = Path(named) if named else jobs.fresh(spider.name)
-    if not jobs.is_automatic(path):
+    automatic = jobs.is_automatic(path)
+    if not automatic:
         jobs.remember(path)
     report, pipe_closed, outputs = crawl(spider, settings, view, command)
-    if jobs.is_automatic(path) and (pipe_closed or (report.ok and report.finished)):
+    complete = report.ok and report.finished
+    if automatic and (pipe_closed or complete):
         job.delete(path)
         report = dataclasses.replace(report, job=None)
     elif shown_job:
         report = dataclasses.replace(report, job=shown_job)
-    if jobs.is_automatic(path) and report.ok and report.finished:
+    if automatic and complete:
         jobs.remove_earlier(path, command)
     if pipe_closed:
         return 0

@@ -26,7 +26,7 @@ def _folder() -> Path:
 
 
 def fresh(spider: str) -> Path:
-    name = re.sub(r"[^\w-]+", "_", spider)
+    name = job.file_name(spider)
     try:
         return _folder() / f"{name}-{time.strftime('%Y%m%d-%H%M%S')}-{os.getpid()}.job"
     except OSError as error:

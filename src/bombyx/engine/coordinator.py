@@ -108,9 +108,8 @@ class Coordinator:
             else:
                 log.warning("the job has already finished, so there is nothing to do", job=self.config.job)
                 state.reason = "already_finished"
-            problems = self.stopping.problems + ledger.verdict(state, self.config)
             named = str(self.config.job) if job.durable else None
-            return ledger.report(job.db, state, problems, job=named, signal=self.stopping.signal)
+            return ledger.report(job.db, state, self._problems(), job=named, signal=self.stopping.signal)
 
     def progress(self) -> Progress:
         hosts = self.dispatcher.frontier.hosts.values()
@@ -290,6 +289,10 @@ class Coordinator:
                 self.stopping.request("max_pages")
         return not self.stopping.is_overdue()
 
+    def _problems(self) -> list[str]:
+        """Why the crawl is not ok."""
+        return self.stopping.problems + ledger.verdict(self.job.state, self.config)
+
     def _is_finished(self) -> bool:
         state, unread = self.job.state, self._feed and self._feed.lines
         return (
@@ -348,10 +351,10 @@ class Coordinator:
             await self._guarded(partial(self._spider_hook, "close", self.spider.close))
         if not self._may_commit:
             self.job.roll_back()
-        ok = not stopping.problems and not ledger.verdict(state, self.config)
+        ok = not self._problems()
         for output in self.outputs.all:
             await self._guarded(partial(output.close, even_if_empty=ok))
         state.finished = stopping.error is None and self._may_commit and self._is_finished()
         state.reason = "finished" if state.finished and not stopping.problems else stopping.reason or "error"
-        state.problems = stopping.problems + ledger.verdict(state, self.config)
+        state.problems = self._problems()
         await self._guarded(partial(call, self._save))

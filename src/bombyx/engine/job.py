@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import fcntl
 import os
+import re
 import shutil
 import sqlite3
 import tempfile
@@ -48,6 +49,11 @@ _KIND = database.Kind(
 
 encode_entry = msgspec.msgpack.Encoder().encode
 decode_entry = msgspec.msgpack.Decoder(Entry).decode
+
+
+def file_name(spider: str) -> str:
+    """A spider's name, made fit to stand in a path."""
+    return re.sub(r"[^\w-]+", "_", spider)
 
 
 def _lock_path(path: Path) -> Path:

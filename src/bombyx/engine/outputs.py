@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import fcntl
 import os
-import re
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
 from bombyx.engine import recovery
-from bombyx.engine.job import Job
+from bombyx.engine.job import Job, file_name
 from bombyx.engine.state import OutputState
 from bombyx.errors import ConfigError, PipelineError
 from bombyx.pipelines.document import STANDARD_OUTPUT, sync_directory
@@ -21,7 +20,7 @@ from bombyx.pipelines.writer import Writer
 class Output:
     def __init__(self, job: Job, pipeline: FilePipeline, index: int) -> None:
         self._job, self._pipeline, self._index = job, pipeline, index
-        name = re.sub(r"[^\w-]+", "_", job.state.spider)
+        name = file_name(job.state.spider)
         path = Path(str(pipeline.path).replace("{name}", name).replace("{time}", job.state.created))
         self.shown = str(path)
         self.path = path if path == STANDARD_OUTPUT else path.absolute()

@@ -29,9 +29,8 @@ def reader_text(node: Element) -> str:
     """No script or style, words kept apart at <br> and block edges, white space collapsed but in <pre>."""
     if node.select_one("*") is None:
         text = node.text
-        if (
-            text.isprintable() and "  " not in text and text == text.strip()
-        ):  # nothing to collapse, as is usual
+        # Most texts have nothing to collapse.
+        if text.isprintable() and "  " not in text and text == text.strip():
             return text
         return " ".join(text.split()) if node.closest(_VERBATIM) is None else text
     verbatim = node.closest(_VERBATIM) is not None

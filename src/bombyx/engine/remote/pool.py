@@ -118,9 +118,8 @@ class Pool:
             from bombyx.engine.remote.cluster import Cluster
 
             carrier = Cluster(config.cluster, spider, config.middlewares)
-        theirs = config.replace(
-            item_pipelines=(), output=(), cluster=None
-        )  # these stay here, and may not pickle
+        # These stay here, and may not pickle.
+        theirs = config.replace(item_pipelines=(), output=(), cluster=None)
         for name in ("cache", "ca_file"):  # a cluster's workers have working folders of their own
             if path := getattr(config, name):
                 theirs = theirs.replace(**{name: os.path.abspath(os.path.expanduser(path))})
