@@ -149,10 +149,44 @@ def test_errors_name_the_way_out(habit, advice):
         ("a<script>x</script><style>y</style><template>z</template>b", "ab"),
         ("a<pre> b\n  <i>c</i><br>d</pre> e", "a  b\n  c\nd e"),
         ("<select><option>a<option>b</select><form>c</form>d", "a b c d"),
+        (
+            "<a><h3>Name</h3>Price</a><x-card><p>a</p><b>b</b></x-card><span>c<hr>d</span>",
+            "Name Price a bc d",
+        ),
+        ("a<datalist><pre>b</pre></datalist><template><pre>c</pre><p>d</p></template>e", "ae"),
     ],
 )
 def test_text_is_what_a_reader_sees(markup, text):
     assert make_response(f"<div>{markup}</div>").text_from("div") == text
+
+
+def text_soup(rng, depth):
+    """Well-nested markup, and its text with a blank at each block's edge. A <pre> shows as one word."""
+    inline = ["<span>{}</span>", "<x-y>{}</x-y>", "<b>{}</b>", "<label>{}</label>"]
+    blocks = ["<div>{}</div>", "<ol><li>{}</li></ol>", "<blockquote>{}</blockquote>", "<center>{}</center>"]
+    blocks += ["<table><caption>{}</caption></table>", "<table><tr><td>{}</td></tr></table>"]
+    leaves = {"a": "a", "bé": "bé", " \n": " ", "&nbsp;": " ", "\u2003": " ", "<br>": " ", "<hr>": " "}
+    leaves |= {"<script>x</script>": "", "<!--x-->": "", "<pre>p  <i>q</i></pre>": " p__q "}
+    leaves |= {(words := "long " * 120): words}
+    markup = text = ""
+    for _ in range(rng.randrange(4)):
+        if depth and rng.random() < 0.6:
+            outer, (inner, shown) = rng.choice(inline + blocks), text_soup(rng, depth - 1)
+            markup, text = markup + outer.format(inner), text + (f" {shown} " if outer in blocks else shown)
+        else:
+            leaf = rng.choice(list(leaves))
+            markup, text = markup + leaf, text + leaves[leaf]
+    return markup, text
+
+
+def test_property_words_are_apart_exactly_where_a_reader_sees_a_gap():
+    rng = random.Random(1)
+    for _ in range(3000):
+        markup, text = text_soup(rng, 4)
+        page = make_response(f"<main>{markup}</main>")
+        before = page.select_first("main").html
+        assert page.text_from("main") == " ".join(text.split()).replace("_", " "), markup
+        assert page.select_first("main").html == before
 
 
 def test_raw_text_scripts_and_pre_are_untouched():

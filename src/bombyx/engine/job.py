@@ -138,7 +138,8 @@ class Job:
             self.cursor = stack.enter_context(closing(self.db.cursor()))
             self.db.executescript(
                 f"PRAGMA synchronous = {'FULL' if self.durable else 'OFF'}; PRAGMA fullfsync = ON;"
-                "PRAGMA cache_size = -10000; PRAGMA wal_autocheckpoint = 8000"
+                "PRAGMA cache_size = -10000; PRAGMA wal_autocheckpoint = 8000;"
+                "PRAGMA secure_delete = FAST"  # some builds would overwrite every batch of rows with zeros
             )
             self.db.isolation_level = "DEFERRED"
             self._begin()

@@ -4,71 +4,91 @@ from __future__ import annotations
 
 import copy
 
-from turbohtml import Element, PlainText, Text
+from turbohtml import Element, Text, XPath
 
-_UNSEEN = ("script", "style", "template", "iframe", "title", "desc")
+_UNSEEN = frozenset("script style template iframe title desc head datalist noembed noframes rp".split())  # noqa: SIM905
+_PREFORMATTED = frozenset({"pre", "textarea"})
 _VERBATIM = "pre,textarea,script,style"
-_SPACES = "\t\n\v\f\r\x1c\x1d\x1e\x1f\x85\xa0\u1680\u2028\u2029\u202f\u205f\u3000" + "".join(
-    map(chr, range(0x2000, 0x200B))
-)
-_PREFORMATTED = ("pre", "textarea")
+_MORE_THAN_PHRASING = ":not(a,span,b,i,em,strong,code,small,sup,sub,img,time,abbr,u,s,font,del,ins,mark)"
 
-# `to_text` lays these out with markers, padding and indents, or runs them together. As plain
-# blocks they only keep words apart.
-_AS_BLOCKS = frozenset(
+_PLAIN_BLOCKS = frozenset(
     """
-    ul ol menu dir li table caption thead tbody tfoot tr td th blockquote select optgroup option
+    div p h1 h2 h3 h4 h5 h6 hr li dl dt dd body main section article header footer nav aside
+    figure figcaption address details summary
+    """.split()  # noqa: SIM905
+)
+"""`to_text` puts these on lines of their own, and adds nothing."""
+
+_OTHER_BLOCKS = frozenset(
+    """
+    ul ol menu dir table caption thead tbody tfoot tr td th blockquote select optgroup option
     legend dialog center hgroup search form fieldset xmp listing
     """.split()  # noqa: SIM905
 )
-_PLAIN = PlainText(layout="strict")
+"""It gives these markers, padding and indents, or runs them together."""
+
+_NEED_CARE = _UNSEEN | _PREFORMATTED | _PLAIN_BLOCKS | _OTHER_BLOCKS
 _MARK = "\0"  # the HTML parser lets none through
+
+_normalize_space = XPath("normalize-space($text)")
+_SPACES_THAT_XPATH_KEEPS = "\v\f\x1c\x1d\x1e\x1f\x85\xa0\u1680\u2028\u2029\u202f\u205f\u3000" + "".join(
+    map(chr, range(0x2000, 0x200B))
+)
 
 
 def reader_text(node: Element) -> str:
     """No script or style, words kept apart at <br> and block edges, white space collapsed but in <pre>."""
-    if node.select_one("*") is None:
+    if node.select_one("*") is None or node.select_one(_MORE_THAN_PHRASING) is None:
         text = node.text
-        # Most texts have nothing to collapse.
-        if text.isprintable() and "  " not in text and text == text.strip():
-            return text
-        return " ".join(text.split()) if node.closest(_VERBATIM) is None else text
-    verbatim = node.closest(_VERBATIM) is not None
+        collapsed = " ".join(text.split())
+        return collapsed if collapsed == text or node.closest(_VERBATIM) is None else text
+    if node.closest(_VERBATIM) is not None:
+        return _verbatim(copy.copy(node))
     node = copy.copy(node)
+    kept = _make_plain(node)
+    parts = _collapsed(node).split(_MARK)
+    parts[1::2] = [kept[int(number)] for number in parts[1::2]]
+    return "".join(parts)
+
+
+def _make_plain(node: Element) -> list[str]:
+    """Leave only what `to_text` gets right. Returns the preformatted texts, for which numbered marks now stand."""
     node.tag = "div"
-    for unseen in list(node.iter_elements(_UNSEEN)):
-        unseen.extract()
-    if verbatim:
-        return _with_breaks(node)
-    kept = []
-    for block in list(node.iter_elements(_PREFORMATTED)):
-        if block.parent is not None and block.parent.closest("pre") is None:
-            kept.append(block)
-    texts = [_with_breaks(block) for block in kept]
-    for block in kept:
-        block.replace_with(Text(f" {_MARK} "))
-    for block in list(node.iter_elements(_AS_BLOCKS)):
-        block.tag = "div"
-    parts = _collapsed(node.to_text(_PLAIN)).split(_MARK)
-    return "".join(part + text for part, text in zip(parts, [*texts, ""], strict=True))
+    kept: list[str] = []
+    for element in list(node.iter_elements(_NEED_CARE)):
+        tag, parent = element.tag, element.parent
+        if type(parent) is not Element:  # it was in a <template>, or has gone with a <pre>
+            continue
+        if tag not in _PLAIN_BLOCKS:
+            if tag in _UNSEEN:
+                element.extract()
+                continue
+            if tag in _PREFORMATTED:
+                if parent.closest("pre") is None:
+                    element.replace_with(Text(f" {_MARK}{len(kept)}{_MARK} "))
+                    kept.append(_verbatim(element))
+                continue
+            element.tag = "div"
+        # Inside an inline element, as in <a><h3>Name</h3>Price</a>, `to_text` does not end a block's line.
+        if parent.tag not in _PLAIN_BLOCKS:
+            element.insert_after(Text(" "))
+    return kept
 
 
-def _collapsed(text: str) -> str:
+def _collapsed(node: Element) -> str:
     """The same as joining `split()`, but with no object for each word of a long text."""
+    text = node.to_text()
     if len(text) < 500:
         return " ".join(text.split())
-    text = text.replace("\n\n", " ")
-    for space in _SPACES:
+    for space in _SPACES_THAT_XPATH_KEEPS:
         if space in text:
             text = text.replace(space, " ")
-    while len(text) > len(text := text.replace("  ", " ")):
-        pass
-    return text.strip()
+    return str(_normalize_space(node, text=text))
 
 
-def _with_breaks(node: Element) -> str:
-    for line_break in list(node.iter_elements("br")):
-        line_break.replace_with(Text("\n"))
+def _verbatim(node: Element) -> str:
+    for element in list(node.iter_elements(("br", *_UNSEEN))):
+        element.replace_with(Text("\n" if element.tag == "br" else ""))
     return node.text
 
 
