@@ -52,20 +52,24 @@ def encode_item(value: Any) -> bytes:
     return line
 
 
-def encode_all(values: list[dict[Any, Any]]) -> list[bytes] | None:
-    """The lines of many items in one go; None if any of them needs the care of `encode_item`."""
+def encode_all(values: list[dict[Any, Any]]) -> bytes | None:
+    """Many items in one go, a line each; None if any of them needs the care of `encode_item`."""
     try:
         rows = _encoder.encode_lines(values)
     except (TypeError, ValueError, RecursionError, msgspec.EncodeError):
         return None
-    lines = rows.splitlines()
-    if rows.count(b"[") + rows.count(b"{") - len(lines) >= MAX_ITEM_DEPTH and any(map(_may_be_deep, lines)):
+    if _openings(rows) - len(values) >= MAX_ITEM_DEPTH and any(map(_may_be_deep, rows.splitlines())):
         return None
-    return lines
+    return rows[:-1]
+
+
+def _openings(text: bytes) -> int:
+    # `count` looks at every byte, where `replace` leaps from one match to the next.
+    return len(text) - len(text.replace(b"[", b"").replace(b"{", b""))
 
 
 def _may_be_deep(line: bytes) -> bool:
-    return len(line) > 2 * MAX_ITEM_DEPTH and line.count(b"[") + line.count(b"{") > MAX_ITEM_DEPTH
+    return len(line) > 2 * MAX_ITEM_DEPTH and _openings(line) > MAX_ITEM_DEPTH
 
 
 def item_from(value: Any) -> Item:

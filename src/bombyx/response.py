@@ -10,13 +10,13 @@ from typing import Any, Unpack
 
 import msgspec
 
-from bombyx import links, meta_keys, urls
+from bombyx import hrefs, meta_keys, urls
 from bombyx.errors import HttpError, SelectorError
 from bombyx.headers import HeaderFields, Headers
 from bombyx.html import data, decoding, forms
 from bombyx.html.element import Page, Selectable
 from bombyx.html.usage import SelectorUsage
-from bombyx.links import Link, Links, Patterns
+from bombyx.links import Link, Links
 from bombyx.request import Request, RequestFields
 
 REDIRECT_STATUSES = frozenset({301, 302, 303, 307, 308})
@@ -36,6 +36,7 @@ class Response:
 
     _followed: tuple[RequestFields, Request] | None = None
     """The keywords of the last `follow`, and the template that they gave."""
+    _resolver: hrefs.Resolver | None = None
 
     _own_proxy: str | None = None
     """The proxy that the spider itself gave the request, as opposed to a middleware."""
@@ -148,10 +149,18 @@ class Response:
         It keeps this request's session, rendering and own proxy, and its callback and `cb_kwargs`
         unless another callback is given.
         """
-        url = None if href is None else self._resolved(href)
-        if url is None or not fields.keys() <= _UNCHANGING_FIELDS:
-            return self._linked(url or href or "", fields)
+        if href is None:
+            return self._linked("", fields)
+        if "#" in href or not href.isascii():
+            url = urls.usable(self._resolved(href) or "") or hrefs.UNUSABLE
+        else:
+            self._resolver = self._resolver or hrefs.Resolver(self._base(), "UTF-8")
+            url = self._resolver.one(href)
+        if url is hrefs.UNUSABLE:
+            return self._linked(self.urljoin(href), fields)
         if self._followed is None or self._followed[0] != fields:
+            if not fields.keys() <= _UNCHANGING_FIELDS:
+                return self._linked(url, fields)
             self._followed = (fields.copy(), self._linked(self.url, fields))
         return Link(self._followed[1], url)
 
@@ -201,16 +210,17 @@ class HtmlResponse(Response, Selectable):
 
     def follow_css(self, selector: str, attr: str = "href", **fields: Unpack[RequestFields]) -> Links:
         """A request for the link in each match; see `follow`."""
-        if not (hrefs := self.select_attrs(selector, attr)):
+        if not (found := self.select_attrs(selector, attr)):
             return Links()
-        return Links.like(self._linked(self.url, fields), links.resolve(self._base(), hrefs, self.encoding))
+        targets, unusable = hrefs.usable(hrefs.Resolver(self._base(), self.encoding).all(found))
+        return Links.like(self._linked(self.url, fields), targets, unusable)
 
     def follow_links(
         self,
         selector: str = "a[href]",
         *,
-        allow: Patterns = None,
-        deny: Patterns = None,
+        allow: hrefs.Patterns = None,
+        deny: hrefs.Patterns = None,
         same_host: bool = True,
         **fields: Unpack[RequestFields],
     ) -> Links:
@@ -219,18 +229,16 @@ class HtmlResponse(Response, Selectable):
         `allow` and `deny` are regular expressions, searched for in the absolute URL. A selector
         may also name a region, such as "nav", to take the links inside it.
         """
-        hrefs = self.select_attrs(selector, "href")
-        if not hrefs and selector != "a[href]":
-            hrefs = [href for node in self._node.select(selector) for href in node.xpath(".//a/@href")]
-        if not hrefs:
+        found = self.select_attrs(selector, "href")
+        if not found and selector != "a[href]":
+            found = [href for node in self._node.select(selector) for href in node.xpath(".//a/@href")]
+        if not found:
             return Links()
-        targets = links.pages(
-            self._base(), hrefs, self.encoding, urls.host_of(self.url) if same_host else "*"
-        )
-        found = Links.like(self._linked(self.url, fields), targets)
+        host = urls.host_of(self.url) if same_host else "*"
+        targets, unusable = hrefs.pages(self._base(), found, self.encoding, host)
         if allow or deny:
-            found.urls = links.matching(found.urls, allow, deny)
-        return found
+            targets = hrefs.matching(targets, allow, deny)
+        return Links.like(self._linked(self.url, fields), targets, unusable)
 
     def submit(
         self,

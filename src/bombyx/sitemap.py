@@ -6,10 +6,10 @@ from collections.abc import Iterable, Iterator
 from datetime import UTC, date, datetime
 from typing import Any
 
-from bombyx import links, meta_keys, urls
+from bombyx import hrefs, meta_keys, urls
 from bombyx.errors import ConfigError
 from bombyx.html import sitemaps
-from bombyx.links import Links, Patterns
+from bombyx.links import Links
 from bombyx.request import Request, RequestFields
 from bombyx.response import HtmlResponse
 from bombyx.spider import Spider, read_urls
@@ -24,8 +24,8 @@ class SitemapSpider(Spider):
     sitemap_urls: Iterable[str] = ()
     """Sitemaps, sitemap indexes, feeds, plain URL lists, or robots.txt files that name sitemaps."""
 
-    allow: Patterns = None
-    deny: Patterns = None
+    allow: hrefs.Patterns = None
+    deny: hrefs.Patterns = None
     since: datetime | date | str | None = None
     """Leave out pages last changed before this. Pages with no date are kept."""
 
@@ -55,9 +55,8 @@ class SitemapSpider(Spider):
             if entry.is_sitemap:
                 yield response.follow(url, **self._as_sitemap())
             elif moment is None or not entry.older_than(moment):
-                pages.append(urls.normalize(url) or links.UNUSABLE)
+                pages.append(urls.usable(url) or hrefs.UNUSABLE)
         template = Request(response.url, session=response.request.session)
         template.referer = response.url
-        found = Links.like(template, pages)
-        found.urls = links.matching(found.urls, self.allow, self.deny)
-        yield found
+        pages, unusable = hrefs.usable(pages)
+        yield Links.like(template, hrefs.matching(pages, self.allow, self.deny), unusable)

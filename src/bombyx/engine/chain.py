@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Callable
-from dataclasses import dataclass, field
 from inspect import isawaitable
 from typing import Any
 
@@ -24,18 +23,17 @@ def is_output(pipeline: Any) -> bool:
     return all(getattr(type(pipeline), hook, None) is getattr(FilePipeline, hook) for hook in hooks)
 
 
-@dataclass(slots=True)
-class Passage:
+class Passage(msgspec.Struct):
     """What became of one page's items. Sets of outputs are bit masks."""
 
-    rows: list[tuple[int, bytes]] = field(default_factory=list)
+    rows: list[tuple[int, bytes]] = []
     """Lines, each with the outputs that they are for."""
     final: bytes = b""
     """The items that reached the end."""
     count: int = 0
     dropped: int = 0
-    failed: list[tuple[bytes, int, Exception]] = field(default_factory=list)
-    held: list[tuple[bytes, int]] = field(default_factory=list)
+    failed: list[tuple[bytes, int, Exception]] = []
+    held: list[tuple[bytes, int]] = []
     """Lines that must wait for a resume, each with the outputs that already have them."""
     stop: str | None = None
 
@@ -87,14 +85,13 @@ class Chain:
             finally:
                 await self.close()
 
-    def pass_plainly(self, rows: bytes, written: int, room: int | None) -> Passage:
+    def pass_plainly(self, rows: bytes, count: int, written: int, room: int | None) -> Passage:
         """With no custom pipeline, lines need not even be decoded."""
-        passage = Passage(final=rows, count=rows.count(b"\n"))
-        if room is not None and passage.count > room:
+        held = []
+        if room is not None and count > room:
             rest = rows.split(b"\n", room)[-1]
-            passage.final, passage.count, passage.held = rows[: -len(rest)], room, [(rest, written)]
-        passage.rows = [(self._last_outputs & ~written, passage.final)]
-        return passage
+            rows, count, held = rows[: -len(rest)], room, [(rest, written)]
+        return Passage([(self._last_outputs & ~written, rows)], rows, count, held=held)
 
     async def pass_through(
         self, rows: bytes, written: int, room: int | None, fail_fast: bool, halted: Callable[[], bool]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 import re
-from types import AsyncGeneratorType, GeneratorType
+from types import GeneratorType
 from typing import Any
 
 from bombyx import urls
@@ -22,50 +22,43 @@ _HAS_SCHEME = re.compile(r"\s*[a-zA-Z][a-zA-Z0-9+.-]*:")
 class Harvest:
     """Each value is copied as it arrives, so a callback may go on to change it."""
 
-    __slots__ = ("_bad_items", "_batches", "_codec", "_lines", "_template", "_unusable")
+    __slots__ = ("_bad_items", "_batches", "_codec", "_count", "_lines", "_template", "_unusable")
 
     def __init__(self, codec: Codec) -> None:
         self._codec = codec
         self._lines: list[bytes] = []
+        """One or more lines in each; an empty one keeps the place of a bad item."""
+        self._count = 0
         self._batches: list[Batch] = []
         self._bad_items: list[Fault] = []
         self._unusable = 0
         self._template: Request | None = None
 
     async def take(self, result: Any) -> None:
-        if type(result) not in (AsyncGeneratorType, GeneratorType) and inspect.isawaitable(result):
-            result = await result
-        if hasattr(result, "__aiter__"):
+        if type(result) is GeneratorType:
+            for value in result:
+                self._add(value)
+        elif hasattr(result, "__aiter__"):
             async for value in result:
                 self._add(value)
+        elif inspect.isawaitable(result):
+            await self.take(await result)
         else:
             self._add(result)
 
     def _add(self, value: Any) -> None:
-        if type(value) is not dict and self._took_other_than_item(value):
-            return
-        try:
-            self._lines.append(encode_item(value))
-        except PipelineError as error:
-            message = f"{error}. The item: {printable(repr(value)[:500])}"
-            self._bad_items.append(Fault("item", message, str(error), place=len(self._lines)))
-            self._lines.append(b"")
-
-    def _took_other_than_item(self, value: Any) -> bool:
         kind = type(value)
-        if kind is Link and (template := value.untouched_template()):
-            self._add_link(template, value.url)
+        if kind is dict:
+            self._add_item(value)
+        elif kind is Link and (template := value.untouched_template()):
+            self._batch_like(template).urls.append(value.url)
         elif kind is Links:
             self._add_links(value)
         elif isinstance(value, Request):
             self._add_request(value)
-        elif (
-            kind is list
-            and len(value) > 1
-            and set(map(type, value)) == {dict}
-            and (lines := encode_all(value))
-        ):
-            self._lines += lines
+        elif kind is list and set(map(type, value)) == {dict} and (lines := encode_all(value)):
+            self._lines.append(lines)
+            self._count += len(value)
         elif (
             isinstance(value, list)
             or hasattr(kind, "__next__")
@@ -73,17 +66,19 @@ class Harvest:
         ):
             for member in value:
                 self._add(member)
-        elif isinstance(value, tuple) and hasattr(value, "_asdict"):
-            self._add(value._asdict())
-        else:
-            return value is None
-        return True
+        elif value is not None:
+            self._add_item(
+                value._asdict() if isinstance(value, tuple) and hasattr(value, "_asdict") else value
+            )
 
-    def _add_link(self, template: Request, url: str) -> None:
-        if urls.usable(url):
-            self._batch_like(template).urls.append(url)
-        else:
-            self._unusable += 1
+    def _add_item(self, item: Any) -> None:
+        try:
+            self._lines.append(encode_item(item))
+        except PipelineError as error:
+            message = f"{error}. The item: {printable(repr(item)[:500])}"
+            self._bad_items.append(Fault("item", message, str(error), place=self._count))
+            self._lines.append(b"")
+        self._count += 1
 
     def _add_links(self, links: Links) -> None:
         self._unusable += links.unusable
@@ -115,15 +110,17 @@ class Harvest:
 
     def fill(self, outcome: Outcome, only: list[int] | None) -> Outcome:
         """Put it all in the outcome; or with `only`, just the items in those places."""
-        lines, outcome.bad_items = self._lines, self._bad_items
+        lines, outcome.count = self._lines, self._count
         if only is None:
             outcome.batches, outcome.unusable_links = self._batches, self._unusable
             for batch in self._batches:
                 batch.canonical = urls.canonical_if_other(batch.urls)
-        else:
-            lines = [line for place, line in enumerate(lines) if place in only]
-            outcome.bad_items = [fault for fault in self._bad_items if fault.place in only]
-        if self._bad_items:
-            lines = list(filter(None, lines))
-        outcome.rows = b"\n".join(lines) + b"\n" if lines else b""
+        if only is not None or self._bad_items:
+            places = range(self._count) if only is None else set(only)
+            outcome.bad_items = [fault for fault in self._bad_items if fault.place in places]
+            placed = enumerate(b"\n".join(lines).split(b"\n"))
+            lines = [line for place, line in placed if line and place in places]
+            outcome.count = len(lines)
+        if lines:
+            outcome.rows = b"\n".join([*lines, b""])
         return outcome

@@ -5,10 +5,10 @@ from __future__ import annotations
 import math
 import random
 import time
-from dataclasses import dataclass, field
 from pathlib import Path
 
 import can_ada
+import msgspec
 
 from bombyx import urls
 from bombyx.config import RunConfig
@@ -37,8 +37,7 @@ def backoff(retries_so_far: int) -> float:
     return float(min(0.5 * 2 ** min(retries_so_far, 10), 60) * random.uniform(0.5, 1))
 
 
-@dataclass(slots=True)
-class Attempt:
+class Attempt(msgspec.Struct):
     """One try of one request."""
 
     purpose: Purpose
@@ -50,7 +49,7 @@ class Attempt:
     own_proxy: str | None = None
     cookies: str = ""
     """The Cookie header of the last hop."""
-    to_cache: list[tuple[object, ...]] = field(default_factory=list)
+    to_cache: list[tuple[object, ...]] = []
     """Answers to store, unless someone refuses them with `Retry`."""
 
 

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from itertools import compress
+from operator import not_
 from typing import Any
 
 from bombyx import urls
@@ -21,25 +24,25 @@ class Intake:
         self._db.execute("UPDATE seed SET met = 0")
 
     def offer(self, batch: Batch, depth: int) -> None:
-        recipe, totals, recent = batch.recipe, self._totals, self._seen.recent
+        recipe, totals = batch.recipe, self._totals
         keys = batch.canonical or batch.urls
         if recipe.variant:
             keys = [key + recipe.variant for key in keys]
         totals.requests += len(keys)
         duplicates = len(keys)
-        for url, key in zip(batch.urls, keys, strict=False):
-            if key in recent and not recipe.dont_filter:
-                continue
+        offered: Iterator[tuple[str, str]] = zip(batch.urls, keys, strict=True)
+        if not recipe.dont_filter:
+            offered = compress(offered, map(not_, map(self._seen.recent.__contains__, keys)))
+        for url, key in offered:
             if rule := self._scope.standing(urls.origin_of(url)).rule_broken():
                 totals.skip(rule)
             elif self._max_depth is not None and depth > self._max_depth:
                 if not self._set_aside(url, key, recipe, depth):
                     continue
-            else:
-                self._seen.remember(key)
-                if not self._seen.add(key) and not recipe.dont_filter:
-                    continue
+            elif self._seen.add(key) or recipe.dont_filter:
                 self._queue(url, recipe, depth, batch.live)
+            else:
+                continue
             duplicates -= 1
         totals.skip("duplicate", duplicates)
 

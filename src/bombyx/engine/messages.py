@@ -141,6 +141,7 @@ class Outcome(Message):
     reason: str = ""
     rows: bytes = b""
     """The items, as JSON Lines."""
+    count: int = 0
     batches: list[Batch] = []
     unusable_links: int = 0
     bad_items: list[Fault] = []

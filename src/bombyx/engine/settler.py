@@ -43,7 +43,7 @@ class Settler:
         state.any_redirect |= outcome.redirected
         if outcome.landing and state.any_redirect and outcome.landing in self._dispatcher.landed:
             outcome = Outcome(entry.id, "skipped", "redirect_duplicate", selectors=outcome.selectors)
-        passage = await self._pass(outcome.rows, 0) if outcome.rows else None
+        passage = await self._pass(outcome.rows, outcome.count, 0) if outcome.rows else None
 
         # From here on nothing waits, so that no commit can see half an outcome.
         self._queue.remove(entry, urls.host_of(entry.url))
@@ -92,11 +92,11 @@ class Settler:
             )
         self._intake.requeue(entry, live, outcome.delay)
 
-    async def _pass(self, rows: bytes, written: int) -> Passage:
+    async def _pass(self, rows: bytes, count: int, written: int) -> Passage:
         limit = self._config.max_items
         room = None if limit is None else max(limit - self._totals.items, 0)
         if not self._chain.custom:
-            return self._chain.pass_plainly(rows, written, room)
+            return self._chain.pass_plainly(rows, count, written, room)
         return await self._chain.pass_through(
             rows, written, room, self._config.fail_fast, self._stopping.is_overdue
         )
@@ -122,9 +122,9 @@ class Settler:
     async def settle_held(self) -> None:
         """Pass on the first of the items that an earlier run had to hold back."""
         number, url, written, lines = self._db.execute("SELECT * FROM held ORDER BY id LIMIT 1").fetchall()[0]
-        passage = await self._pass(lines, written)
+        passage = await self._pass(lines, count := lines.count(b"\n"), written)
         self._db.execute("DELETE FROM held WHERE id = ?", (number,))
-        self._totals.held_items -= lines.count(b"\n")
+        self._totals.held_items -= count
         self._enter(passage, url)
 
     def revive_failures(self) -> None:

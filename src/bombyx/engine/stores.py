@@ -25,34 +25,42 @@ class KeySet:
         self.recent: set[str] = set()
         """Some of the members. Looking here first spares most trips to the file."""
         self._recent_bytes = 0
+        self._all_are_recent = not self._cursor.execute(f"SELECT 1 FROM {table} LIMIT 1").fetchall()
         self._unwritten: set[str] = set()
         job.before_commit.append(self._flush)
 
     def add(self, key: str) -> bool:
         """Whether the key is new."""
+        if key in self.recent:
+            return False
+        self._remember(key)
+        if self._all_are_recent:
+            self._unwritten.add(key)
+            return True
         return self._cursor.execute(self._insert, (key,)).rowcount == 1
 
     def put(self, key: str) -> None:
-        """Add a key, with no need to know whether it is new. It is written with others."""
+        """For a set that is never asked whether a key is new. The key is written with others."""
         self._unwritten.add(key)
+        if self._all_are_recent:
+            self._remember(key)
 
     def _flush(self) -> None:
         self._cursor.executemany(self._insert, zip(sorted(self._unwritten)))
         self._unwritten.clear()
 
-    def remember(self, key: str) -> None:
+    def _remember(self, key: str) -> None:
         self._recent_bytes += len(key) + 100
         if self._recent_bytes > _RECENT_KEY_BYTES:
+            self._flush()
             self.recent.clear()
-            self._recent_bytes = 0
+            self._recent_bytes, self._all_are_recent = 0, False
         self.recent.add(key)
 
     def __contains__(self, key: str) -> bool:
-        return (
-            key in self.recent
-            or key in self._unwritten
-            or bool(self._cursor.execute(self._select, (key,)).fetchall())
-        )
+        if key in self.recent or key in self._unwritten:
+            return True
+        return not self._all_are_recent and bool(self._cursor.execute(self._select, (key,)).fetchall())
 
 
 class Shelf(Generic[T]):

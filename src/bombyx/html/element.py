@@ -134,7 +134,8 @@ class Selectable:
         return value
 
     def select_texts(self, selector: str) -> list[str]:
-        return list(map(self._page.text_of, self._all(selector)))
+        text_of = self._page.text_of
+        return [text_of(node) for node in self._all(selector)]
 
     def select_attrs(self, selector: str, name: str) -> list[str]:
         """The attribute of every match that has it."""

@@ -40,7 +40,9 @@ def reader_text(node: Element) -> str:
     """No script or style, words kept apart at <br> and block edges, white space collapsed but in <pre>."""
     if node.select_one("*") is None or node.select_one(_MORE_THAN_PHRASING) is None:
         text = node.text
-        collapsed = " ".join(text.split())
+        collapsed = text.strip()
+        if "  " in collapsed or not collapsed.isprintable():
+            collapsed = " ".join(collapsed.split())
         return collapsed if collapsed == text or node.closest(_VERBATIM) is None else text
     if node.closest(_VERBATIM) is not None:
         return _verbatim(copy.copy(node))
