@@ -103,20 +103,19 @@ class Codec:
 
     def request(self, entry: Entry, live: list[Any] | None) -> Request:
         recipe = entry.recipe
-        fields = values.decode(recipe.fields, self.names, live) if recipe.fields else {}
-        if "render" in fields:
-            fields["render"] = Render(**fields["render"])
-        if recipe.callback and "callback" not in fields:
-            fields["callback"] = self.names.find(recipe.callback)
-        if recipe.errback and "errback" not in fields:
-            fields["errback"] = self.names.find(recipe.errback)
-        request = Request(
-            entry.url,
-            priority=recipe.priority,
-            dont_filter=recipe.dont_filter,
-            session=recipe.session,
-            **fields,
-        )
+        if recipe.fields:
+            fields = values.decode(recipe.fields, self.names, live)
+            if "render" in fields:
+                fields["render"] = Render(**fields["render"])
+            request = Request(entry.url, **fields)
+        else:
+            request = Request(entry.url)
+        if recipe.callback and request.callback is None:
+            request.callback = self.names.find(recipe.callback)
+        if recipe.errback and request.errback is None:
+            request.errback = self.names.find(recipe.errback)
+        request.priority, request.dont_filter = recipe.priority, recipe.dont_filter
+        request.session = recipe.session
         request.referer = recipe.referer
         if retries := entry.tries + entry.excused:
             request.meta[meta_keys.RETRY_TIMES] = retries

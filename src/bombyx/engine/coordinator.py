@@ -5,7 +5,6 @@ from __future__ import annotations
 import asyncio
 import sqlite3
 import time
-from collections import deque
 from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack, suppress
 from functools import partial
@@ -20,7 +19,7 @@ from bombyx.engine.faults import fault_from
 from bombyx.engine.feed import Feed
 from bombyx.engine.intake import Intake
 from bombyx.engine.job import Job
-from bombyx.engine.messages import Ask, Cookies, Outcome, Permit, Refusal, Release, Terms, Workers
+from bombyx.engine.messages import Terms, Workers
 from bombyx.engine.outputs import Outputs
 from bombyx.engine.scope import Scope, allowed_domains
 from bombyx.engine.seeds import Seeds
@@ -69,34 +68,10 @@ class Coordinator:
         self.on_tick: Callable[[], None] = lambda: None
         self._woken = asyncio.Event()
         self.stopping = Stopping(self._woken.set)
-        self._inbox: deque[tuple[Outcome, BaseException | None]] = deque()
         self._workers: Workers | None = None
         self._seeding: asyncio.Task[None] | None = None
         self._job_in_doubt = False
         self.began = self._committed_at = time.monotonic()
-
-    # The channel, as workers call it.
-
-    def permit(self, ask: Ask) -> Awaitable[Permit | Refusal]:
-        return self.dispatcher.permit(ask)
-
-    async def has_landed(self, key: str) -> bool:
-        return key in self.dispatcher.landed
-
-    def sending(self, token: int) -> None:
-        self.dispatcher.sending(token)
-
-    def keep(self, cookies: Cookies) -> None:
-        self.dispatcher.keep(cookies)
-
-    def release(self, release: Release) -> None:
-        self.dispatcher.release(release)
-
-    def finish(self, outcome: Outcome, error: BaseException | None = None) -> None:
-        self._inbox.append((outcome, error))
-        self._woken.set()
-
-    # From start to end.
 
     async def run(self) -> Report:
         """Raises ConfigError before anything is fetched or changed. Later errors end up in the report."""
@@ -134,8 +109,6 @@ class Coordinator:
         domains = allowed_domains(spider.allowed_domains)
         allow_live = not config.distributed and (config.job is None or self.job_is_automatic)
         self._terms = Terms(time.time(), proxies.from_environment(), allow_live)
-        self._worker = Worker(spider, config, self, self._terms, self._transport)
-        stack.push_async_callback(self._worker.fetcher.close)
         self.job = job = Job(config.job, spider.name)
         stack.callback(job.close)
         self.outputs = Outputs(job, list(filter(is_output, pipelines)))
@@ -143,6 +116,8 @@ class Coordinator:
             stack.callback(output.release)
         scope = Scope(job, domains)
         self.dispatcher = Dispatcher(job, config, scope, wake, stopping.by_spider)
+        self._worker = Worker(spider, config, self.dispatcher, self._terms, self._transport)
+        stack.push_async_callback(self._worker.fetcher.close)
         self.dispatcher.robots.fetcher = self._worker.fetcher
         stack.push_async_callback(self.dispatcher.close)
         self.ledger = ledger.Ledger(job, config, stopping.by_failure)
@@ -236,7 +211,9 @@ class Coordinator:
         if self.config.distributed:
             from bombyx.engine.remote.pool import Pool
 
-            self._workers = pool = Pool(self, self._terms)
+            self._workers = pool = Pool(
+                self.spider, self.config, self._terms, self.dispatcher, self.stopping.by_error
+            )
             await pool.open()
         else:
             self._workers = self._worker
@@ -260,8 +237,8 @@ class Coordinator:
             while not (feed and feed.is_full) and self._check_limits():
                 if totals.held_items and stopping.reason is None:
                     await self._settler.settle_held()
-                elif self._inbox:
-                    await self._settler.settle(*self._inbox.popleft())
+                elif dispatcher.outcomes:
+                    await self._settler.settle(*dispatcher.outcomes.popleft())
                 else:
                     break
                 if self._chain.custom:  # they may be slow, and the network need not idle meanwhile

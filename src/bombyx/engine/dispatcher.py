@@ -1,4 +1,4 @@
-"""Every hop of the crawl starts and ends here: it hands out leases and permits, and takes them back."""
+"""The coordinator's end of the channel: it hands out leases and permits, and takes them back."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ import time
 from collections import deque
 from collections.abc import Callable
 from itertools import count
-from typing import Any
+from typing import Any, Literal
 
 from bombyx import urls
 from bombyx.config import RunConfig
@@ -20,6 +20,7 @@ from bombyx.engine.messages import (
     Cookies,
     Entry,
     Lease,
+    Outcome,
     Permit,
     Purpose,
     Refusal,
@@ -46,9 +47,12 @@ class Dispatcher:
         self.live: dict[int, list[Any]] = {}
         self.workers: Workers | None = None
         """Who takes leases. While there is nobody, only asks are served."""
+        self.outcomes: deque[tuple[Outcome, BaseException | None]] = deque()
+        """Those that wait to be settled, each with its error if that arose in this process."""
         self._jars = Jars(Shelf(job, "cookies", list[Cookie]))
         self._session_proxies: Shelf[str] = Shelf(job, "proxy", str)
         self._delays = config.delay if isinstance(config.delay, tuple) else None
+        self._retries = config.retries > 0
         self._tokens = count()
         self._on_wire: dict[int, tuple[Host, str, float, float]] = {}
         self._asks = 0
@@ -117,14 +121,14 @@ class Dispatcher:
         if verdict is True:
             if host.crawl_delay and host.free_at() > now:  # the delay has only just become known
                 return
-            if self._state.any_redirect and self._has_landed(entry):
+            if self._state.any_redirect and self._is_delivered(entry):
                 verdict = Refusal("redirect_duplicate")
         queue.lease(host)
         permit = self._grant(host, url, origin, recipe.session, proxy, now) if verdict is True else verdict
-        excuse = host.is_rationing(url, now) and self._config.retries > 0
+        excuse = self._retries and host.is_rationing(url, now)
         self.workers.start(Lease(entry, permit, excuse, self.live.get(entry.id)))
 
-    def _has_landed(self, entry: Entry) -> bool:
+    def _is_delivered(self, entry: Entry) -> bool:
         return entry.only is None and landing(urls.canonical(entry.url), entry.recipe) in self.landed
 
     def _unhold(self, host: Host) -> None:
@@ -144,7 +148,9 @@ class Dispatcher:
             self._session_proxies.put(session, asked_for)
         return self._session_proxies.get(session)
 
-    def _robots_verdict(self, host: Host, origin: str, url: str, proxy: str | None) -> Any:
+    def _robots_verdict(
+        self, host: Host, origin: str, url: str, proxy: str | None
+    ) -> Literal[True] | Refusal | None:
         """True to go ahead, a Refusal, or None while the rules are unknown."""
         if not self._config.obey_robots:
             return True
@@ -152,7 +158,7 @@ class Dispatcher:
         if rules is None or isinstance(rules, Refusal):
             return rules
         host.crawl_delay = 0 if self._config.offline else rules.delay
-        return rules.allow(url) or Refusal("robots")
+        return True if rules.allow(url) else Refusal("robots")
 
     def _grant(
         self, host: Host, url: str, origin: str, session: str | None, proxy: str | None, now: float
@@ -183,7 +189,7 @@ class Dispatcher:
             if verdict is True:
                 break
             if verdict is not None:
-                return verdict  # type: ignore[no-any-return]
+                return verdict
             await asyncio.shield(self.robots.fetch(origin, ask.proxy, ask.session))
         return await self._wait_turn(self.frontier.host(name), ask)
 
@@ -226,13 +232,20 @@ class Dispatcher:
         if host.starting == release.token:
             host.starting = None
         if release.fault != "unsent":
-            host.hear(release, url, sent_at, time.monotonic(), patient=self._config.retries > 0)
+            host.hear(release, url, sent_at, time.monotonic(), self._retries)
         elif host.sent_at == sent_at:  # the host was not asked after all, so it is owed no delay
             host.sent_at = sent_before
         if release.retry_after:
             self._state.paused_hosts[host.name] = host.paused_until - time.monotonic() + time.time()
         self.frontier.place(host)
         self._resume()
+
+    async def has_landed(self, key: str) -> bool:
+        return key in self.landed
+
+    def finish(self, outcome: Outcome, error: BaseException | None = None) -> None:
+        self.outcomes.append((outcome, error))
+        self._wake()
 
     def release_all(self) -> None:
         """Take back the permits of leases that were abandoned."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 import importlib
 import inspect
 import sys
-from functools import reduce
+from functools import cache, reduce
 from typing import Any
 
 from bombyx.errors import SpiderError
@@ -30,6 +30,7 @@ class Names:
             for name, member in vars(base).items()
             if inspect.isfunction(member) or isinstance(member, staticmethod | classmethod)
         }
+        self.find = cache(self._find)
 
     def of_callback(self, callback: Any) -> str | None:
         """None if it can only be held in memory."""
@@ -52,7 +53,7 @@ class Names:
             return f":{name}"
         return f"{'__main__' if module in ('__mp_main__', SHIPPED_MAIN) else module}:{name}"
 
-    def find(self, name: str) -> Any:
+    def _find(self, name: str) -> Any:
         if name.startswith("<"):
             raise SpiderError(f"a queued request needs {name[1:-1]}, {LOST}")
         module, colon, path = name.rpartition(":")

@@ -5,6 +5,8 @@ from __future__ import annotations
 import asyncio
 from functools import partial
 
+from msgspec import Struct
+
 from bombyx import urls
 from bombyx.config import RunConfig
 from bombyx.engine.codec import Codec
@@ -12,7 +14,7 @@ from bombyx.engine.faults import fault_from
 from bombyx.engine.fetcher import Fetcher, Replace, broken_rule, gave_up
 from bombyx.engine.harvest import Harvest
 from bombyx.engine.hops import Attempt, backoff, refused
-from bombyx.engine.messages import Channel, Entry, Lease, Outcome, Refusal, Terms, landing
+from bombyx.engine.messages import Channel, Entry, Lease, Outcome, Purpose, Refusal, Terms, landing
 from bombyx.errors import HttpError, Retry, SkipRequest, StopCrawl
 from bombyx.net.transport import Transport
 from bombyx.protocols import current_fetch
@@ -23,23 +25,14 @@ from bombyx.spider import Spider
 _MAX_EXCUSES = 12
 
 
-class _Task:
+class _Task(Struct):
     """What is known of a lease so far, for judging whatever it raises."""
 
-    __slots__ = ("attempt", "error", "lease", "request", "stage")
-
-    def __init__(self, lease: Lease) -> None:
-        entry = lease.entry
-        self.lease = lease
-        self.attempt = Attempt(
-            "link" if entry.depth else "start",
-            lease.permit,
-            (entry.url, entry.recipe.session),
-            entry.tries > 0,
-        )
-        self.request: Request | None = None
-        self.stage = "callback"
-        self.error: BaseException | None = None
+    lease: Lease
+    attempt: Attempt
+    request: Request | None = None
+    stage: str = "callback"
+    error: BaseException | None = None
 
 
 class Worker:
@@ -54,6 +47,7 @@ class Worker:
         self._spider, self._config, self._channel = spider, config, channel
         self.codec = Codec(spider, terms.allow_live)
         self.fetcher = Fetcher(spider, config, channel, terms, transport)
+        self._fetch = partial(self.fetcher.fetch, "link")
         self._loop = asyncio.get_running_loop()
         self._running: dict[int, asyncio.Task[None]] = {}
 
@@ -67,17 +61,21 @@ class Worker:
         await asyncio.gather(*running.values(), return_exceptions=True)
 
     async def _work(self, lease: Lease) -> None:
-        task = _Task(lease)
-        current_fetch.set(partial(self.fetcher.fetch, "link", task.attempt))
+        entry = lease.entry
+        purpose: Purpose = "link" if entry.depth else "start"
+        attempt = Attempt(purpose, lease.permit, (entry.url, entry.recipe.session), entry.tries > 0)
+        task = _Task(lease, attempt)
+        current_fetch.set(partial(self._fetch, attempt))
         try:
             outcome = await self._visit(task)
         except (Exception, asyncio.CancelledError) as error:
-            self.fetcher.hops.give_back(task.attempt)
-            if self._running.get(lease.entry.id) is None or self._running[lease.entry.id].cancelling():
+            self.fetcher.hops.give_back(attempt)
+            if entry.id not in self._running or self._running[entry.id].cancelling():
                 raise  # else what was cancelled is something of the spider's own
             outcome = await self._judge(task, error)
-        if self._running.pop(lease.entry.id, None) is not None:
-            self.fetcher.cache(task.attempt)
+        if self._running.pop(entry.id, None) is not None:
+            if attempt.to_cache:
+                self.fetcher.cache(attempt)
             outcome.selectors = self.fetcher.usage.news()
             self._channel.finish(outcome, task.error)
 
@@ -85,7 +83,7 @@ class Worker:
         entry = task.lease.entry
         task.request = self.codec.request(entry, task.lease.live)
         task.stage = "middleware"
-        if isinstance(task.lease.permit, Refusal):
+        if type(task.lease.permit) is Refusal:
             raise refused(task.lease.permit)
         response = await self.fetcher.attempt(task.request, task.attempt)
         request = response.request

@@ -10,6 +10,7 @@ import turbohtml
 from turbohtml import detect
 
 _BOMS = {codecs.BOM_UTF8: "UTF-8", codecs.BOM_UTF16_LE: "UTF-16LE", codecs.BOM_UTF16_BE: "UTF-16BE"}
+_ANY_BOM = tuple(_BOMS)
 _HTTP_CHARSET = re.compile(r"""charset\s*=\s*["']?\s*([\w.:-]+)""", re.I | re.A)
 _XML_DECLARATION = re.compile(rb"""\s*<\?xml[^>]*?encoding\s*=\s*["']([\w.:-]+)""")
 _META = re.compile(rb"<(?:meta\b[^<>]*?charset\s*=[\s\"']*([\w.:-]+)|!--.*?(?:-->|\Z)|body\b)", re.I | re.S)
@@ -55,7 +56,8 @@ def _as(name: str, body: bytes) -> tuple[str, str]:
 
 def decode(body: bytes, content_type: str) -> tuple[str, str]:
     """The text, and the WHATWG name of its encoding."""
-    if bom := _BOMS.get(body[:3]) or _BOMS.get(body[:2]):
+    if body.startswith(_ANY_BOM):
+        bom = _BOMS.get(body[:2], "UTF-8")
         return _as(bom, body[3 if bom == "UTF-8" else 2 :])
     if declared := _from_header(content_type) or ("json" not in content_type and _from_document(body)):
         return _as(declared, body)

@@ -51,8 +51,7 @@ class _ReceivedHeaders(Headers):
     def get_all(self, name: str) -> list[str]:
         if self._native is None:
             return super().get_all(name)
-        values = self._native.get_all(name)
-        return list(map(_text, values)) if values else []
+        return [_text(value) for value in self._native.get_all(name)]
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Headers, (self.pairs,)
@@ -133,9 +132,9 @@ class HttpTransport:
         method = getattr(wreq.Method, hop.method, None)
         if method is None:
             raise HttpError(f"the method {hop.method} is not supported", "bad_request", sent=False)
-        options: dict[str, Any] = {}
+        options: dict[str, Any] = {"headers": hop.headers}
         if hop.save_to is not None:
-            options = {"read_timeout": timedelta(seconds=hop.timeout), "timeout": timedelta(days=365)}
+            options |= {"read_timeout": timedelta(seconds=hop.timeout), "timeout": timedelta(days=365)}
         elif hop.timeout != self._timeout:
             options["timeout"] = timedelta(seconds=hop.timeout)
         if hop.body is not None:
@@ -146,13 +145,10 @@ class HttpTransport:
                 options["proxy"] = _proxy(hop.proxy)
             elif hop.public_only:
                 await self._check_public(urls.hostname_of(hop.url), hop.timeout)
-            answer = await self._client.request(method, hop.url, headers=hop.headers, **options)
-            status, headers = answer.status.as_int(), _ReceivedHeaders(answer.headers)
-            for coding in headers.get_all("content-encoding"):
-                if coding.strip().lower() not in _NO_CODING and status < 300 and hop.method != "HEAD":
-                    raise HttpError(
-                        f"the body has a Content-Encoding that was not undone: {coding}", "decoding"
-                    )
+            answer = await self._client.request(method, hop.url, **options)
+            status, headers = answer.status.as_int(), _ReceivedHeaders(native := answer.headers)
+            if "content-encoding" in native and status < 300 and hop.method != "HEAD":
+                _refuse_codings(headers)
             if hop.save_to is not None and 200 <= status < 300:
                 body = await _save(answer, hop.save_to)
             elif (length := answer.content_length) is not None and length <= hop.max_bytes:
@@ -178,6 +174,13 @@ class HttpTransport:
         if len(self._public) > 10_000:
             self._public.clear()
         self._public.add(hostname)
+
+
+def _refuse_codings(headers: Headers) -> None:
+    """wreq drops the header of each coding that it undoes."""
+    for coding in headers.get_all("content-encoding"):
+        if coding.strip().lower() not in _NO_CODING:
+            raise HttpError(f"the body has a Content-Encoding that was not undone: {coding}", "decoding")
 
 
 async def _read(answer: wreq.Response, hop: Hop) -> bytes:

@@ -7,16 +7,14 @@ import copy
 import logging
 import os
 from collections import deque
-from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Iterator
 
-from bombyx.engine.messages import Cookies, Lease, Outcome, Permit, Refusal, Release, Terms
+from bombyx.config import RunConfig
+from bombyx.engine.messages import Channel, Cookies, Lease, Outcome, Permit, Refusal, Release, Terms
 from bombyx.engine.remote import wire
 from bombyx.errors import BombyxError, SpiderError
 from bombyx.logs import log
-
-if TYPE_CHECKING:
-    from bombyx.engine.coordinator import Coordinator
+from bombyx.spider import Spider
 
 MAX_DEATHS = 3
 
@@ -27,8 +25,8 @@ _QUIT_SECONDS = 3
 class Member:
     """One worker. After `lost`, nothing that it says counts."""
 
-    def __init__(self, pool: Pool, coordinator: Coordinator, line: wire.Line) -> None:
-        self._pool, self._coordinator, self.line = pool, coordinator, line
+    def __init__(self, pool: Pool, line: wire.Line) -> None:
+        self._pool, self._channel, self.line = pool, pool.channel, line
         self.outbox = wire.Outbox(line.send)
         self.leases: dict[int, Lease] = {}
         self._tokens: set[int] = set()
@@ -43,21 +41,21 @@ class Member:
         self.outbox.post(lease)
 
     def received(self, data: bytes) -> None:
-        coordinator, self.silent_seconds = self._coordinator, 0
+        channel, self.silent_seconds = self._channel, 0
         for message in wire.decode_for_pool(data):
             if self.gone.is_set():
                 return
             if type(message) is Release:
                 self._tokens.remove(message.token)
-                coordinator.release(message)
+                channel.release(message)
             elif type(message) is Outcome:
                 del self.leases[message.id]
                 self._pool.deaths.pop(message.id, None)
-                coordinator.finish(message)
+                channel.finish(message)
             elif type(message) is Cookies:
-                coordinator.keep(message)
+                channel.keep(message)
             elif type(message) is wire.Sending:
-                coordinator.sending(message.token)
+                channel.sending(message.token)
             elif type(message) is wire.Question:
                 self._answering.add(task := asyncio.create_task(self._answer(message)))
                 task.add_done_callback(self._answering.discard)
@@ -68,16 +66,14 @@ class Member:
             elif type(message) is wire.Pulse:
                 self._pool.admit(self)
             elif type(message) is wire.Fatal:
-                coordinator.stopping.by_error(SpiderError(message.message))
+                self._pool.fail(SpiderError(message.message))
             else:
                 self.lost()
         self._pool.place_waiting()
 
     async def _answer(self, question: wire.Question) -> None:
-        about, coordinator = question.about, self._coordinator
-        value = (
-            await coordinator.has_landed(about) if isinstance(about, str) else await coordinator.permit(about)
-        )
+        about, channel = question.about, self._channel
+        value = await channel.has_landed(about) if isinstance(about, str) else await channel.permit(about)
         if isinstance(value, Permit):
             self._tokens.add(value.token)
         self.outbox.post(wire.Reply(question.id, value))
@@ -89,13 +85,26 @@ class Member:
             for task in self._answering:
                 task.cancel()
             for token in self._tokens:
-                self._coordinator.release(Release(token, fault=""))
+                self._channel.release(Release(token, fault=""))
             self._pool.bury(self)
 
 
 class Pool:
-    def __init__(self, coordinator: Coordinator, terms: Terms) -> None:
-        self._coordinator, self._terms = coordinator, terms
+    def __init__(
+        self,
+        spider: Spider,
+        config: RunConfig,
+        terms: Terms,
+        channel: Channel,
+        fail: Callable[[BombyxError], None],
+    ) -> None:
+        self._spider, self._config, self._terms, self.channel, self.fail = (
+            spider,
+            config,
+            terms,
+            channel,
+            fail,
+        )
         self._members: list[Member] = []
         self._any_ready = asyncio.Event()
         self._tasks: list[asyncio.Task[None]] = []
@@ -108,7 +117,7 @@ class Pool:
 
     async def open(self) -> None:
         """Start the workers, and wait for the first."""
-        spider, config = self._coordinator.spider, self._coordinator.config
+        spider, config = self._spider, self._config
         carrier: wire.Carrier
         if config.cluster is None:
             from bombyx.engine.remote.processes import Processes
@@ -136,16 +145,16 @@ class Pool:
 
     async def _carry(self, carrier: wire.Carrier, setup: bytes) -> None:
         try:
-            await carrier.run(setup, lambda line: Member(self, self._coordinator, line))
+            await carrier.run(setup, lambda line: Member(self, line))
         except Exception as error:
             failure = (
                 error if isinstance(error, BombyxError) else SpiderError(f"the workers failed: {error!r}")
             )
-            self._coordinator.stopping.by_error(failure)
+            self.fail(failure)
 
     async def _watch(self) -> None:
         """Seconds are counted by this loop's own turns, so a stall here is never blamed on a worker."""
-        limit = max(_MIN_HANG_SECONDS, 2 * self._coordinator.config.timeout)
+        limit = max(_MIN_HANG_SECONDS, 2 * self._config.timeout)
         while True:
             await asyncio.sleep(1)
             for member in list(self._members):
@@ -172,7 +181,7 @@ class Pool:
 
     def _give_back(self, token: int) -> None:
         if not self._halting:
-            self._coordinator.release(Release(token))
+            self.channel.release(Release(token))
 
     def place_waiting(self) -> None:
         if self._halting or not self._members:
