@@ -189,6 +189,30 @@ def test_property_words_are_apart_exactly_where_a_reader_sees_a_gap():
         assert page.select_first("main").html == before
 
 
+@pytest.mark.parametrize(
+    ("expression", "expected"),
+    [
+        ("//*[has-class('a')]/@id", ["1", "2"]),
+        ("//*[has-class( 'b', $name ) or @title=\"has-class('x')\"]/@id", ["2", "3"]),
+        ("//p[not(has-class('a'))]/@id", ["3", "4"]),
+    ],
+)
+def test_has_class_takes_whole_names(expression, expected):
+    page = make_response(
+        """<p id=1 class=a><p id=2 class="b\ta"><p id=3 class="ab a-b" title="has-class('x')"><p id=4>"""
+    )
+    assert page.xpath(expression, name="a") == expected
+
+
+@pytest.mark.parametrize("kind", ["text/html", "text/xml"])
+@pytest.mark.parametrize("axis", ["following-sibling", "preceding-sibling"])
+@pytest.mark.parametrize("step", ["dd[1]", "*[1]", "dd[1]/text()", "dt[1]/@id", "*[1]//b/text()", "p[1]"])
+def test_the_nearest_sibling_is_the_one_that_xpath_names(kind, axis, step):
+    terms = "".join(f"<dt id='{n}'>t{n}</dt> <!--c--><dd>d{n}<b>{n}</b></dd><DD>e{n}</DD>" for n in range(3))
+    for element in response(f"<dl>{terms}</dl>".encode(), kind).xpath("//dl/*"):
+        assert repr(element.xpath(f"{axis}::{step}")) == repr(element.xpath(f"self::*/{axis}::{step}"))
+
+
 def test_raw_text_scripts_and_pre_are_untouched():
     answer = make_response("<p> a <script>if (a  < b) {}</script></p><pre><code> x  y</code></pre>")
     assert answer.select_first("p").text == "a"

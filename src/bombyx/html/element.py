@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Any, Literal, NoReturn, TypeVar, overload
 
 import turbohtml
 
 from bombyx.errors import SelectorError
-from bombyx.html import parsing, tables, xml
+from bombyx.html import parsing, tables, xml, xpath
 from bombyx.html.text import reader_text, xml_text
 from bombyx.html.usage import SelectorUsage
 from bombyx.logs import log
@@ -36,7 +36,7 @@ class Page:
     def __init__(self, text: str, content_type: str, usage: SelectorUsage) -> None:
         self.usage = usage
         self.matched = usage.matched.add
-        self.namespaces: dict[str, str] | None = None
+        self.namespaces: tuple[tuple[str, str], ...] = ()
         if xml.is_xml(text, content_type):
             self.document, self.namespaces = xml.parse(text)
             self.text_of = xml_text
@@ -67,10 +67,6 @@ class Selection(list[T]):
     """A plain list of matches, which answers Scrapy's `.get()` with what to write in its place."""
 
     __slots__ = ()
-
-
-def _has_class(context: Any, *names: str) -> bool:
-    return all(context.context_node.has_class(name) for name in names)
 
 
 class Selectable:
@@ -141,35 +137,32 @@ class Selectable:
         """The attribute of every match that has it."""
         return [value for node in self._all(selector) if (value := node.attr(name)) is not None]
 
-    def xpath(self, expression: str, **variables: str | float | bool) -> list[Any]:
-        """Elements, or strings for text and attribute nodes. A number or boolean comes as a list of one."""
+    def _evaluated(self, expression: str, variables: dict[str, Any]) -> list[Any]:
         page = self._page
-        options: dict[str, Any] = {**variables, "namespaces": page.namespaces}
-        if "has-class" in expression:
-            options["extensions"] = {(None, "has-class"): _has_class}
         try:
-            found = self._node.xpath(expression, **options)
+            found = xpath.compiled(expression, page.namespaces)(self._node, **variables)
         except (ValueError, TypeError) as error:
             raise SelectorError(f"{expression!r} is not a valid XPath expression: {error}") from None
         if found == []:
             page.usage.miss(expression)
         else:
             page.matched(expression)
-        return Selection(self._wrapped(found) if isinstance(found, list) else [found])
+        return found if type(found) is list else [found]
 
-    def _wrapped(self, found: Iterable[turbohtml.Node | str]) -> list[Any]:
-        page = self._page
-        return [
-            node
-            if isinstance(node, str)
-            else HtmlElement(node, page)
-            if isinstance(node, turbohtml.Element)
-            else getattr(node, "data", node.text)
-            for node in found
-        ]
+    def _wrapped(self, found: Any) -> Any:
+        if not isinstance(found, turbohtml.Node):
+            return found
+        if type(found) is turbohtml.Element:
+            return HtmlElement(found, self._page)
+        return getattr(found, "data", found.text)
+
+    def xpath(self, expression: str, **variables: str | float | bool) -> list[Any]:
+        """Elements, or strings for text and attribute nodes. A number or boolean comes as a list of one."""
+        return Selection([self._wrapped(found) for found in self._evaluated(expression, variables)])
 
     def xpath_first(self, expression: str, **variables: str | float | bool) -> Any:
-        return next(iter(self.xpath(expression, **variables)), None)
+        found = self._evaluated(expression, variables)
+        return self._wrapped(found[0]) if found else None
 
     def _forgiving(self, find: Callable[[str], T], selector: str, nothing: T) -> T:
         try:

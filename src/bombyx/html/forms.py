@@ -19,6 +19,8 @@ from bombyx.html.decoding import encoding_named
 from bombyx.urls import field_pairs, form_bytes
 
 _CONTROLS = "input,select,textarea,button"
+_FORM_OR_CONTROL = re.compile(r"<(/?form|input|select|textarea|button)\b", re.I)
+_UNRESERVED = re.compile(r"[\w*.-]*", re.A)
 _NEWLINE = re.compile(r"\r\n|\r|\n")
 _OWNER = "data-bombyx-form"
 
@@ -70,15 +72,20 @@ def submission(
     if kind == "text/plain":
         body = b"".join(_bytes(f"{name}={value}\r\n", encoding) for name, value in texts)
         return Submission(method, setting("action"), body, kind)
-    query = "&".join(
-        "=".join(quote_plus(_bytes(text, encoding), safe="*").replace("~", "%7E") for text in pair)
-        for pair in texts
-    )
+    query = "&".join([f"{_escaped(name, encoding)}={_escaped(value, encoding)}" for name, value in texts])
     return Submission(method, setting("action"), query.encode(), "application/x-www-form-urlencoded")
 
 
 def _bytes(text: str, encoding: str) -> bytes:
     return form_bytes(_NEWLINE.sub("\r\n", text), encoding)
+
+
+def _escaped(text: str, encoding: str) -> str:
+    return (
+        text
+        if _UNRESERVED.fullmatch(text)
+        else quote_plus(_bytes(text, encoding), safe="*").replace("~", "%7E")
+    )
 
 
 def _kind(control: Element) -> str:
@@ -90,21 +97,28 @@ def _kind(control: Element) -> str:
 
 def _controls(document: Document, source: str, form: Element) -> list[Element]:
     """The enabled controls that belong to the form, in document order."""
-    number = str(document.select("form").index(form))
-    marked = parsing.parse(_marked(source))
+    # If these tags come out of the tree as they went in, no form was closed early or left open.
+    if _form_tags(source) == _form_tags(document.serialize()):
+        own = set(form.select(_CONTROLS))
+    else:
+        number = str(document.select("form").index(form))
+        document = parsing.parse(_marked(source))
+        own = {control for control in document.select(_CONTROLS) if _owner(control) == number}
     form_id = form.attr("id")
-
-    def belongs(control: Element) -> bool:
-        if (named := control.attr("form")) is not None:
-            return named == form_id
-        around = control.closest("form")
-        return (control.attr(_OWNER) or (around and around.attr(_OWNER))) == number
-
     return [
         control
-        for control in marked.select(_CONTROLS)
-        if belongs(control) and not control.matches(":disabled") and not control.closest("datalist,noscript")
+        for control in document.select(f":is({_CONTROLS}):not(:disabled, datalist *, noscript *)")
+        if (control in own if (named := control.attr("form")) is None else named == form_id)
     ]
+
+
+def _form_tags(markup: str) -> str:
+    return " ".join(_FORM_OR_CONTROL.findall(markup)).lower()
+
+
+def _owner(control: Element) -> str | None:
+    around = control.closest("form")
+    return control.attr(_OWNER) or (None if around is None else around.attr(_OWNER))
 
 
 def _marked(source: str) -> str:

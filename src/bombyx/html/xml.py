@@ -46,7 +46,7 @@ def _reference(found: re.Match[str]) -> str:
     return escape(html5.get(found[3] or "", found[0]))
 
 
-def parse(text: str) -> tuple[turbohtml.Document, dict[str, str]]:
+def parse(text: str) -> tuple[turbohtml.Document, tuple[tuple[str, str], ...]]:
     """The document, and its namespace prefixes for XPath.
 
     Default namespaces are dropped, so that a selector spells each name as the document does.
@@ -61,7 +61,7 @@ def parse(text: str) -> tuple[turbohtml.Document, dict[str, str]]:
             document = turbohtml.parse_xml(text)
         except turbohtml.HTMLParseError as error:
             raise SelectorError(f"this XML is broken beyond repair: {error.error.code}") from None
-    return document, dict(_PREFIX.findall(text))
+    return document, tuple(dict(_PREFIX.findall(text)).items())
 
 
 def _balanced(text: str) -> str:
