@@ -19,7 +19,7 @@ from bombyx.html.decoding import encoding_named
 from bombyx.urls import field_pairs, form_bytes
 
 _CONTROLS = "input,select,textarea,button"
-_FORM_OR_CONTROL = re.compile(r"<(/?form|input|select|textarea|button)\b", re.I)
+_FORM_OR_CONTROL = re.compile(r"<(/?form|input|select|textarea|button)\b")
 _UNRESERVED = re.compile(r"[\w*.-]*", re.A)
 _NEWLINE = re.compile(r"\r\n|\r|\n")
 _OWNER = "data-bombyx-form"
@@ -98,7 +98,7 @@ def _kind(control: Element) -> str:
 def _controls(document: Document, source: str, form: Element) -> list[Element]:
     """The enabled controls that belong to the form, in document order."""
     # If these tags come out of the tree as they went in, no form was closed early or left open.
-    if _form_tags(source) == _form_tags(document.serialize()):
+    if _FORM_OR_CONTROL.findall(source.lower()) == _FORM_OR_CONTROL.findall(document.serialize()):
         own = set(form.select(_CONTROLS))
     else:
         number = str(document.select("form").index(form))
@@ -110,10 +110,6 @@ def _controls(document: Document, source: str, form: Element) -> list[Element]:
         for control in document.select(f":is({_CONTROLS}):not(:disabled, datalist *, noscript *)")
         if (control in own if (named := control.attr("form")) is None else named == form_id)
     ]
-
-
-def _form_tags(markup: str) -> str:
-    return " ".join(_FORM_OR_CONTROL.findall(markup)).lower()
 
 
 def _owner(control: Element) -> str | None:
