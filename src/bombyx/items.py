@@ -45,7 +45,7 @@ def encode_item(value: Any) -> bytes:
             line = _encode(value)
         except (UnicodeEncodeError, TypeError, RecursionError):
             return _encode(_mended(value))
-        if _may_be_deep(line):
+        if len(line) > 2 * MAX_ITEM_DEPTH and _may_be_deep(line):
             _check_depth(line)
     except (TypeError, ValueError, RecursionError, msgspec.EncodeError) as error:
         raise PipelineError(f"this item cannot be written as JSON: {error}") from None
@@ -69,7 +69,7 @@ def _openings(text: bytes) -> int:
 
 
 def _may_be_deep(line: bytes) -> bool:
-    return len(line) > 2 * MAX_ITEM_DEPTH and _openings(line) > MAX_ITEM_DEPTH
+    return _openings(line) > MAX_ITEM_DEPTH
 
 
 def item_from(value: Any) -> Item:

@@ -13,7 +13,7 @@ import msgspec
 from bombyx import hrefs, meta_keys, urls
 from bombyx.errors import HttpError, SelectorError
 from bombyx.headers import HeaderFields, Headers
-from bombyx.html import data, decoding, forms
+from bombyx.html import data, decoding, forms, xpath
 from bombyx.html.element import Page, Selectable
 from bombyx.html.usage import SelectorUsage
 from bombyx.links import Link, Links
@@ -21,6 +21,8 @@ from bombyx.request import Request, RequestFields
 
 REDIRECT_STATUSES = frozenset({301, 302, 303, 307, 308})
 
+_ALL_LINKS = "a[href]"
+_links_below = xpath.compiled("descendant::a/@href")
 _UNCHANGING_FIELDS = frozenset({"callback", "errback", "priority", "dont_filter", "session", "render"})
 _HTML_START = re.compile(
     r"(?:\s|<\?xml[^>]*>|<!--.*?-->)*+<(?:!doctype\s+html|html|head|body|title|meta|script|div|table|h1|p|a)[\s>]",
@@ -217,7 +219,7 @@ class HtmlResponse(Response, Selectable):
 
     def follow_links(
         self,
-        selector: str = "a[href]",
+        selector: str = _ALL_LINKS,
         *,
         allow: hrefs.Patterns = None,
         deny: hrefs.Patterns = None,
@@ -229,9 +231,10 @@ class HtmlResponse(Response, Selectable):
         `allow` and `deny` are regular expressions, searched for in the absolute URL. A selector
         may also name a region, such as "nav", to take the links inside it.
         """
-        found = self.select_attrs(selector, "href")
-        if not found and selector != "a[href]":
-            found = [href for node in self._node.select(selector) for href in node.xpath(".//a/@href")]
+        if selector == _ALL_LINKS:
+            found = _links_below(self._node)
+        elif not (found := self.select_attrs(selector, "href")):
+            found = [href for node in self._node.select(selector) for href in _links_below(node)]
         if not found:
             return Links()
         host = urls.host_of(self.url) if same_host else "*"

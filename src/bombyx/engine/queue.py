@@ -6,6 +6,7 @@ import time
 from bisect import insort
 from collections.abc import Iterator
 from contextlib import closing
+from itertools import zip_longest
 from operator import attrgetter
 
 from bombyx.engine.hosts import Host, Order
@@ -15,11 +16,25 @@ from bombyx.engine.messages import Entry
 _PER_HOST = 256
 _IN_MEMORY_BYTES = 4 * 2**20
 
+Key = tuple[str, int, int]
+"""Host, rank and id."""
+
 _order = attrgetter("rank", "id")
 
 
 def _weight(entry: Entry) -> int:
     return 600 + len(entry.url) + len(entry.recipe.fields)
+
+
+def _runs(keys: list[Key]) -> Iterator[tuple[str, int, int, int]]:
+    """The keys as ranges of ids. A host's entries mostly end in the order in which they came."""
+    keys.sort()
+    first = None
+    for (host, rank, number), following in zip_longest(keys, keys[1:]):
+        first = number if first is None else first
+        if following != (host, rank, number + 1):
+            yield host, rank, first, number
+            first = None
 
 
 class Queue:
@@ -29,14 +44,15 @@ class Queue:
         self._db = job.db
         self.leased: dict[int, Entry] = {}
         self._unwritten: dict[int, tuple[str, int, int, bytes]] = {}
-        self._removed: list[tuple[str, int, int]] = []
+        self._removed: list[Key] = []
         self._in_memory = 0
         self.next_due = self._first_due()
         """When the first delayed entry is due, on the wall clock."""
         job.before_commit.append(self._flush)
 
     def _flush(self) -> None:
-        self._db.executemany("DELETE FROM queue WHERE host = ? AND rank = ? AND id = ?", self._removed)
+        query = "DELETE FROM queue WHERE host = ? AND rank = ? AND id BETWEEN ? AND ?"
+        self._db.executemany(query, _runs(self._removed))
         self._db.executemany("INSERT INTO queue VALUES (?, ?, ?, ?)", self._unwritten.values())
         self._removed.clear()
         self._unwritten.clear()

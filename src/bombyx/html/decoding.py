@@ -33,7 +33,9 @@ def _from_header(content_type: str) -> str | None:
 
 
 def _from_document(body: bytes) -> str | None:
-    found = _XML_DECLARATION.match(body) or _META.search(body, 0, _META_WINDOW)
+    found = (not body.startswith(b"<!") and _XML_DECLARATION.match(body)) or _META.search(
+        body, 0, _META_WINDOW
+    )
     while found is not None:
         if found[1] and (name := _declared(found[1])):
             return name
