@@ -61,7 +61,7 @@ class Frontier:
 
     def push(self, entry: Entry) -> None:
         host = self.host(urls.host_of(entry.url))
-        self.queue.push(host, entry)
+        self.queue.push(host, entry, len(self.hosts))
         if host.ticket is None or (entry.rank, entry.id) < host.ticket[:2]:
             self.place(host)
 

@@ -51,7 +51,7 @@ class Host:
 
     def __init__(self, name: str) -> None:
         self.name = name
-        self.waiting: list[Entry] | None = None
+        self.waiting: deque[Entry] | None = None
         """The host's first entries, in order."""
         self.beyond: Order | None = None
         """The first of those that are on disk alone. It comes after all of `waiting`."""

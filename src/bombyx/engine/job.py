@@ -13,8 +13,9 @@ import shutil
 import sqlite3
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager
+from itertools import chain, islice
 from pathlib import Path
 
 import msgspec
@@ -118,6 +119,10 @@ def reading(path: Path) -> Iterator[tuple[sqlite3.Connection, State]]:
         yield db, state
 
 
+def _marks(row: tuple[object, ...]) -> str:
+    return f"({','.join('?' * len(row))})"
+
+
 class Job:
     def __init__(self, named: str | os.PathLike[str] | None, spider: str) -> None:
         self.durable = named is not None
@@ -156,6 +161,15 @@ class Job:
         """Remove a temporary job's files."""
         if not self.durable:
             shutil.rmtree(self._folder, ignore_errors=True)
+
+    def insert(self, into: str, rows: Iterable[tuple[object, ...]]) -> None:
+        """As `executemany` would, at half the cost for each row. `into` is the statement before VALUES."""
+        rows = iter(rows)
+        while len(some := list(islice(rows, 64))) == 64:
+            values = ",".join([_marks(some[0])] * 64)
+            self.cursor.execute(f"{into} VALUES {values}", list(chain.from_iterable(some)))
+        if some:
+            self.cursor.executemany(f"{into} VALUES {_marks(some[0])}", some)
 
     def roll_back(self) -> None:
         """Return to the last commit, for the last time: only the totals and the tables follow."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import time
 from bisect import insort
+from collections import deque
 from collections.abc import Iterator
 from contextlib import closing
 from itertools import zip_longest
@@ -13,13 +14,18 @@ from bombyx.engine.hosts import Host, Order
 from bombyx.engine.job import Job, decode_entry, encode_entry
 from bombyx.engine.messages import Entry
 
-_PER_HOST = 256
+_IN_MEMORY_ENTRIES = 4096
 _IN_MEMORY_BYTES = 4 * 2**20
 
 Key = tuple[str, int, int]
 """Host, rank and id."""
 
 _order = attrgetter("rank", "id")
+
+
+def _share(hosts: int) -> int:
+    """How many entries each of that many hosts may keep in memory."""
+    return 1 + _IN_MEMORY_ENTRIES // hosts
 
 
 def _weight(entry: Entry) -> int:
@@ -41,7 +47,7 @@ class Queue:
     """An entry stays in the job while it is leased, so a crash loses none. `remove` ends it."""
 
     def __init__(self, job: Job) -> None:
-        self._db = job.db
+        self._job, self._db = job, job.db
         self.leased: dict[int, Entry] = {}
         self._unwritten: dict[int, tuple[str, int, int, bytes]] = {}
         self._removed: list[Key] = []
@@ -53,7 +59,7 @@ class Queue:
     def _flush(self) -> None:
         query = "DELETE FROM queue WHERE host = ? AND rank = ? AND id BETWEEN ? AND ?"
         self._db.executemany(query, _runs(self._removed))
-        self._db.executemany("INSERT INTO queue VALUES (?, ?, ?, ?)", self._unwritten.values())
+        self._job.insert("INSERT INTO queue", self._unwritten.values())
         self._removed.clear()
         self._unwritten.clear()
 
@@ -70,25 +76,30 @@ class Queue:
             recipes = (decode_entry(blob).recipe for (blob,) in rows)
             return any(callback in (recipe.callback, recipe.errback) for recipe in recipes)
 
-    def push(self, host: Host, entry: Entry) -> None:
+    def push(self, host: Host, entry: Entry, hosts: int) -> None:
+        """`hosts` is how many share the memory."""
         self._unwritten[entry.id] = (host.name, entry.rank, entry.id, encode_entry(entry))
         if len(self._unwritten) >= 4096:
             self._flush()
-        if host.beyond is not None and (entry.rank, entry.id) > host.beyond:
+        order = (entry.rank, entry.id)
+        if host.beyond is not None and order > host.beyond:
             return
-        waiting = host.waiting or []
-        insort(waiting, entry, key=_order)
+        waiting = host.waiting or deque()
+        if waiting and order < _order(waiting[-1]):
+            insort(waiting, entry, key=_order)
+        else:
+            waiting.append(entry)
         self._in_memory += _weight(entry)
-        if len(waiting) > _PER_HOST or self._in_memory > _IN_MEMORY_BYTES:
+        if len(waiting) > _share(hosts) or self._in_memory > _IN_MEMORY_BYTES:
             last = waiting.pop()
             self._in_memory -= _weight(last)
             host.beyond = _order(last)
         host.waiting = waiting or None
 
     def first(self, host: Host, hosts: int) -> Entry:
-        """The host's next entry. `hosts` is how many share the memory."""
+        """The host's next entry."""
         if not host.waiting:
-            self._refill(host, min(_PER_HOST, 1 + 4096 // hosts))
+            self._refill(host, min(256, _share(hosts)))
         assert host.waiting
         return host.waiting[0]
 
@@ -97,7 +108,7 @@ class Queue:
         self._flush()
         query = "SELECT rank, id, entry FROM queue WHERE host = ? AND (rank, id) >= (?, ?) ORDER BY rank, id"
         rows = self._db.execute(query, (host.name, *host.beyond))
-        host.waiting, host.beyond = [], None
+        host.waiting, host.beyond = deque(), None
         for rank, number, blob in rows:
             if number in self.leased:
                 continue
@@ -110,7 +121,7 @@ class Queue:
 
     def lease(self, host: Host) -> None:
         assert host.waiting
-        entry = host.waiting.pop(0)
+        entry = host.waiting.popleft()
         host.waiting = host.waiting or None
         self._in_memory -= _weight(entry)
         self.leased[entry.id] = entry

@@ -19,8 +19,9 @@ class KeySet:
     and those of one site lie together on disk."""
 
     def __init__(self, job: Job, table: str) -> None:
-        self._cursor = job.cursor
-        self._insert = f"INSERT OR IGNORE INTO {table} VALUES (?)"
+        self._job, self._cursor = job, job.cursor
+        self._into = f"INSERT OR IGNORE INTO {table}"
+        self._insert = f"{self._into} VALUES (?)"
         self._select = f"SELECT 1 FROM {table} WHERE key = ?"
         self.recent: set[str] = set()
         """Some of the members. Looking here first spares most trips to the file."""
@@ -46,7 +47,7 @@ class KeySet:
             self._remember(key)
 
     def _flush(self) -> None:
-        self._cursor.executemany(self._insert, zip(sorted(self._unwritten)))
+        self._job.insert(self._into, zip(sorted(self._unwritten)))
         self._unwritten.clear()
 
     def _remember(self, key: str) -> None:
