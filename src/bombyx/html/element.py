@@ -35,7 +35,7 @@ class Page:
 
     def __init__(self, text: str, content_type: str, usage: SelectorUsage) -> None:
         self.usage = usage
-        self.matched = usage.matched.add
+        self.matched = usage.matched
         self.namespaces: tuple[tuple[str, str], ...] = ()
         if xml.is_xml(text, content_type):
             self.document, self.namespaces = xml.parse(text)
@@ -82,7 +82,7 @@ class Selectable:
         except (ValueError, RecursionError) as error:
             raise _invalid(selector, error) from None
         if nodes:
-            self._page.matched(selector)
+            self._page.matched.add(selector)
         else:
             self._page.usage.miss(selector)
         return nodes
@@ -93,7 +93,7 @@ class Selectable:
         except (ValueError, RecursionError) as error:
             raise _invalid(selector, error) from None
         if node is not None:
-            self._page.matched(selector)
+            self._page.matched.add(selector)
             return node
         self._page.usage.miss(selector)
         if required:
@@ -115,7 +115,8 @@ class Selectable:
     def text_from(self, selector: str, *, required: bool = False) -> str:
         """The text of the first match, or "" if there is none."""
         node = self._first(selector, required)
-        return "" if node is None else self._page.text_of(node)
+        text_of = self._page.text_of
+        return "" if node is None else text_of(node)
 
     @overload
     def attr_from(self, selector: str, name: str, *, required: Literal[True]) -> str: ...
@@ -146,7 +147,7 @@ class Selectable:
         if found == []:
             page.usage.miss(expression)
         else:
-            page.matched(expression)
+            page.matched.add(expression)
         return found if type(found) is list else [found]
 
     def _wrapped(self, found: Any) -> Any:

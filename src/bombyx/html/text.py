@@ -38,7 +38,7 @@ _SPACES_THAT_XPATH_KEEPS = "\v\f\x1c\x1d\x1e\x1f\x85\xa0\u1680\u2028\u2029\u202f
 
 def reader_text(node: Element) -> str:
     """No script or style, words kept apart at <br> and block edges, white space collapsed but in <pre>."""
-    if node.select_one("*") is None or node.select_one(_MORE_THAN_PHRASING) is None:
+    if (len(node) == 1 and type(node[0]) is Text) or node.select_one(_MORE_THAN_PHRASING) is None:
         text = node.text
         collapsed = text.strip()
         if "  " in collapsed or not collapsed.isprintable():
