@@ -17,7 +17,7 @@ from bombyx.engine.state import OutputState
 from bombyx.pipelines.document import Document
 from bombyx.pipelines.json import GzipLines
 
-_CHUNK = 2**20
+_CHUNK = 2**16
 
 Mend = Callable[[], Iterator[OutputState]]
 """Makes the file whole in steps. The state after each must be committed before the next is taken."""

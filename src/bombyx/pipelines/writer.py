@@ -101,9 +101,9 @@ class Writer:
     async def _run(self) -> None:
         document, buffer = self._document, bytearray()
 
-        async def write_out() -> None:
-            if buffer:
-                await self._blocking(partial(document.write, bytes(buffer)))
+        async def write_out(more: bytes = b"") -> None:
+            if buffer or more:
+                await self._blocking(partial(document.write, bytes(buffer) + more))
                 buffer.clear()
 
         try:
@@ -118,9 +118,10 @@ class Writer:
                     continue
                 lines, after, done = self._commands.popleft()
                 self._room.release()
-                buffer += lines
-                if after is not None or len(buffer) >= _BUFFER_BYTES:
-                    await write_out()
+                if after is None and len(buffer) + len(lines) < _BUFFER_BYTES:
+                    buffer += lines
+                else:
+                    await write_out(lines)
                 if after is not None:
                     await self._blocking(after)
                 if not done.cancelled():
