@@ -2,9 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from itertools import compress
-from operator import not_
 from typing import Any
 
 from bombyx import urls
@@ -30,10 +27,11 @@ class Intake:
             keys = [key + recipe.variant for key in keys]
         totals.requests += len(keys)
         duplicates = len(keys)
-        offered: Iterator[tuple[str, str]] = zip(batch.urls, keys, strict=True)
-        if not recipe.dont_filter:
-            offered = compress(offered, map(not_, map(self._seen.recent.__contains__, keys)))
-        for url, key in offered:
+        known = set() if recipe.dont_filter else self._seen.recent
+        # On most pages, every link is known.
+        for url, key in () if known.issuperset(keys) else zip(batch.urls, keys, strict=True):
+            if key in known:
+                continue
             if rule := self._scope.standing(urls.origin_of(url)).rule_broken():
                 totals.skip(rule)
             elif self._max_depth is not None and depth > self._max_depth:

@@ -26,6 +26,7 @@ from bombyx.report import MAX_LISTED, Failure, FailureGroup, Report
 Kind = Literal["request", "missing", "item"]
 
 _EMPTY_VALUE = re.compile(rb':(?:""|null|\[\]|\{\})')
+_COUNT_AT_BYTES = 32 * 1024
 _MAX_FIELDS = 200
 _MAX_SELECTORS = 2000
 _MAX_GROUPS = 50
@@ -35,7 +36,7 @@ _FAILURE_COLUMNS = "url, reason, message, traceback, item"
 class Ledger:
     def __init__(self, job: Job, config: RunConfig, fail_fast: Callable[[BombyxError], None]) -> None:
         self._db, self._totals, self._config, self._fail_fast = job.db, job.state.totals, config, fail_fast
-        self._uncounted: list[bytes] = []
+        self._uncounted = bytearray()
         self._causes: set[tuple[str, str]] = set()
         self.latest_item = b""
         job.before_commit.append(self._count_fields)
@@ -80,12 +81,13 @@ class Ledger:
     def count_items(self, rows: bytes, count: int) -> None:
         self._totals.items += count
         if rows:
-            self._uncounted.append(rows)
+            self._uncounted += rows
             self.latest_item = rows
+            if len(self._uncounted) > _COUNT_AT_BYTES:
+                self._count_fields()
 
     def _count_fields(self) -> None:
-        fields, rows = self._totals.fields, b"".join(self._uncounted)
-        self._uncounted.clear()
+        fields, rows, self._uncounted = self._totals.fields, self._uncounted, bytearray()
         # Most crawls give every item the same fields, and fill them. That can be seen without building a value.
         if fields and not _EMPTY_VALUE.search(rows):
             with suppress(ValueError):

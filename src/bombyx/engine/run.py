@@ -4,17 +4,17 @@ from __future__ import annotations
 
 import asyncio
 import os
-import resource
 import signal
 import sys
 import threading
 from collections.abc import AsyncGenerator, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 import msgspec
 
 from bombyx.config import RunConfig, layered
+from bombyx.engine.process import run_loop
 from bombyx.errors import BombyxError, ConfigError, SpiderError
 from bombyx.items import Item
 from bombyx.logs import log
@@ -163,18 +163,8 @@ def _stopped_by_signals(coordinator: Coordinator) -> Iterator[None]:
             signal.signal(number, handler)
 
 
-def allow_many_sockets() -> None:
-    """The usual soft limit, 256 or 1,024 open files, is too few for a wide crawl."""
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    with suppress(ValueError, OSError):
-        resource.setrlimit(
-            resource.RLIMIT_NOFILE, (max(soft, 10_240 if hard < 0 else min(hard, 65_536)), hard)
-        )
-
-
 def run_blocking(coordinator: Coordinator) -> Report:
     """Run it on a loop of its own, stopping at Ctrl-C or SIGTERM."""
-    import uvloop
 
     async def main() -> Report:
         with _stopped_by_signals(coordinator):
@@ -188,8 +178,7 @@ def run_blocking(coordinator: Coordinator) -> Report:
         raise ConfigError(
             "run_spider() cannot be used inside a running event loop. Use `await crawl(spider)`."
         )
-    allow_many_sockets()
-    return uvloop.run(main())
+    return run_loop(main())
 
 
 def run_spider(spider: Spider | type[Spider], config: RunConfig | None = None, **settings: Any) -> Report:

@@ -16,9 +16,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from bombyx.engine.process import run_loop
 from bombyx.engine.remote import shipping, wire
 from bombyx.engine.remote.agent import Agent
-from bombyx.engine.run import allow_many_sockets
 from bombyx.errors import ConfigError, SpiderError
 from bombyx.logs import log
 from bombyx.version import __version__
@@ -37,15 +37,12 @@ class Actor:
     """The agent gets a thread and a loop of its own, so that a long callback does not stall Dask's worker."""
 
     def __init__(self, code: shipping.Code, setup: bytes) -> None:
-        import uvloop
-
-        allow_many_sockets()
         self._outgoing: queue.SimpleQueue[bytes] = queue.SimpleQueue()
         self._on_send: Callable[[], object] = lambda: None
         self._polled_at = time.monotonic()
         self._started = threading.Event()
         threading.Thread(
-            target=lambda: uvloop.run(self._serve(code, setup)), name="bombyx-agent", daemon=True
+            target=lambda: run_loop(self._serve(code, setup)), name="bombyx-agent", daemon=True
         ).start()
         self._started.wait()
 

@@ -17,6 +17,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
+from bombyx.engine.process import run_loop
 from bombyx.engine.remote import wire
 from bombyx.engine.remote.agent import Agent
 from bombyx.engine.run import MISSING_GUARD, MISSING_GUARD_STATUS
@@ -139,8 +140,6 @@ def _die_with_parent() -> None:
 
 
 def _main(connection: socket.socket) -> None:
-    import uvloop
-
     # A signal to the whole process group is the coordinator's to act on.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
@@ -156,4 +155,4 @@ def _main(connection: socket.socket) -> None:
         await agent.serve(lambda: pickle.loads(setup), logging.getLogger())
         await frames.closed.wait()
 
-    uvloop.run(serve())
+    run_loop(serve())
