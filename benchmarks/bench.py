@@ -6,7 +6,7 @@ from collections import Counter
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from benchmarks import outputs, sites
+from benchmarks import outputs, profiling, sites
 from benchmarks.processes import HERE, PEERS, Usage, measure, program
 from benchmarks.server import HOSTS, MANUALS, Server
 from benchmarks.workloads import Workload
@@ -14,8 +14,15 @@ from benchmarks.workloads import Workload
 # silkworm-rs finds no text in the <body> of the Python manual's index.html.
 _KNOWN_DIFFERENCES = {("silkworm", "python"): 1}
 
-_SCRAPE = ["--each=article.product", "--field=id=@data-id", "--field=name=h3 a", "--field=price=.price"]
-_SCRAPE += ["--field=tags[]=.tag", "--follow=a[href]", "--concurrency=32", "--concurrency-per-host=32"]
+_PRODUCTS = ["--each=article.product", "--field=id=@data-id", "--field=name=h3 a", "--field=price=.price"]
+_PRODUCTS += ["--field=tags[]=.tag", "--follow=a[href]"]
+_CELLS = [f"--field={name}=td:nth-child({n})" for n, name in enumerate(("id", "name", "left"), 1)]
+_SCRAPE = {
+    "shop": _PRODUCTS,
+    "cached": [*_PRODUCTS, "--cache=cache"],
+    "links": ["--each=a", "--field=link=@href"],
+    "table": ["--each=tr:has(td)", *_CELLS],
+}
 
 
 @dataclass(frozen=True)
@@ -66,13 +73,19 @@ class Bench:
             else f"{server.url}/{path}"
         ]
 
-    def once(self, workload: Workload, crawler: str, urls: list[str]) -> tuple[Usage, Path]:
+    def once(self, workload: Workload, crawler: str, urls: list[str], under=()) -> tuple[Usage, Path]:
         name, _, way = crawler.partition(": ")
         script, output = HERE / "crawlers" / f"with_{name}.py", f"out.{workload.output}"
-        command = {
-            "run": [program(name, "bombyx"), "run", f"{script}:Bench"],
-            "scrape": [program(name, "bombyx"), "scrape", *urls, *_SCRAPE, "-o", output],
-        }.get(way, [program(name), script])
+        command = [*under, program(name), script]
+        if way == "run":
+            command = [
+                program(name, "bombyx"),
+                "run",
+                f"{script}:{'Mapped' if workload.task == 'sitemap' else 'Bench'}",
+            ]
+        elif way == "scrape":
+            command = [program(name, "bombyx"), "scrape", *urls, *_SCRAPE[workload.task], "-o", output]
+            command += ["--concurrency=32", "--concurrency-per-host=32"]
         task = " ".join([workload.task, output, "1000" if workload.via == "slow" else "32", *urls])
         env = {"BENCHMARK_TASK": task, "WAY": way}
         if workload.via == "secure":
@@ -84,14 +97,24 @@ class Bench:
             usage = measure(command, folder, **env)
         return usage, folder / output
 
-    def run(self, workload: Workload) -> dict[str, Result]:
+    def profile(self, workload: Workload) -> Counter:
+        """Bombyx's samples, less those of its start-up."""
+
+        def samples(page):
+            urls = self._urls(workload, round(workload.size * self.scale), page)
+            output = self.once(workload, "bombyx", urls, under=("perf", *profiling.RECORD))[1]
+            return profiling.samples(output.parent)
+
+        return samples("0") - samples("one")
+
+    def run(self, workload: Workload, repeats: int) -> dict[str, Result]:
         """Each crawler's median. Those that take seconds run `repeats` times, in turn; the peers run once."""
         size, crawlers = round(workload.size * self.scale), ("bombyx", *workload.others)
         urls, empty = self._urls(workload, size, "0"), self._urls(workload, size, "one")
         runs = {crawler: [] for crawler in crawlers}
         startups = {crawler: [] for crawler in crawlers}
         expected = None
-        for turn in range(self.repeats):
+        for turn in range(repeats):
             for crawler in crawlers:
                 if crawler not in PEERS or turn < 2:
                     startups[crawler].append(self.once(replace(workload, warmed=False), crawler, empty)[0])
@@ -112,7 +135,7 @@ class Bench:
                         f"{crawler} wrote {len(found)} items, not {len(expected)}; {differing} differ"
                     )
         if workload.task == "resume":  # it is all start-up
-            startups = {crawler: [Usage(0, 0, 0, "")] for crawler in crawlers}
+            startups = {crawler: [Usage(0, 0, 0, 0, "")] for crawler in crawlers}
         pages = size * len(urls) or len(expected) if workload.per_page else 1
         return {
             crawler: Result(

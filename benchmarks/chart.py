@@ -3,11 +3,12 @@
 _COLOURS = {"bombyx": "#0a7d8c", "floor": "#c9ced4"}
 
 
-def chart(workloads: dict[str, dict[str, float]]) -> str:
+def chart(everything) -> str:
     """Bars of pages per CPU-second, each workload on its own scale."""
     shapes, y = [], 44
-    for title, rates in workloads.items():
-        shapes.append(f'<text x="12" y="{y + 12}" font-weight="bold">{title}</text>')
+    for workload, results in everything.items():
+        rates = {name: 1 / result.cpu_per_page for name, result in results.items() if ":" not in name}
+        shapes.append(f'<text x="12" y="{y + 12}" font-weight="bold">{workload.title}</text>')
         for crawler, rate in sorted(rates.items(), key=lambda pair: -pair[1]):
             colour = _COLOURS.get(crawler, "#8a929b")
             width = 380 * rate / max(rates.values())

@@ -25,7 +25,8 @@ def _items(path: Path):
     elif path.suffix == ".sqlite":
         with closing(sqlite3.connect(path)) as db:
             db.row_factory = sqlite3.Row
-            yield from map(dict, db.execute("SELECT * FROM items"))
+            for row in map(dict, db.execute("SELECT * FROM items")):  # silkworm-rs keeps an item in one cell
+                yield json.loads(row["data"]) if "data" in row else row | {"tags": json.loads(row["tags"])}
     else:
         import pyarrow.parquet
 

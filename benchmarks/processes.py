@@ -12,15 +12,16 @@ PEERS = {
     "scrapy": "scrapy==2.20.0",
     "scrapling": "scrapling[fetchers]==0.5",
     "crawlee": "crawlee[parsel]==1.11.0",
-    "silkworm": "silkworm-rs==0.16.0",
+    "silkworm": "silkworm-rs[polars]==0.16.0",
 }
 
 # A process's peak memory starts at its parent's, so the parent is one that has next to none.
 _METER = """
 import json, os, sys, time
 began = time.perf_counter()
-_, status, usage = os.wait4(os.posix_spawn(sys.argv[1], sys.argv[1:], os.environ), 0)
-print(json.dumps([usage.ru_utime + usage.ru_stime, time.perf_counter() - began, usage.ru_maxrss / 1024]))
+_, status, usage = os.wait4(os.posix_spawnp(sys.argv[1], sys.argv[1:], os.environ), 0)
+wall = time.perf_counter() - began
+print(json.dumps([usage.ru_utime + usage.ru_stime, usage.ru_stime, wall, usage.ru_maxrss / 1024]))
 sys.exit(os.waitstatus_to_exitcode(status))
 """
 
@@ -28,6 +29,8 @@ sys.exit(os.waitstatus_to_exitcode(status))
 @dataclass(frozen=True)
 class Usage:
     cpu: float
+    kernel: float
+    """The part of `cpu` that the kernel took."""
     wall: float
     megabytes: float
     printed: str

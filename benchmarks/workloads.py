@@ -6,9 +6,16 @@ from benchmarks.processes import PEERS
 
 EVERYONE = ("floor", *PEERS)
 PARSEL = ("scrapling", "scrapy")
-"""The peers that have these features. Scrapling is also the fastest of all on the shop."""
+"""The peers that have most features. Scrapling is also the fastest of all on the shop."""
 
-WAYS = ("bombyx: no job", "bombyx: stream", "bombyx: run", "bombyx: scrape", "bombyx: 2 workers")
+STREAM, RUN, SCRAPE, WORKERS = INTERFACES = (
+    "bombyx: stream",
+    "bombyx: run",
+    "bombyx: scrape",
+    "bombyx: 2 workers",
+)
+IN_CODE = (STREAM, RUN, WORKERS, *PARSEL)
+TO_FILE = (RUN, SCRAPE, WORKERS)
 
 
 @dataclass(frozen=True)
@@ -19,6 +26,8 @@ class Workload:
     size: int
     """Pages, links or rows; 0 for a manual, whose pages are counted."""
     others: tuple[str, ...]
+    goal: float | None = None
+    """How many times as fast as the fastest peer Bombyx is meant to be."""
     via: str = "plain"
     output: str = "jsonl"
     per_page: bool = True
@@ -30,40 +39,43 @@ class Workload:
 
 
 HEADLINE = {
-    "shop": Workload("Shop", "shop", "shop", 4000, (*WAYS, *EVERYONE)),
-    "tiny": Workload("Tiny pages", "shop", "tiny", 10_000, EVERYONE),
-    "api": Workload("JSON API", "api", "api", 5000, EVERYONE),
-    "python": Workload("Python manual", "manual", "python", 0, EVERYONE),
-    "postgresql": Workload("PostgreSQL manual", "manual", "postgresql", 0, EVERYONE),
-    "https": Workload("HTTPS, gzip, cookies", "shop", "shop", 4000, EVERYONE, via="secure"),
-    "wide": Workload("200 hosts at 100 ms", "shop", "shop", 30, EVERYONE, via="slow"),
+    "shop": Workload("Shop", "shop", "shop", 4000, ("bombyx: no job", *INTERFACES, *EVERYONE), goal=10),
+    "tiny": Workload("Tiny pages", "shop", "tiny", 10_000, EVERYONE, goal=8),
+    "api": Workload("JSON API", "api", "api", 5000, EVERYONE, goal=8),
+    "python": Workload("Python manual", "manual", "python", 0, EVERYONE, goal=8),
+    "postgresql": Workload("PostgreSQL manual", "manual", "postgresql", 0, EVERYONE, goal=8),
+    "https": Workload("HTTPS, gzip, cookies", "shop", "shop", 4000, EVERYONE, goal=6, via="secure"),
+    "wide": Workload("200 hosts at 100 ms", "shop", "shop", 30, EVERYONE, goal=6, via="slow"),
+}
+
+_PEERS_BY_FORMAT = {
+    **dict.fromkeys(("csv", "xml", "json"), PARSEL),
+    "jsonl.gz": ("scrapy",),
+    **dict.fromkeys(("sqlite", "parquet"), ("silkworm",)),
 }
 FEATURES = {
-    "xpath": Workload("XPath", "xpath", "shop", 1500, PARSEL),
-    "one-by-one": Workload("`follow` for each link", "one_by_one", "shop", 1500, PARSEL),
-    "legacy": Workload("windows-1251 pages", "shop", "legacy", 1500, PARSEL),
-    "dataclass": Workload("Dataclass items", "dataclass", "shop", 1500, PARSEL),
-    "pydantic": Workload("Pydantic items", "pydantic", "shop", 1500, PARSEL),
+    "css": Workload("CSS", "shop", "catalogue", 400, (SCRAPE, *IN_CODE)),
+    "xpath": Workload("XPath", "xpath", "catalogue", 400, IN_CODE),
+    "one-by-one": Workload("`follow` for each link", "one_by_one", "catalogue", 400, IN_CODE),
+    "legacy": Workload("windows-1251", "shop", "legacy", 400, (SCRAPE, *IN_CODE)),
+    "dataclass": Workload("Dataclass items", "dataclass", "catalogue", 400, IN_CODE),
+    "pydantic": Workload("Pydantic items", "pydantic", "catalogue", 400, IN_CODE),
     **{
-        kind: Workload(f"`.{kind}` output", "shop", "shop", 1500, PARSEL, output=kind)
-        for kind in ("csv", "xml", "json")
+        kind: Workload(f"`.{kind}`", "shop", "catalogue", 400, (*TO_FILE, *peers), output=kind)
+        for kind, peers in _PEERS_BY_FORMAT.items()
     },
-    **{
-        kind: Workload(f"`.{kind}` output", "shop", "shop", 1500, (), output=kind)
-        for kind in ("jsonl.gz", "sqlite", "parquet")
-    },
-    "sitemap": Workload("Sitemap of tiny pages", "sitemap", "tiny", 10_000, PARSEL),
-    "cached": Workload("Cache replay", "cached", "shop", 1500, PARSEL, warmed=True),
-    "links": Workload("A page with 50,000 links", "links", "links", 50_000, PARSEL, per_page=False),
-    "table": Workload("A table with 100,000 rows", "table", "table", 100_000, PARSEL, per_page=False),
+    "cached": Workload("Cache replay", "cached", "catalogue", 400, (SCRAPE, *IN_CODE), warmed=True),
+    "sitemap": Workload("Sitemap of tiny pages", "sitemap", "tiny", 4000, IN_CODE),
+    "links": Workload("One page of links", "links", "links", 50_000, (SCRAPE, *IN_CODE), per_page=False),
+    "table": Workload("One table of rows", "table", "table", 100_000, (SCRAPE, *IN_CODE), per_page=False),
     "resume": Workload(
-        "Resuming with 200,000 queued, start-up included",
+        "Resuming with URLs queued",
         "resume",
         "links",
-        200_000,
-        ("scrapy",),
+        50_000,
+        (STREAM, RUN, WORKERS, "scrapy"),
         per_page=False,
         warmed=True,
     ),
-    "heavy": Workload("Parse-bound shop", "heavy", "shop", 4000, ("bombyx: 2 workers",)),
 }
+PARSE_BOUND = Workload("Shop, extracted 150 times over", "heavy", "shop", 4000, (WORKERS,))

@@ -12,6 +12,10 @@ class Bench(Spider):
     start_urls = URLS
     allowed_domains = [url.split("/")[2] for url in URLS]
     config = RunConfig(output=OUTPUT, concurrency=CONCURRENCY, concurrency_per_host=PER_HOST)
+    if TASK == "cached":
+        config = config.replace(cache="cache")
+    if TASK == "resume":
+        config = config.replace(job="job", max_pages=33 if os.path.exists("job") else 1)
 
     def products(self, response):
         for card in response.select("article.product"):
@@ -85,14 +89,9 @@ async def streamed(spider, **settings):
 if __name__ == "__main__":
     way = os.environ.get("WAY")
     spider = Mapped() if TASK == "sitemap" else Bench()
-    settings = {
-        "job": None if way == "no job" else f"job-{os.getpid()}",
-        "workers": 2 if way == "2 workers" else 1,
-    }
-    if TASK == "cached":
-        settings["cache"] = "cache"
-    if TASK == "resume":
-        settings |= {"job": "job", "max_pages": 33 if os.path.exists("job") else 1}
+    settings = {"workers": 2 if way == "2 workers" else 1}
+    if way != "no job" and TASK != "resume":
+        settings["job"] = f"job-{os.getpid()}"
     if way == "stream":
         import uvloop
 

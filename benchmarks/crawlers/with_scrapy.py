@@ -42,7 +42,9 @@ class Mapped(SitemapSpider):
         return parsel_tasks.products(response)
 
 
-suffix = OUTPUT.rpartition(".")[2]
+feed = {"format": OUTPUT.split(".")[1], "overwrite": True}
+if OUTPUT.endswith(".gz"):
+    feed |= {"postprocessing": ["scrapy.extensions.postprocessing.GzipPlugin"], "gzip_compresslevel": 6}
 settings = {
     "LOG_LEVEL": "WARNING",
     "CONCURRENT_REQUESTS": CONCURRENCY,
@@ -51,7 +53,7 @@ settings = {
     "REMOTE_CONTROL_ENABLED": False,
     "ASYNCIO_EVENT_LOOP": "uvloop.Loop",
     "HTTPCACHE_ENABLED": TASK == "cached",
-    "FEEDS": {OUTPUT: {"format": suffix, "overwrite": True}},
+    "FEEDS": {OUTPUT: feed},
 }
 if TASK == "resume":
     settings |= {"JOBDIR": "job", "CLOSESPIDER_PAGECOUNT": 1}

@@ -3,10 +3,9 @@ import os
 
 os.environ["SILKWORM_LOG_LEVEL"] = "WARNING"
 
-from silkworm import Spider, run_spider_uvloop
+from silkworm import Spider, pipelines, run_spider_uvloop
 from silkworm.http import HttpClient
 from silkworm.middlewares import CookiesMiddleware
-from silkworm.pipelines import JsonLinesPipeline
 from task import CONCURRENCY, OUTPUT, OWN_PAGES, TASK, URLS
 
 
@@ -42,11 +41,13 @@ class Bench(Spider):
 
 
 cookies = [CookiesMiddleware()] if URLS[0].startswith("https:") else []
+kind = {"jsonl": "JsonLines", "sqlite": "SQLite", "parquet": "Polars"}[OUTPUT.rpartition(".")[2]]
 run_spider_uvloop(
     Bench,
     http_client=HttpClient(concurrency=CONCURRENCY, keep_alive=True, tls_verify=False),
     max_pending_requests=100_000,
     request_middlewares=cookies,
     response_middlewares=cookies,
-    item_pipelines=[JsonLinesPipeline(OUTPUT)],
+    item_pipelines=[getattr(pipelines, f"{kind}Pipeline")(OUTPUT)],
+    item_batch_size=16 if kind == "SQLite" else 1,  # or it commits each item
 )
