@@ -60,6 +60,17 @@ def page(title="", *links):
     return f"<title>{title}</title><h1>{title}</h1>" + "".join(f'<a href="{link}">link</a>' for link in links)
 
 
+def tree(size, fan=3, wait=0):
+    """Routes for pages /0 to /size-1, each linking to the root and its own children, and for an empty /seed."""
+
+    def route(hit):
+        number = int(hit.path[1:] or 0)
+        children = range(fan * number + 1, min(fan * number + fan + 1, size))
+        return Reply(page(number, "/0", *(f"/{child}" for child in children)), wait=wait)
+
+    return {"/seed": "", "*": route}
+
+
 def in_turn(*replies):
     """Each reply once, and the last from then on."""
     return lambda hit: replies[min(hit.nth, len(replies)) - 1]

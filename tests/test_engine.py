@@ -20,7 +20,7 @@ from pathlib import Path
 import pydantic
 import pytest
 from helpers import Doing, Titles, collect, reasons, rows, titles
-from server import Reply, in_turn, page, redirect
+from server import Reply, in_turn, page, redirect, tree
 
 from bombyx import (
     BombyxError,
@@ -39,18 +39,6 @@ from bombyx import (
     run_spider,
     stream,
 )
-
-
-def tree(size, fan=3):
-    """A route for pages /0 to /size-1, each linking to its children and to the root."""
-
-    def route(hit):
-        number = int(hit.path[1:] or 0)
-        return page(
-            number, "/0", *(f"/{n}" for n in range(fan * number + 1, min(fan * number + fan + 1, size)))
-        )
-
-    return {"*": route}
 
 
 def test_a_site_is_crawled_once_to_every_format(serve, mode):

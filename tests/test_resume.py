@@ -17,9 +17,21 @@ from functools import partial
 from pathlib import Path
 
 import pytest
-from helpers import BOMBYX, ROOT, Titles, bombyx, collect, multiset, reasons, rows, running, wait_until
+from helpers import (
+    BOMBYX,
+    ROOT,
+    Titles,
+    assert_balanced,
+    bombyx,
+    collect,
+    multiset,
+    reasons,
+    rows,
+    running,
+    wait_until,
+)
 from killing import workers_dying
-from server import Reply, in_turn, page
+from server import Reply, in_turn, page, tree
 
 from bombyx import CallbackPipeline, ConfigError, JsonLinesPipeline, Request, crawl, run_spider
 from bombyx.engine.job import FORMAT_VERSION
@@ -45,16 +57,6 @@ class Rows(Spider):
         yield response.follow_css("a")
 """
 OUTPUTS = ["o.jsonl", "o.csv", "o.xml", "o.jsonl.gz", "o.json", "o.sqlite"]
-
-
-def tree(size, wait=0):
-    def route(hit):
-        number = int(hit.path[1:])
-        return Reply(
-            page(number, *(f"/{n}" for n in range(3 * number + 1, min(3 * number + 4, size)))), wait=wait
-        )
-
-    return {"/seed": "", "*": route}
 
 
 def command(site, folder, *more, outputs=OUTPUTS):
@@ -463,6 +465,31 @@ def test_rows_are_synced_in_the_job_before_the_file_and_in_the_file_before_the_j
     assert run_spider(Titles(f"{serve(tree(300, wait=0.04)).url}/0"), job="job", output="o.jsonl").ok
     assert len(list(filter(None, checked))) > 2
     assert sum(checked) == os.path.getsize("o.jsonl")
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_property_each_page_comes_once_however_little_stays_in_memory(serve, seed, monkeypatch):
+    rng = random.Random(seed)
+    monkeypatch.setattr("bombyx.engine.stores._RECENT_KEY_BYTES", rng.choice([500, 20_000]))
+    monkeypatch.setattr("bombyx.engine.queue._IN_MEMORY_ENTRIES", rng.choice([1, 30]))
+    monkeypatch.setattr("bombyx.engine.coordinator._COMMIT_BYTES", 1500)
+    sites = [serve(), serve()]
+    addresses = [f"{rng.choice(sites).url}/{n}" for n in range(400)]
+    for n, address in enumerate(addresses):
+        links = [
+            *addresses[8 * n + 1 : 8 * n + 9],
+            *rng.sample(addresses, 5),
+            rng.choice(addresses) + "/moved",
+        ]
+        site = next(site for site in sites if address.startswith(site.url + "/"))
+        site.routes[f"/{n}"] = page(n, *links)
+        site.routes[f"/{n}/moved"] = Reply("", 302, {"Location": address})
+    spider = Titles(addresses[0], allowed_domains=["127.0.0.1"])
+    for limit in (*sorted(rng.sample(range(1, 400), 3)), None):
+        report = run_spider(spider, job="job", output="o.jsonl", max_pages=limit)
+        assert_balanced(report)
+    assert report.finished
+    assert sorted(int(row["title"]) for row in rows("o.jsonl")) == list(range(400))
 
 
 @pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))

@@ -29,7 +29,8 @@ _HOMES = {
     "pipelines.callback": "CallbackPipeline",
     "pipelines.csv": "CsvPipeline",
     "pipelines.json": "JsonLinesPipeline JsonPipeline",
-    "pipelines.typed": "ParquetPipeline SqlitePipeline",
+    "pipelines.parquet": "ParquetPipeline",
+    "pipelines.sqlite": "SqlitePipeline",
     "pipelines.xml": "XmlPipeline",
     "protocols": "ItemPipeline Middleware",
     "report": "Failure FailureGroup Report",
@@ -116,7 +117,8 @@ if TYPE_CHECKING:
     from bombyx.pipelines.callback import CallbackPipeline
     from bombyx.pipelines.csv import CsvPipeline
     from bombyx.pipelines.json import JsonLinesPipeline, JsonPipeline
-    from bombyx.pipelines.typed import ParquetPipeline, SqlitePipeline
+    from bombyx.pipelines.parquet import ParquetPipeline
+    from bombyx.pipelines.sqlite import SqlitePipeline
     from bombyx.pipelines.xml import XmlPipeline
     from bombyx.protocols import ItemPipeline, Middleware
     from bombyx.report import Failure, FailureGroup, Report

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import dataclasses
 import difflib
-import math
 import os
 import pkgutil
 from collections.abc import Callable, Mapping, Sequence
@@ -30,7 +29,7 @@ class Kind:
 
 
 def _is_seconds(value: Any) -> bool:
-    return type(value) in (int, float) and 0 <= value < 1e9 and math.isfinite(value)
+    return type(value) in (int, float) and 0 <= value < 1e9
 
 
 def _is_path(value: Any) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, MutableMapping
+from functools import lru_cache
 
 HeaderFields = Mapping[str, str] | Iterable[tuple[str, str]]
 
@@ -11,6 +12,18 @@ CREDENTIAL_HEADERS = frozenset({"authorization", "proxy-authorization", "cookie"
 
 def _text(value: object) -> str:
     return value.decode("latin-1") if isinstance(value, bytes) else str(value)
+
+
+@lru_cache(maxsize=64)
+def http_date(text: str) -> float | None:
+    """The moment as a timestamp, or None if this is no date."""
+    from email.utils import mktime_tz, parsedate_tz
+
+    try:
+        parsed = parsedate_tz(text)
+        return None if parsed is None else mktime_tz((*parsed[:9], parsed[9] or 0))
+    except (ValueError, OverflowError):
+        return None
 
 
 class Headers(MutableMapping[str, str]):
@@ -29,6 +42,14 @@ class Headers(MutableMapping[str, str]):
     def get_all(self, name: str) -> list[str]:
         name = name.lower()
         return [value for key, value in self.pairs if key.lower() == name]
+
+    def lowered(self) -> dict[str, str]:
+        """A plain dict, with the names in lower case."""
+        joined: dict[str, str] = {}
+        for name, value in self.pairs:
+            key = name.lower()
+            joined[key] = f"{joined[key]}, {value}" if key in joined else value
+        return joined
 
     def add(self, name: str, value: str) -> None:
         self.pairs.append((_text(name), _text(value)))

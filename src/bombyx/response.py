@@ -86,6 +86,10 @@ class Response:
         phrase = next((f" {known.phrase}" for known in HTTPStatus if known == self.status), "")
         return HttpError(f"the server answered {self.status}{phrase}", f"http_{self.status}", response=self)
 
+    def _raise_unless_allowed(self) -> None:
+        if not 200 <= self.status < 300 and self.status not in self.request.allow_status:
+            raise self.status_error()
+
     def header(self, name: str, default: str | None = None) -> str | None:
         return self.headers.get(name, default)
 

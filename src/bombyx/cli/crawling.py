@@ -17,7 +17,7 @@ from bombyx.cli.flags import View, settings_from
 from bombyx.cli.loading import load_spider
 from bombyx.cli.scrape import Scrape
 from bombyx.config import RunConfig, layered
-from bombyx.engine import job, ledger
+from bombyx.engine import job, reporting
 from bombyx.engine.faults import user_traceback
 from bombyx.engine.run import coordinator_for, run_blocking
 from bombyx.engine.state import Command
@@ -51,7 +51,7 @@ def status(given: str | None) -> int:
     path = Path(given) if given else jobs.latest()
     running = job.is_running(path)
     with job.reading(path) as (db, state):
-        report = ledger.report(db, state, state.problems, job=str(path))
+        report = reporting.report(db, state, state.problems, job=str(path))
     lines = summary.lines(report, [], 100, running=running)
     for _, text in [("", f"Job {path}, of the spider {printable(state.spider)}"), *lines]:
         print(text)

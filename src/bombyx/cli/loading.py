@@ -15,7 +15,7 @@ from typing import Any
 
 import msgspec
 
-from bombyx.engine.run import importing_spider
+from bombyx.engine.guard import importing_spider
 from bombyx.errors import ConfigError, SpiderError
 from bombyx.spider import Spider
 

@@ -12,13 +12,14 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 from bombyx.config import RunConfig
-from bombyx.engine import ledger
+from bombyx.engine import reporting
 from bombyx.engine.chain import Chain, is_output
 from bombyx.engine.dispatcher import Dispatcher
 from bombyx.engine.faults import fault_from
 from bombyx.engine.feed import Feed
 from bombyx.engine.intake import Intake
 from bombyx.engine.job import Job
+from bombyx.engine.ledger import Ledger
 from bombyx.engine.messages import Terms, Workers
 from bombyx.engine.outputs import Outputs
 from bombyx.engine.scope import Scope, allowed_domains
@@ -51,7 +52,6 @@ class Progress(NamedTuple):
 class Coordinator:
     job: Job
     dispatcher: Dispatcher
-    ledger: ledger.Ledger
 
     def __init__(
         self,
@@ -84,13 +84,13 @@ class Coordinator:
                 log.warning("the job has already finished, so there is nothing to do", job=self.config.job)
                 state.reason = "already_finished"
             named = str(self.config.job) if job.durable else None
-            return ledger.report(job.db, state, self._problems(), job=named, signal=self.stopping.signal)
+            return reporting.report(job.db, state, self._problems(), job=named, signal=self.stopping.signal)
 
     def progress(self) -> Progress:
         hosts = self.dispatcher.frontier.hosts.values()
         now = time.monotonic()
         slowed = (host.name for host in hosts if host.throttle or host.paused_until > now)
-        latest = self.ledger.latest_item.rstrip().rpartition(b"\n")[2][:1000].decode(errors="ignore")
+        latest = self._settler.tally.latest_item
         return Progress(self.job.state.totals, list(islice(slowed, 100)), latest, self.stopping.reason)
 
     def cancel(self) -> None:
@@ -120,12 +120,12 @@ class Coordinator:
         stack.push_async_callback(self._worker.fetcher.close)
         self.dispatcher.robots.fetcher = self._worker.fetcher
         stack.push_async_callback(self.dispatcher.close)
-        self.ledger = ledger.Ledger(job, config, stopping.by_failure)
+        ledger = Ledger(job, config, stopping.by_failure)
         self._intake = intake = Intake(job, scope, self.dispatcher, config.max_depth)
         self._chain = Chain(pipelines, spider, needs_final=self._feed is not None)
-        self._seeds = Seeds(job.state, intake, self.dispatcher, self.ledger, 2 * config.concurrency, wake)
+        self._seeds = Seeds(job.state, intake, self.dispatcher, ledger, 2 * config.concurrency, wake)
         self._settler = Settler(
-            job, config, self.dispatcher, intake, self.ledger, self._chain, self.outputs, self._feed, stopping
+            job, config, self.dispatcher, intake, ledger, self._chain, self.outputs, self._feed, stopping
         )
         self._elapsed_before = job.state.totals.elapsed
 
@@ -268,7 +268,7 @@ class Coordinator:
 
     def _problems(self) -> list[str]:
         """Why the crawl is not ok."""
-        return self.stopping.problems + ledger.verdict(self.job.state, self.config)
+        return self.stopping.problems + reporting.verdict(self.job.state, self.config)
 
     def _is_finished(self) -> bool:
         state, unread = self.job.state, self._feed and self._feed.lines

@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING, Any
 
 from bombyx import meta_keys, urls
 from bombyx.config import RunConfig
-from bombyx.engine.hops import Attempt, Hops, backoff
+from bombyx.engine.hops import Attempt, Hops
 from bombyx.engine.messages import Channel, Cookies, Purpose, Terms
+from bombyx.engine.waits import backoff
 from bombyx.errors import HttpError, Retry, SkipRequest, SpiderError
 from bombyx.html.usage import SelectorUsage
 from bombyx.middlewares.retry import RetryMiddleware
@@ -163,8 +164,7 @@ class Fetcher:
                 response = await self.obtain(request, purpose, attempt, save_to)
             except SkipRequest as skip:
                 raise broken_rule(skip) or HttpError(f"skipped as {skip.reason}", skip.reason) from None
-            if not response.status_ok and response.status not in response.request.allow_status:
-                raise response.status_error()
+            response._raise_unless_allowed()
         except HttpError as error:
             error.args = (f"{urls.redact(request.url)}: {error}",)
             raise

@@ -2,9 +2,6 @@
 
 from __future__ import annotations
 
-import math
-import random
-import time
 from pathlib import Path
 
 import can_ada
@@ -14,6 +11,7 @@ from bombyx import urls
 from bombyx.config import RunConfig
 from bombyx.engine.codec import full_url
 from bombyx.engine.messages import Ask, Channel, Cookies, Permit, Purpose, Refusal, Release
+from bombyx.engine.waits import retry_after
 from bombyx.errors import HttpError, SkipRequest
 from bombyx.headers import CREDENTIAL_HEADERS, Headers
 from bombyx.net.cache import Cache
@@ -25,16 +23,11 @@ from bombyx.request import Request
 from bombyx.response import REDIRECT_STATUSES, HtmlResponse, Response
 
 MAX_REDIRECTS = 20
-MAX_RETRY_AFTER = 300.0
 
 # A kept-alive connection can die just as it is reused, and a busy HTTP/2 server retires one
 # connection after another. Neither says anything against the host, so neither costs a retry.
 _RESENDS = {"dropped": 1, "goaway": 20}
 _ORIGIN_BOUND = CREDENTIAL_HEADERS | {"host"}
-
-
-def backoff(retries_so_far: int) -> float:
-    return float(min(0.5 * 2 ** min(retries_so_far, 10), 60) * random.uniform(0.5, 1))
 
 
 class Attempt(msgspec.Struct):
@@ -124,9 +117,7 @@ class Hops:
             hop.url = target
 
     def _first_hop(self, request: Request, url: str, attempt: Attempt) -> Hop:
-        headers = (
-            {name.lower(): value for name, value in request.headers.items()} if request.headers.pairs else {}
-        )
+        headers = request.headers.lowered()
         body, content_type = request.payload()
         if content_type:
             headers.setdefault("content-type", content_type)
@@ -202,7 +193,7 @@ class Hops:
             raise
         release.status = response.status
         if response.status in (429, 503):
-            release.retry_after = _retry_after(response.headers)
+            release.retry_after = retry_after(response.headers)
         self._has_answers = True
         return response
 
@@ -243,23 +234,3 @@ def _redirect_target(response: Response, history: list[Response]) -> str:
         parsed.username, parsed.password = source.username, source.password
         return parsed.href
     return target
-
-
-def _retry_after(headers: Headers) -> float:
-    from email.utils import mktime_tz, parsedate_tz
-
-    def moment(text: str) -> float:
-        parsed = parsedate_tz(text)
-        return math.nan if parsed is None else mktime_tz((*parsed[:9], parsed[9] or 0))
-
-    if not (values := headers.get_all("retry-after")):
-        return 0
-    try:
-        if values[0].strip()[:1].isalpha():  # a date, measured on the server's own clock
-            now = moment(headers.get("date", ""))
-            seconds = moment(values[0]) - (time.time() if math.isnan(now) else now)
-        else:
-            seconds = float(values[0])
-    except (ValueError, OverflowError):
-        seconds = math.nan
-    return min(seconds, MAX_RETRY_AFTER) if seconds >= 0 else backoff(1)

@@ -11,10 +11,11 @@ from bombyx import meta_keys, urls
 from bombyx.config import RunConfig
 from bombyx.engine.faults import fault_from
 from bombyx.engine.fetcher import Fetcher, gave_up
-from bombyx.engine.hops import Attempt, backoff
+from bombyx.engine.hops import Attempt
 from bombyx.engine.job import Job
 from bombyx.engine.messages import Refusal
 from bombyx.engine.stores import Shelf
+from bombyx.engine.waits import backoff
 from bombyx.errors import HttpError, Retry, SkipRequest, StopCrawl
 from bombyx.headers import Headers
 from bombyx.net import robots

@@ -5,7 +5,6 @@ from __future__ import annotations
 import asyncio
 import os
 import signal
-import sys
 import threading
 from collections.abc import AsyncGenerator, Iterator, Mapping
 from contextlib import contextmanager
@@ -14,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 
 from bombyx.config import RunConfig, layered
+from bombyx.engine.guard import refuse_unguarded
 from bombyx.engine.process import run_loop
 from bombyx.errors import BombyxError, ConfigError, SpiderError
 from bombyx.items import Item
@@ -24,39 +24,13 @@ from bombyx.spider import Spider
 if TYPE_CHECKING:
     from bombyx.engine.coordinator import Coordinator
 
-_importing = threading.local()
-
-MISSING_GUARD_STATUS = 86
-MISSING_GUARD = (
-    "the spider's file starts a crawl when it is imported, as workers and `bombyx run` must do. "
-    'Put the call under `if __name__ == "__main__":`.'
-)
-
-
-@contextmanager
-def importing_spider() -> Iterator[None]:
-    """While this lasts, starting a crawl means that a script lacks its guard."""
-    _importing.active = True
-    try:
-        yield
-    finally:
-        _importing.active = False
-
-
-def _refuse_unguarded() -> None:
-    if getattr(_importing, "active", False):
-        raise ConfigError(MISSING_GUARD)
-    multiprocessing = sys.modules.get("multiprocessing")
-    if multiprocessing and multiprocessing.current_process().name.startswith("bombyx-worker"):
-        os._exit(MISSING_GUARD_STATUS)  # the coordinator says why, once for all its workers
-
 
 def coordinator_for(
     spider: Spider | type[Spider], config: RunConfig | None, settings: Mapping[str, Any], **parts: Any
 ) -> Coordinator:
     from bombyx.engine.coordinator import Coordinator  # only now, so that `import bombyx` stays quick
 
-    _refuse_unguarded()
+    refuse_unguarded()
     spider = spider() if isinstance(spider, type) and issubclass(spider, Spider) else spider
     if not isinstance(spider, Spider):
         raise ConfigError(f"a crawl needs a Spider, not {spider!r}.")

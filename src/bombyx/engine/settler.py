@@ -18,6 +18,7 @@ from bombyx.engine.ledger import Ledger
 from bombyx.engine.messages import Entry, Outcome
 from bombyx.engine.outputs import Outputs
 from bombyx.engine.stopping import Stopping
+from bombyx.engine.tally import Tally
 
 
 class Settler:
@@ -37,6 +38,7 @@ class Settler:
         self._dispatcher, self._queue = dispatcher, dispatcher.frontier.queue
         self._intake, self._ledger, self._chain, self._outputs = intake, ledger, chain, outputs
         self._feed, self._stopping = feed, stopping
+        self.tally = Tally(job)
 
     async def settle(self, outcome: Outcome, error: BaseException | None) -> None:
         entry, totals, state = self._queue.leased[outcome.id], self._totals, self._state
@@ -104,7 +106,7 @@ class Settler:
     def _enter(self, passage: Passage, url: str) -> None:
         for outputs, lines in passage.rows:
             self._outputs.add(outputs, lines)
-        self._ledger.count_items(passage.final, passage.count)
+        self.tally.add(passage.final, passage.count)
         if self._feed is not None:
             self._feed.add(passage.final)
         self._totals.dropped += passage.dropped

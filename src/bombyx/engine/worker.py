@@ -13,8 +13,9 @@ from bombyx.engine.codec import Codec
 from bombyx.engine.faults import fault_from
 from bombyx.engine.fetcher import Fetcher, Replace, broken_rule, gave_up
 from bombyx.engine.harvest import Harvest
-from bombyx.engine.hops import Attempt, backoff, refused
+from bombyx.engine.hops import Attempt, refused
 from bombyx.engine.messages import Channel, Entry, Lease, Outcome, Purpose, Refusal, Terms, landing
+from bombyx.engine.waits import backoff
 from bombyx.errors import HttpError, Retry, SkipRequest, StopCrawl
 from bombyx.net.transport import Transport
 from bombyx.protocols import current_fetch
@@ -87,8 +88,7 @@ class Worker:
             raise refused(task.lease.permit)
         response = await self.fetcher.attempt(task.request, task.attempt)
         request = response.request
-        if not response.status_ok and response.status not in request.allow_status:
-            raise response.status_error()
+        response._raise_unless_allowed()
         outcome = Outcome(entry.id, "done", redirected=response.url != entry.url)
         if entry.only is None:
             outcome.landing = landing(urls.canonical(response.url), entry.recipe)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from itertools import zip_longest
 
 from turbohtml import Element
 
@@ -26,33 +27,43 @@ def _span(cell: Element, name: str) -> int:
 
 
 def _rows(table: Element) -> Iterator[tuple[list[str], bool]]:
-    """Each row's texts with the spans filled in, and whether it is a heading row."""
-    spanned = 0
+    """Each row's texts, and whether it is a heading row."""
+    spans = None if table.select_one("[colspan],[rowspan]") is None else _Spans()
     for section in _children(table, "thead") + _children(table, "tbody") + _children(table, "tfoot"):
-        rows = _children(section, "tr")
-        from_above: dict[int, dict[int, str]] = {}
+        rows, is_head = _children(section, "tr"), section.tag == "thead"
         for number, row in enumerate(rows):
-            texts = from_above.pop(number, {})
             cells = _children(row, "td", "th")
-            column = 0
-            for cell in cells:
-                while column in texts:
-                    column += 1
-                texts[column] = text = reader_text(cell)
-                if cell.attr("colspan") or cell.attr("rowspan"):
-                    left = len(rows) - number
-                    width = min(_span(cell, "colspan") or 1, 1000)
-                    height = min(_span(cell, "rowspan") or left, left)
-                    spanned += width * height
-                    if spanned > MAX_SPANNED_CELLS:
-                        raise SelectorError(f"this table's spans cover more than {MAX_SPANNED_CELLS:,} cells")
-                    block = dict.fromkeys(range(column, column + width), text)
-                    texts.update(block)
-                    for below in range(number + 1, number + height):
-                        from_above.setdefault(below, {}).update(block)
+            texts = [reader_text(cell) for cell in cells]
+            if spans is not None:
+                texts = spans.filled(cells, texts, len(rows) - number)
             if texts:
-                heading = section.tag == "thead" or all(cell.tag == "th" for cell in cells)
-                yield [texts.get(index, "") for index in range(max(texts) + 1)], heading
+                yield texts, is_head or "td" not in [cell.tag for cell in cells]
+
+
+class _Spans:
+    """Repeats each cell's text in every place that it covers."""
+
+    def __init__(self) -> None:
+        self._from_above: dict[int, dict[int, str]] = {}
+        """By how many rows their section has left."""
+        self._covered = 0
+
+    def filled(self, cells: list[Element], texts: list[str], left: int) -> list[str]:
+        places, column = self._from_above.pop(left, {}), 0
+        for cell, text in zip(cells, texts, strict=True):
+            while column in places:
+                column += 1
+            places[column] = text
+            if cell.attr("colspan") or cell.attr("rowspan"):
+                width = min(_span(cell, "colspan") or 1, 1000)
+                height = min(_span(cell, "rowspan") or left, left)
+                self._covered += width * height
+                if self._covered > MAX_SPANNED_CELLS:
+                    raise SelectorError(f"this table's spans cover more than {MAX_SPANNED_CELLS:,} cells")
+                places.update(block := dict.fromkeys(range(column, column + width), text))
+                for below in range(1, height):
+                    self._from_above.setdefault(left - below, {}).update(block)
+        return [places.get(index, "") for index in range(max(places, default=-1) + 1)]
 
 
 def records(table: Element) -> list[dict[str, str]]:
@@ -66,4 +77,4 @@ def records(table: Element) -> list[dict[str, str]]:
     for column in range(width):
         parts = dict.fromkeys(texts[column] for texts, _ in rows[:top] if column < len(texts))
         names[unique_name(" ".join(filter(None, parts)) or f"column_{column + 1}", names)] = None
-    return [dict(zip(names, texts + [""] * (width - len(texts)), strict=True)) for texts, _ in rows[top:]]
+    return [dict(zip_longest(names, texts, fillvalue="")) for texts, _ in rows[top:]]

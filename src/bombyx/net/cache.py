@@ -56,7 +56,7 @@ class Cache:
         self._db.execute("PRAGMA synchronous = NORMAL")
         self._config = config
         self._began = began
-        self._headers = {name.lower(): value for name, value in Headers(config.headers).items()}
+        self._headers = Headers(config.headers).lowered()
 
     def close(self) -> None:
         self._db.close()

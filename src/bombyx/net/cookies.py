@@ -10,6 +10,7 @@ from typing import Any, Protocol
 import msgspec
 
 from bombyx import urls
+from bombyx.headers import http_date
 from bombyx.net.addresses import is_private
 
 MAX_COOKIE_LENGTH = 8192
@@ -64,18 +65,7 @@ def _expiry(attributes: Mapping[str, str]) -> float | None:
     try:
         return time.time() + int(attributes["max-age"][:18])
     except (KeyError, ValueError):
-        return _date(attributes["expires"]) if "expires" in attributes else None
-
-
-@lru_cache(maxsize=64)
-def _date(text: str) -> float | None:
-    from email.utils import mktime_tz, parsedate_tz
-
-    try:
-        parsed = parsedate_tz(text)
-        return None if parsed is None else mktime_tz((*parsed[:9], 0))
-    except (ValueError, OverflowError):
-        return None
+        return http_date(attributes["expires"]) if "expires" in attributes else None
 
 
 def _parse(line: str, url: str, hostname: str) -> Cookie | None:

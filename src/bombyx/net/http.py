@@ -95,9 +95,9 @@ def _trusted(ca_file: str | os.PathLike[str] | None) -> wreq.CertStore:
 class HttpTransport:
     def __init__(self, config: RunConfig) -> None:
         headers = {} if config.impersonate else {"user-agent": USER_AGENT, "accept": _ACCEPT}
-        for name, value in Headers(config.headers).items():
-            if name.lower() not in CREDENTIAL_HEADERS:  # those are decided hop by hop
-                headers[name.lower()] = value
+        for name, value in Headers(config.headers).lowered().items():
+            if name not in CREDENTIAL_HEADERS:  # those are decided hop by hop
+                headers[name] = value
         if config.user_agent:
             headers["user-agent"] = config.user_agent
         options: dict[str, Any] = {}

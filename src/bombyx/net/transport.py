@@ -1,4 +1,4 @@
-"""The one-method interface behind which HTTP, the cache and the test double stand."""
+"""The one-method interface behind which HTTP and the test double stand."""
 
 from __future__ import annotations
 

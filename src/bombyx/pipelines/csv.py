@@ -10,11 +10,9 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, Literal
 
-import msgspec
-
 from bombyx.errors import ConfigError
-from bombyx.items import decode_lines, unique_name
-from bombyx.pipelines.document import Document
+from bombyx.items import unique_name
+from bombyx.pipelines.document import Document, records, scalar_text
 from bombyx.pipelines.file import FilePipeline
 
 _FORMULA_STARTS = frozenset("=+-@\t\r")
@@ -47,11 +45,6 @@ class CsvPipeline(FilePipeline):
 
     def document(self, path: Path) -> Document:
         return Table(path, self.fieldnames, self.escape_formulas)
-
-
-def scalar_text(value: Any) -> str:
-    """Text as it is, null as nothing, and anything else as JSON."""
-    return value if type(value) is str else "" if value is None else msgspec.json.encode(value).decode()
 
 
 def _joined(values: list[Any]) -> str:
@@ -130,8 +123,8 @@ class Table(Document):
 
     def encode(self, lines: bytes) -> bytes:
         rows: list[list[str]] = []
-        for item in decode_lines(lines):
-            cells: dict[Any, str] = _flatten(item if type(item) is dict else {"value": item}, None, {})
+        for item in records(lines):
+            cells: dict[Any, str] = _flatten(item, None, {})
             if not cells.keys() <= self._keys.keys():
                 self._learn(cells)
             if self._rows == 0 and not self._listed:

@@ -4,9 +4,23 @@ from __future__ import annotations
 
 import os
 from pathlib import Path
-from typing import ClassVar
+from typing import Any, ClassVar
+
+import msgspec
+
+from bombyx.items import decode_lines
 
 STANDARD_OUTPUT = Path("-")
+
+
+def scalar_text(value: Any) -> str:
+    """Text as it is, null as nothing, and anything else as JSON."""
+    return value if type(value) is str else "" if value is None else msgspec.json.encode(value).decode()
+
+
+def records(lines: bytes) -> list[dict[str, Any]]:
+    """The items as a format with columns takes them."""
+    return [item if type(item) is dict else {"value": item} for item in decode_lines(lines)]
 
 
 def write_all(descriptor: int, data: bytes) -> None:

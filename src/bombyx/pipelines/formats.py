@@ -8,7 +8,8 @@ from bombyx.errors import ConfigError
 from bombyx.pipelines.csv import CsvPipeline
 from bombyx.pipelines.file import FilePipeline
 from bombyx.pipelines.json import JsonLinesPipeline, JsonPipeline
-from bombyx.pipelines.typed import ParquetPipeline, SqlitePipeline
+from bombyx.pipelines.parquet import ParquetPipeline
+from bombyx.pipelines.sqlite import SqlitePipeline
 from bombyx.pipelines.xml import XmlPipeline
 
 _BY_SUFFIX: dict[str, type[FilePipeline]] = {

@@ -10,8 +10,7 @@ from xml.parsers import expat
 
 from bombyx.html.xml import NOT_XML_CHARACTERS
 from bombyx.items import decode_lines
-from bombyx.pipelines.csv import scalar_text
-from bombyx.pipelines.document import Document
+from bombyx.pipelines.document import Document, scalar_text
 from bombyx.pipelines.file import FilePipeline
 
 

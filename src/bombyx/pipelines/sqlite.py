@@ -1,0 +1,60 @@
+"""An SQLite database with a column for each field."""
+
+from __future__ import annotations
+
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+from bombyx.items import unique_name
+from bombyx.pipelines.document import Document, scalar_text
+from bombyx.pipelines.file import FilePipeline
+from bombyx.pipelines.spooled import Spooled, fits
+
+
+class SqlitePipeline(FilePipeline):
+    """Writes a database with one table, `items`. Lists and objects are JSON text."""
+
+    def document(self, path: Path) -> Document:
+        return Database(path)
+
+
+class Database(Spooled):
+    format = "sqlite"
+
+    def check(self) -> None:
+        if not self.path.is_file() or not self.path.stat().st_size:
+            return
+        try:
+            with closing(sqlite3.connect(f"{self.path.resolve().as_uri()}?mode=ro", uri=True)) as db:
+                others = db.execute("SELECT name FROM sqlite_schema WHERE tbl_name != 'items'").fetchone()
+        except sqlite3.Error as error:
+            raise ValueError(f"it exists, and SQLite says: {error}") from None
+        if others:
+            raise ValueError(f"it holds {others[0]!r}, which replacing it would destroy. Choose another file")
+
+    def build(self, path: Path) -> None:
+        keys = dict.fromkeys(key for records in self.chunks() for record in records for key in record)
+        taken: set[str] = set()
+        columns = []
+        for key in keys or ["value"]:
+            name = key.replace("\0", "_")
+            unique = unique_name(name.lower(), taken)  # SQLite's names ignore case
+            taken.add(unique)
+            columns.append('"' + (name + unique[len(name.lower()) :]).replace('"', '""') + '"')
+
+        def cell(value: Any) -> Any:
+            kind = type(value)
+            return (
+                scalar_text(value) if kind in (dict, list) or (kind is int and not fits(value, 63)) else value
+            )
+
+        with closing(sqlite3.connect(path)) as db, db:
+            db.execute("PRAGMA journal_mode = OFF")
+            db.execute(f"CREATE TABLE items ({', '.join(columns)})")
+            insert = f"INSERT INTO items VALUES ({', '.join('?' * len(columns))})"
+            for records in self.chunks():
+                db.executemany(
+                    insert, ([cell(record.get(key)) for key in keys or ["value"]] for record in records)
+                )
