@@ -475,12 +475,14 @@ def test_property_each_page_comes_once_however_little_stays_in_memory(serve, see
     monkeypatch.setattr("bombyx.engine.coordinator._COMMIT_BYTES", 10**6 if seed % 2 else 200)
     sites = [serve(), serve()]
     addresses = [f"{rng.choice(sites).url}/{n}" for n in range(400)]
+    distinct = set(addresses)
     for n, address in enumerate(addresses):
         links = [
             *addresses[8 * n + 1 : 8 * n + 9],
             *rng.sample(addresses, 5),
             rng.choice(addresses) + "/moved",
         ]
+        distinct.update(links)
         site = next(site for site in sites if address.startswith(site.url + "/"))
         site.routes[f"/{n}"] = page(n, *links)
         site.routes[f"/{n}/moved"] = Reply("", 302, {"Location": address})
@@ -489,6 +491,7 @@ def test_property_each_page_comes_once_however_little_stays_in_memory(serve, see
         report = run_spider(spider, job="job", output="o.jsonl", max_pages=limit)
         assert_balanced(report)
     assert report.finished
+    assert report.requests - report.skipped["duplicate"] == len(distinct)
     assert sorted(int(row["title"]) for row in rows("o.jsonl")) == list(range(400))
 
 
