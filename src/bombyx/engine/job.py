@@ -163,7 +163,7 @@ class Job:
             shutil.rmtree(self._folder, ignore_errors=True)
 
     def insert(self, into: str, rows: Iterable[tuple[object, ...]]) -> None:
-        """As `executemany` would, at half the cost for each row. `into` is the statement before VALUES."""
+        """As `executemany` would, but many rows to a statement. `into` is the statement before VALUES."""
         rows = iter(rows)
         while len(some := list(islice(rows, 64))) == 64:
             values = ",".join([_marks(some[0])] * 64)
