@@ -62,7 +62,7 @@ class Maker:
         )
 
     def catalogue(self, page, charset="utf-8"):
-        """16 KB as a template engine leaves them: indented, with scripts, entities, and queries in the links."""
+        """14 KB as a template engine leaves them: indented, with scripts, entities, and queries in the links."""
         menu = "".join(
             f"<li>{self.link(n, f'<span>Range {n}</span>')}</li>\n" for n in range(1, min(41, self.pages))
         )
