@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from benchmarks import profiling
 from benchmarks.processes import HERE, PEERS, measure, program
-from benchmarks.workloads import HEADLINE, INTERFACES, PARSE_BOUND
+from benchmarks.workloads import HEADLINE, INTERFACES, PARSE_BOUND, WORKERS
 
 
 def row(*cells):
@@ -46,7 +46,7 @@ def headline(bench, workloads):
             named, bare, floor = (
                 results[name].cpu_per_page for name in ("bombyx", "bombyx: no job", "floor")
             )
-            coordinator = results["bombyx: 2 workers"].coordinator_per_page
+            coordinator = results[WORKERS].coordinator_per_page
             notes.append(
                 f"\n{workload.title}: Bombyx takes {named / floor:.2f} times the floor's CPU. A named job takes "
                 f"{named / bare:.2f} times the CPU of none. With workers, the coordinator takes "

@@ -11,6 +11,10 @@ from bombyx.response import Response
 MAX_LISTED = 20_000
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
 @dataclass(frozen=True)
 class Failure:
     """One request or item that went wrong. An errback also gets the `request`, and any `response`."""

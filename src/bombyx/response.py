@@ -87,7 +87,7 @@ class Response:
         return HttpError(f"the server answered {self.status}{phrase}", f"http_{self.status}", response=self)
 
     def _raise_unless_allowed(self) -> None:
-        if not 200 <= self.status < 300 and self.status not in self.request.allow_status:
+        if not self.status_ok and self.status not in self.request.allow_status:
             raise self.status_error()
 
     def header(self, name: str, default: str | None = None) -> str | None:

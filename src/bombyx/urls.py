@@ -164,7 +164,7 @@ def path_of(url: str) -> str:
 def referer_for(source: str, target: str) -> str | None:
     """The Referer that a browser sends by default (strict-origin-when-cross-origin)."""
     origin = origin_of(source)
-    if len(source) <= 4096 and (target.startswith(origin + "/") or origin == origin_of(target)):
+    if len(source) <= 4096 and origin == origin_of(target):
         return (origin + source[source.find("/", 8) :] if "@" in source else source).partition("#")[0]
     if source.startswith("https:") and not target.startswith("https:"):
         return None

@@ -13,9 +13,10 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from bombyx.cli.flags import View
-from bombyx.cli.summary import Line, counted, duration
+from bombyx.cli.summary import Line, duration
 from bombyx.engine.coordinator import Progress
 from bombyx.logs import printable
+from bombyx.report import counted
 
 if TYPE_CHECKING:
     from rich.console import Console

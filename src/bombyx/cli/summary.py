@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 
 from bombyx.cli.flags import flag_name
 from bombyx.logs import printable
-from bombyx.report import Report
+from bombyx.report import Report, counted
 
 Line = tuple[str, str]
 
@@ -20,10 +20,6 @@ def duration(seconds: float) -> str:
         return f"{seconds:.{2 if seconds < 1 else 1}f} s"
     minutes, whole = divmod(int(seconds), 60)
     return f"{minutes} min {whole} s" if minutes < 60 else f"{minutes // 60} h {minutes % 60} min"
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def _counts(counts: Mapping[str, int]) -> str:

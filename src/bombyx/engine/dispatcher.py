@@ -52,7 +52,6 @@ class Dispatcher:
         self._jars = Jars(Shelf(job, "cookies", list[Cookie]))
         self._session_proxies: Shelf[str] = Shelf(job, "proxy", str)
         self._delays = config.delay if isinstance(config.delay, tuple) else None
-        self._retries = config.retries > 0
         self._tokens = count()
         self._on_wire: dict[int, tuple[Host, str, float, float]] = {}
         self._asks = 0
@@ -125,7 +124,7 @@ class Dispatcher:
                 verdict = Refusal("redirect_duplicate")
         queue.lease(host)
         permit = self._grant(host, url, origin, recipe.session, proxy, now) if verdict is True else verdict
-        excuse = self._retries and host.is_rationing(url, now)
+        excuse = host.is_rationing(url, now) and self._config.retries > 0
         self.workers.start(Lease(entry, permit, excuse, self.live.get(entry.id)))
 
     def _is_delivered(self, entry: Entry) -> bool:
@@ -232,7 +231,7 @@ class Dispatcher:
         if host.starting == release.token:
             host.starting = None
         if release.fault != "unsent":
-            host.hear(release, url, sent_at, time.monotonic(), self._retries)
+            host.hear(release, url, sent_at, time.monotonic(), patient=self._config.retries > 0)
         elif host.sent_at == sent_at:  # the host was not asked after all, so it is owed no delay
             host.sent_at = sent_before
         if release.retry_after:

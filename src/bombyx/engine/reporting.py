@@ -9,7 +9,7 @@ import msgspec
 
 from bombyx.config import RunConfig
 from bombyx.engine.state import State
-from bombyx.report import MAX_LISTED, Failure, FailureGroup, Report
+from bombyx.report import MAX_LISTED, Failure, FailureGroup, Report, counted
 
 _MAX_GROUPS = 50
 _FAILURE_COLUMNS = "url, reason, message, traceback, item"
@@ -41,7 +41,7 @@ def verdict(state: State, config: RunConfig) -> list[str]:
     totals, problems = state.totals, []
     for count, what in ((totals.failed_requests, "request"), (totals.failed_items, "item")):
         if count and totals.failed_requests + totals.failed_items > config.max_failures:
-            problems.append(f"{count:,} {what}{'s' * (count != 1)} failed")
+            problems.append(f"{counted(count, what)} failed")
     if totals.items < config.min_items:
         problems.append(f"min_items is {config.min_items:,}, and the crawl has {totals.items:,}")
     return problems

@@ -31,7 +31,7 @@ class Stopping:
         self._wake()
 
     def is_overdue(self) -> bool:
-        return self.reason is not None and time.monotonic() >= self.deadline
+        return time.monotonic() >= self.deadline
 
     def by_spider(self, reason: str) -> None:
         self.request(reason or "stopped", f"it was stopped: {reason or 'StopCrawl'}")

@@ -48,7 +48,6 @@ class Worker:
         self._spider, self._config, self._channel = spider, config, channel
         self.codec = Codec(spider, terms.allow_live)
         self.fetcher = Fetcher(spider, config, channel, terms, transport)
-        self._fetch = partial(self.fetcher.fetch, "link")
         self._loop = asyncio.get_running_loop()
         self._running: dict[int, asyncio.Task[None]] = {}
 
@@ -66,7 +65,7 @@ class Worker:
         purpose: Purpose = "link" if entry.depth else "start"
         attempt = Attempt(purpose, lease.permit, (entry.url, entry.recipe.session), entry.tries > 0)
         task = _Task(lease, attempt)
-        current_fetch.set(partial(self._fetch, attempt))
+        current_fetch.set(partial(self.fetcher.fetch, "link", attempt))
         try:
             outcome = await self._visit(task)
         except (Exception, asyncio.CancelledError) as error:
@@ -75,8 +74,7 @@ class Worker:
                 raise  # else what was cancelled is something of the spider's own
             outcome = await self._judge(task, error)
         if self._running.pop(entry.id, None) is not None:
-            if attempt.to_cache:
-                self.fetcher.cache(attempt)
+            self.fetcher.cache(attempt)
             outcome.selectors = self.fetcher.usage.news()
             self._channel.finish(outcome, task.error)
 

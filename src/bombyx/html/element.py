@@ -31,11 +31,10 @@ _SCRAPY_METHODS = {
 class Page:
     """One parsed document, and what its elements share."""
 
-    __slots__ = ("document", "matched", "namespaces", "text_of", "usage")
+    __slots__ = ("document", "namespaces", "text_of", "usage")
 
     def __init__(self, text: str, content_type: str, usage: SelectorUsage) -> None:
         self.usage = usage
-        self.matched = usage.matched
         self.namespaces: tuple[tuple[str, str], ...] = ()
         if xml.is_xml(text, content_type):
             self.document, self.namespaces = xml.parse(text)
@@ -82,7 +81,7 @@ class Selectable:
         except (ValueError, RecursionError) as error:
             raise _invalid(selector, error) from None
         if nodes:
-            self._page.matched.add(selector)
+            self._page.usage.matched.add(selector)
         else:
             self._page.usage.miss(selector)
         return nodes
@@ -93,7 +92,7 @@ class Selectable:
         except (ValueError, RecursionError) as error:
             raise _invalid(selector, error) from None
         if node is not None:
-            self._page.matched.add(selector)
+            self._page.usage.matched.add(selector)
             return node
         self._page.usage.miss(selector)
         if required:
@@ -147,7 +146,7 @@ class Selectable:
         if found == []:
             page.usage.miss(expression)
         else:
-            page.matched.add(expression)
+            page.usage.matched.add(expression)
         return found if type(found) is list else [found]
 
     def _wrapped(self, found: Any) -> Any:

@@ -98,13 +98,8 @@ class Pool:
         channel: Channel,
         fail: Callable[[BombyxError], None],
     ) -> None:
-        self._spider, self._config, self._terms, self.channel, self.fail = (
-            spider,
-            config,
-            terms,
-            channel,
-            fail,
-        )
+        self._spider, self._config, self._terms = spider, config, terms
+        self.channel, self.fail = channel, fail
         self._members: list[Member] = []
         self._any_ready = asyncio.Event()
         self._tasks: list[asyncio.Task[None]] = []
