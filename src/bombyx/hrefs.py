@@ -65,15 +65,17 @@ class Resolver:
         self._by_page: Table = {}
 
     def one(self, href: str) -> str:
+        """For an href with no fragment."""
         return self._by_folder.get(href) or self._by_site.get(href) or self._new(href)
 
     def all(self, hrefs: list[str]) -> list[str]:
+        if "#" in "".join(hrefs):
+            # The mark stays, or white space before it would be trimmed away.
+            hrefs = [href[: href.find("#") + 1] or href for href in hrefs]
         by_folder, by_site = self._by_folder, self._by_site
         return [by_folder.get(href) or by_site.get(href) or self._new(href) for href in hrefs]
 
     def _new(self, href: str) -> str:
-        if 0 < (end := href.find("#") + 1) < len(href):
-            return self.one(href[:end])  # the mark stays, or white space before it would be trimmed away
         if href in self._by_page:
             return self._by_page[href]
         url = urls.usable((urls.join(self._base, href, self._encoding) or "").removesuffix("#")) or UNUSABLE

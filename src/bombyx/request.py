@@ -56,9 +56,6 @@ class RequestFields(TypedDict, total=False):
 class Request:
     """A page to fetch, and what to do with it. The `with_*` helpers return a changed copy."""
 
-    referer: str | None = None
-    """The page that linked here. The `follow*` helpers set it."""
-
     def __init__(
         self,
         url: str,
@@ -103,6 +100,8 @@ class Request:
         self.cookies: dict[str, str] = dict(cookies) if cookies else {}
         self.session = session
         self.render = Render() if render is True else render or None
+        self.referer: str | None = None
+        """The page that linked here. The `follow*` helpers set it."""
 
     @classmethod
     def get(cls, url: str, **fields: Unpack[RequestFields]) -> Self:

@@ -33,15 +33,9 @@ _HTML_START = re.compile(
 class Response:
     """An HTTP answer. Its body is decoded once, on first use."""
 
-    _decoded: tuple[str, str] | None = None
-    _content_type: str | None = None
-
     _followed: tuple[RequestFields, Request] | None = None
     """The keywords of the last `follow`, and the template that they gave."""
     _resolver: hrefs.Resolver | None = None
-
-    _own_proxy: str | None = None
-    """The proxy that the spider itself gave the request, as opposed to a middleware."""
 
     _noted: Mapping[str, int] = {}
     """What could not be read on this page, by reason, for the report."""
@@ -54,20 +48,37 @@ class Response:
         url: str,
         status: int = 200,
         headers: HeaderFields | None = None,
-        body: bytes = b"",
+        body: bytes | memoryview = b"",
         request: Request | None = None,
         history: Sequence[Response] = (),
     ) -> None:
         self.url = url
         self.status = status
         self.headers: Headers = headers if Headers in type(headers).__mro__ else Headers(headers)  # type: ignore[assignment]
-        self.body = body
+        self._body = body
         self.request = Request(url) if request is None else request
         self.history = history
         """The redirects that led here, oldest first."""
+        self._decoded: tuple[str, str] | None = None
+        self._content_type: str | None = None
+        self._own_proxy: str | None = None
+        """The proxy that the spider itself gave the request, as opposed to a middleware."""
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_body": self.body}
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.status} {urls.redact(self.url)}>"
+
+    @property
+    def body(self) -> bytes:
+        """It is copied out of the transport's buffer only if asked for: text and JSON are read from there."""
+        self._body = body = bytes(self._body)
+        return body
+
+    @body.setter
+    def body(self, body: bytes) -> None:
+        self._body = body
 
     @property
     def meta(self) -> dict[str, Any]:
@@ -118,13 +129,13 @@ class Response:
         return (self._decoded or self._decode())[1]
 
     def _decode(self) -> tuple[str, str]:
-        self._decoded = decoding.decode(self.body, self.content_type)
+        self._decoded = decoding.decode(self._body, self.content_type)
         return self._decoded
 
     def json(self) -> Any:
         is_utf8 = "charset" not in self.content_type or "utf-8" in self.content_type
         try:
-            return msgspec.json.decode(self.body if is_utf8 else self.text)
+            return msgspec.json.decode(self._body if is_utf8 else self.text)
         except (ValueError, RecursionError):
             try:
                 return json.loads(self.text, strict=False)  # it also takes NaN, lone surrogates and a BOM
@@ -137,7 +148,7 @@ class Response:
         """Whether the Content-Type, or else the start of the body, says HTML."""
         if "html" in self.content_type:
             return True
-        return _HTML_START.match(decoding.decode(self.body[:2048], self.content_type)[0]) is not None
+        return _HTML_START.match(decoding.decode(self._body[:2048], self.content_type)[0]) is not None
 
     def _base(self) -> str:
         return self.url

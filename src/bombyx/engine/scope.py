@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Collection
 from functools import lru_cache
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from bombyx import urls
 from bombyx.engine.job import Job
@@ -13,7 +14,7 @@ from bombyx.errors import ConfigError
 from bombyx.net.addresses import is_private
 
 
-class Standing(NamedTuple):
+class Standing(Struct, frozen=True):
     offsite: bool
     private: bool
     """A private address that the user did not name."""

@@ -150,9 +150,9 @@ class HttpTransport:
             if "content-encoding" in native and status < 300 and hop.method != "HEAD":
                 _refuse_codings(headers)
             if hop.save_to is not None and 200 <= status < 300:
-                body = await _save(answer, hop.save_to)
+                body: bytes | memoryview = await _save(answer, hop.save_to)
             elif (length := answer.content_length) is not None and length <= hop.max_bytes:
-                body = bytes(await answer.bytes())  # wreq gives no length for what it must decompress
+                body = await answer.bytes()  # wreq gives no length for what it must decompress
             else:
                 body = await _read(answer, hop)
         except _WREQ_ERRORS as error:
