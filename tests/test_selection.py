@@ -47,8 +47,9 @@ def response(body, content_type="text/html"):
         ("café ".encode() + b"\xff!", "text/html", "café \ufffd!", "UTF-8"),
     ],
 )
-def test_text_encoding_and_selection_share_one_decoding(body, content_type, text, encoding):
-    answer = response(body, content_type)
+@pytest.mark.parametrize("held_as", [bytes, memoryview])
+def test_text_encoding_and_selection_share_one_decoding(body, content_type, text, encoding, held_as):
+    answer = response(held_as(body), content_type)
     assert answer.encoding == encoding
     assert answer.text.rpartition(">")[2] == answer.text_from(":root") == text
     assert answer.text is answer.text
@@ -205,12 +206,39 @@ def test_has_class_takes_whole_names(expression, expected):
 
 
 @pytest.mark.parametrize("kind", ["text/html", "text/xml"])
-@pytest.mark.parametrize("axis", ["following-sibling", "preceding-sibling"])
-@pytest.mark.parametrize("step", ["dd[1]", "*[1]", "dd[1]/text()", "dt[1]/@id", "*[1]//b/text()", "p[1]"])
-def test_the_nearest_sibling_is_the_one_that_xpath_names(kind, axis, step):
-    terms = "".join(f"<dt id='{n}'>t{n}</dt> <!--c--><dd>d{n}<b>{n}</b></dd><DD>e{n}</DD>" for n in range(3))
-    for element in response(f"<dl>{terms}</dl>".encode(), kind).xpath("//dl/*"):
-        assert repr(element.xpath(f"{axis}::{step}")) == repr(element.xpath(f"self::*/{axis}::{step}"))
+@pytest.mark.parametrize("seed", range(3))
+def test_property_a_neighbour_is_the_one_that_xpath_names(kind, seed):
+    rng = random.Random(seed)
+
+    def markup(depth):
+        tags = rng.choices(["div", "dd", "span", "DD"], k=rng.randint(0, depth))
+        return "".join(f"<{tag} id='{rng.random()}'>{markup(depth - 1)}</{tag}> <!--c-->" for tag in tags)
+
+    elements = response(f"<main><div/>{markup(5)}<dd/></main>".encode(), kind).xpath("//*")
+    uses = [
+        "%s",
+        "string(%s/@id)",
+        "%s[@id]//text()",
+        ".. | %s",
+        "count(%s)+1",
+        "*[%s]",
+        "*/%s",
+        "concat('(', %s)",
+    ]
+    matched = 0
+    for _ in range(60):
+        start = rng.choice(["", "./", "../", "parent::*/", "ancestor::div[1]/"])
+        axis = rng.choice(["following", "preceding"]) + rng.choice(["", "-sibling"])
+        step, place, use = (
+            f"{start}{axis}::{rng.choice(['*', 'dd', 'span'])}",
+            rng.choice("112"),
+            rng.choice(uses),
+        )
+        for element in elements:
+            found = element.xpath(use % f"{step}[{place}]")
+            assert repr(found) == repr(element.xpath(use % f"{step}[position() = {place}]"))
+            matched += bool(found)
+    assert matched > 60
 
 
 def test_raw_text_scripts_and_pre_are_untouched():

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 from turbohtml import Axis, Node, XPath
@@ -12,9 +12,19 @@ from turbohtml import Axis, Node, XPath
 _LITERAL = r""""[^"]*"|'[^']*'"""
 _ARGUMENT = re.compile(rf"{_LITERAL}|\$[\w-]+")
 _HAS_CLASS = re.compile(rf"{_LITERAL}|has-class\s*\(((?:\s*(?:{_ARGUMENT.pattern})\s*,?)+)\)")
-_NEAREST_SIBLING = re.compile(
-    r"(?:\./)?(following|preceding)-sibling::([a-z][a-z\d]*|\*)\[1\]((?://?[\w@()]+)*)"
+
+_AXES = {
+    "following-sibling": Axis.NEXT_SIBLINGS,
+    "preceding-sibling": Axis.PREVIOUS_SIBLINGS,
+    "following": Axis.FOLLOWING,
+    "preceding": Axis.PRECEDING,
+}
+_NEIGHBOUR = re.compile(
+    rf"{_LITERAL}|\[|\]|(?P<before>^|[(,|])\s*"
+    r"(?P<start>(?:(?:\.\.?|parent::[\w*]+|ancestor::[\w*]+\[\d+\])/)*)"
+    rf"(?P<axis>{'|'.join(_AXES)})::(?P<tag>[a-z][a-z\d]*|\*)\[(?P<place>[1-9])\]"
 )
+"""A path from the context node to one node near it, such as `../following-sibling::tr[1]`."""
 
 
 def _spelled_out(found: re.Match[str]) -> str:
@@ -25,20 +35,46 @@ def _spelled_out(found: re.Match[str]) -> str:
     return f"(@class and {' and '.join(tests)})"
 
 
+def _neighbour(start: XPath, axis: Axis, tag: str | None, place: int, node: Node) -> list[Node]:
+    nodes: Any = start(node)
+    for _ in range(place):
+        nodes = [found for near in nodes if (found := near.find(tag, axis=axis)) is not None]
+    return nodes  # type: ignore[no-any-return]
+
+
+def _without_neighbours(expression: str) -> tuple[str, dict[str, Callable[[Node], list[Node]]]]:
+    """The expression with a variable for each neighbour, and how to find each variable's value.
+
+    turbohtml lists a whole axis before it takes one node, so asking each row of a table is quadratic.
+    """
+    finders: dict[str, Callable[[Node], list[Node]]] = {}
+    open_predicates = 0
+
+    def replace(found: re.Match[str]) -> str:
+        nonlocal open_predicates
+        open_predicates += (found[0] == "[") - (found[0] == "]")
+        # The second of the nodes that follow may lie inside the first, so it is not the first after that.
+        if open_predicates or not found["axis"] or (found["place"] != "1" and "-" not in found["axis"]):
+            return found[0]
+        name, tag = f"bombyx-neighbour-{len(finders)}", None if found["tag"] == "*" else found["tag"]
+        start = XPath(found["start"] + ".")
+        finders[name] = partial(_neighbour, start, _AXES[found["axis"]], tag, int(found["place"]))
+        return f"{found['before']}${name} "
+
+    return _NEIGHBOUR.sub(replace, expression), finders
+
+
 @lru_cache(maxsize=512)
 def compiled(expression: str, namespaces: tuple[tuple[str, str], ...] = ()) -> Callable[..., Any]:
     """A function of a node and the expression's variables. Either step raises ValueError if it is invalid."""
-    if sibling := _NEAREST_SIBLING.fullmatch(expression):
-        # turbohtml lists every sibling before it takes the first, so asking each row of a table is quadratic.
-        axis = Axis.NEXT_SIBLINGS if sibling[1] == "following" else Axis.PREVIOUS_SIBLINGS
-        tag, rest = None if sibling[2] == "*" else sibling[2], XPath("." + sibling[3])
+    plain, finders = _without_neighbours(_HAS_CLASS.sub(_spelled_out, expression))
 
-        def from_nearest(node: Node, /, **_: Any) -> Any:
-            nearest = node.find(tag, axis=axis)
-            return [] if nearest is None else rest(nearest)
+    def with_namespaces(node: Node, /, **variables: Any) -> Any:
+        return node.xpath(plain, namespaces=dict(namespaces), **variables)
 
-        return from_nearest
-    plain = _HAS_CLASS.sub(_spelled_out, expression)
-    if namespaces:
-        return lambda node, /, **variables: node.xpath(plain, namespaces=dict(namespaces), **variables)
-    return XPath(plain)
+    evaluate: Callable[..., Any] = with_namespaces if namespaces else XPath(plain)
+
+    def with_neighbours(node: Node, /, **variables: Any) -> Any:
+        return evaluate(node, **variables, **{name: find(node) for name, find in finders.items()})
+
+    return with_neighbours if finders else evaluate
