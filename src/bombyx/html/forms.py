@@ -19,7 +19,8 @@ from bombyx.html.decoding import encoding_named
 from bombyx.urls import field_pairs, form_bytes
 
 _CONTROLS = "input,select,textarea,button"
-_FORM_OR_CONTROL = re.compile(r"<(/?form|input|select|textarea|button)\b")
+_FORM = re.compile(r"<form\b(?:[^<]++|<(?!/form))*+", re.I | re.A)
+_FORM_OR_CONTROL = re.compile(r"<(form|input|select|textarea|button)\b")
 _UNRESERVED = re.compile(r"[\w*.-]*", re.A)
 _NEWLINE = re.compile(r"\r\n|\r|\n")
 _OWNER = "data-bombyx-form"
@@ -98,7 +99,7 @@ def _kind(control: Element) -> str:
 def _controls(document: Document, source: str, form: Element) -> list[Element]:
     """The enabled controls that belong to the form, in document order."""
     # If these tags come out of the tree as they went in, no form was closed early or left open.
-    if _FORM_OR_CONTROL.findall(source.lower()) == _FORM_OR_CONTROL.findall(document.serialize()):
+    if _outline(source) == _outline(document.serialize()):
         own = set(form.select(_CONTROLS))
     else:
         number = str(document.select("form").index(form))
@@ -110,6 +111,11 @@ def _controls(document: Document, source: str, form: Element) -> list[Element]:
         for control in document.select(f":is({_CONTROLS}):not(:disabled, datalist *, noscript *)")
         if (control in own if (named := control.attr("form")) is None else named == form_id)
     ]
+
+
+def _outline(markup: str) -> list[list[str]]:
+    """The tags of each form and of its controls."""
+    return [_FORM_OR_CONTROL.findall(form.lower()) for form in _FORM.findall(markup)]
 
 
 def _owner(control: Element) -> str | None:
