@@ -1,5 +1,7 @@
+import copy
 import gzip
 import logging
+import pickle
 import socket
 import subprocess
 import sys
@@ -33,6 +35,15 @@ def fetch(*starts, **settings):
 )
 def test_sloppy_answers_are_delivered(serve, head):
     assert [response.body for response in fetch(serve({"/": Raw(head + b"\r\nhi")}).url)[1]] == [b"hi"]
+
+
+def test_a_response_outlives_its_crawl_and_can_be_copied(serve):
+    site = serve({"*": Reply('["é"]', headers={"X": "y"})})
+    for copied in (lambda response: response, copy.deepcopy, lambda r: pickle.loads(pickle.dumps(r))):
+        response = copied(fetch(site.url)[1][0])
+        assert (response.json(), response.text, response.headers["x"]) == (["é"], '["é"]', "y")
+        assert type(response.body) is bytes
+        assert response.body is response.body == '["é"]'.encode()
 
 
 def test_an_ipv6_address_with_a_port(serve):
