@@ -43,7 +43,7 @@ class Dispatcher:
         self._config, self._scope, self._state, self._wake = config, scope, job.state, wake
         self.frontier = Frontier(job, config.concurrency_per_host)
         self.robots = Robots(job, config, self._pause, stop)
-        self.landed = KeySet(job, "landed")
+        self.landed = KeySet(job, "landed", memory_share=0.25)
         self.live: dict[int, list[Any]] = {}
         self.workers: Workers | None = None
         """Who takes leases. While there is nobody, only asks are served."""

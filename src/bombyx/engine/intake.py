@@ -16,7 +16,7 @@ class Intake:
     def __init__(self, job: Job, scope: Scope, dispatcher: Dispatcher, max_depth: int | None) -> None:
         self._db, self._state, self._totals = job.db, job.state, job.state.totals
         self._scope, self._dispatcher, self._max_depth = scope, dispatcher, max_depth
-        self._seen = KeySet(job, "seen")
+        self._seen = KeySet(job, "seen", memory_share=0.75)
         self._counted_before = job.state.seeds_read
         self._db.execute("UPDATE seed SET met = 0")
 

@@ -10,7 +10,7 @@ from bombyx.engine.job import Job
 
 T = TypeVar("T")
 
-_RECENT_KEY_BYTES = 12 * 2**20
+_RECENT_KEY_BYTES = 16 * 2**20
 _SHELF_BYTES = 2 * 2**20
 
 
@@ -18,8 +18,9 @@ class KeySet:
     """An exact set of strings. The keys themselves are stored: they cannot collide as hashes can,
     and those of one site lie together on disk."""
 
-    def __init__(self, job: Job, table: str) -> None:
+    def __init__(self, job: Job, table: str, memory_share: float) -> None:
         self._job, self._cursor = job, job.cursor
+        self._max_recent_bytes = memory_share * _RECENT_KEY_BYTES
         self._into = f"INSERT OR IGNORE INTO {table}"
         self._insert = f"{self._into} VALUES (?)"
         self._select = f"SELECT 1 FROM {table} WHERE key = ?"
@@ -52,7 +53,7 @@ class KeySet:
 
     def _remember(self, key: str) -> None:
         self._recent_bytes += len(key) + 100
-        if self._recent_bytes > _RECENT_KEY_BYTES:
+        if self._recent_bytes > self._max_recent_bytes:
             self._flush()
             self.recent.clear()
             self._recent_bytes, self._all_are_recent = 0, False
