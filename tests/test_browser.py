@@ -36,7 +36,7 @@ FORMS = {
         <input form=g name=away value=3></form><form id=g></form><button form=f name=after class=click>x</button>""",
     "table": """<table><form method=post><tr><td><input name=a value=1><td><button class=click>x</button></tr></form>
         <form><tr><td><input name=other value=2></tr></form></table><input name=outside>""",
-    "closed early": """<script>"<form><input>"</script><DIV><FORM METHOD=post><INPUT name=a value=1></DIV>
+    "closed early": """<script>"<form><input>"</script><DIV><FORM METHOD=post><INPUT name=a value=1><!--</form>--></DIV>
         <INPUT name=b value=2><BUTTON class=click>x</BUTTON></FORM><input name=outside>""",
     "query is replaced": """<form action="/search?old=1#x"><input name=q value="a+b é"><button class=click></form>""",
     "no action": "<form><input name=q value=1><input type=submit name=s class=click></form>",

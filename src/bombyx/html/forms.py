@@ -19,8 +19,8 @@ from bombyx.html.decoding import encoding_named
 from bombyx.urls import field_pairs, form_bytes
 
 _CONTROLS = "input,select,textarea,button"
-_FORM = re.compile(r"<form\b(?:[^<]++|<(?!/form))*+", re.I | re.A)
-_FORM_OR_CONTROL = re.compile(r"<(form|input|select|textarea|button)\b")
+_STRAY = f"form form, :is({_CONTROLS}):not(form *)"
+_CONTROL_TAGS = [f"<{name}".encode() for name in _CONTROLS.split(",")]
 _UNRESERVED = re.compile(r"[\w*.-]*", re.A)
 _NEWLINE = re.compile(r"\r\n|\r|\n")
 _OWNER = "data-bombyx-form"
@@ -98,8 +98,8 @@ def _kind(control: Element) -> str:
 
 def _controls(document: Document, source: str, form: Element) -> list[Element]:
     """The enabled controls that belong to the form, in document order."""
-    # If these tags come out of the tree as they went in, no form was closed early or left open.
-    if _outline(source) == _outline(document.serialize()):
+    # If nothing strays, or the tags come out of the tree as they went in, no form was closed early.
+    if document.select_one(_STRAY) is None or _outline(source) == _outline(document.serialize()):
         own = set(form.select(_CONTROLS))
     else:
         number = str(document.select("form").index(form))
@@ -113,9 +113,10 @@ def _controls(document: Document, source: str, form: Element) -> list[Element]:
     ]
 
 
-def _outline(markup: str) -> list[list[str]]:
-    """The tags of each form and of its controls."""
-    return [_FORM_OR_CONTROL.findall(form.lower()) for form in _FORM.findall(markup)]
+def _outline(markup: str) -> list[list[list[int]]]:
+    """How many controls of each kind stand between one form tag and the next."""
+    forms = markup.encode(errors="ignore").lower().split(b"<form")
+    return [[list(map(part.count, _CONTROL_TAGS)) for part in form.split(b"</form")] for form in forms]
 
 
 def _owner(control: Element) -> str | None:
