@@ -212,7 +212,11 @@ def test_property_a_neighbour_is_the_one_that_xpath_names(kind, seed):
 
     def markup(depth):
         tags = rng.choices(["div", "dd", "span", "DD"], k=rng.randint(0, depth))
-        return "".join(f"<{tag} id='{rng.random()}'>{markup(depth - 1)}</{tag}> <!--c-->" for tag in tags)
+        classes = rng.choices(["a", "a b", " a", "A", ""], k=len(tags))
+        return "".join(
+            f"<{tag} id='{rng.random()}' class='{names}'>{markup(depth - 1)}</{tag}> <!--c-->"
+            for tag, names in zip(tags, classes, strict=True)
+        )
 
     elements = response(f"<main><div/>{markup(5)}<dd/></main>".encode(), kind).xpath("//*")
     uses = [
@@ -234,6 +238,7 @@ def test_property_a_neighbour_is_the_one_that_xpath_names(kind, seed):
             rng.choice("112"),
             rng.choice(uses),
         )
+        step += rng.choice(["", "", "[@class='a']", '[@class="a b"]', "[@class='']"])
         for element in elements:
             found = element.xpath(use % f"{step}[{place}]")
             assert repr(found) == repr(element.xpath(use % f"{step}[position() = {place}]"))

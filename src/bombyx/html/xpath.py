@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
-from functools import lru_cache, partial
+from functools import lru_cache
 from typing import Any
 
 from turbohtml import Axis, Node, XPath
@@ -22,7 +22,8 @@ _AXES = {
 _NEIGHBOUR = re.compile(
     rf"{_LITERAL}|\[|\]|(?P<before>^|[(,|])\s*"
     r"(?P<start>(?:(?:\.\.?|parent::[\w*]+|ancestor::[\w*]+\[\d+\])/)*)"
-    rf"(?P<axis>{'|'.join(_AXES)})::(?P<tag>[a-z][a-z\d]*|\*)\[(?P<place>[1-9])\]"
+    rf"(?P<axis>{'|'.join(_AXES)})::(?P<tag>[a-z][a-z\d]*|\*)"
+    r"""(?:\[@(?P<attribute>[a-z][a-z\d-]*) ?= ?(?P<value>"[^"]+"|'[^']+')\])?\[(?P<place>[1-9])\]"""
 )
 """A path from the context node to one node near it, such as `../following-sibling::tr[1]`."""
 
@@ -35,11 +36,18 @@ def _spelled_out(found: re.Match[str]) -> str:
     return f"(@class and {' and '.join(tests)})"
 
 
-def _neighbour(start: XPath, axis: Axis, tag: str | None, place: int, node: Node) -> list[Node]:
-    nodes: Any = start(node)
-    for _ in range(place):
-        nodes = [found for near in nodes if (found := near.find(tag, axis=axis)) is not None]
-    return nodes  # type: ignore[no-any-return]
+def _finder(path: re.Match[str]) -> Callable[[Node], list[Node]]:
+    start, axis, steps = XPath(path["start"] + "."), _AXES[path["axis"]], range(int(path["place"]))
+    tag = None if path["tag"] == "*" else path["tag"]
+    attrs = {path["attribute"]: path["value"][1:-1]} if path["attribute"] else {}
+
+    def find(node: Node) -> list[Node]:
+        nodes: Any = start(node)
+        for _ in steps:
+            nodes = [found for near in nodes if (found := near.find(tag, axis=axis, attrs=attrs)) is not None]
+        return nodes  # type: ignore[no-any-return]
+
+    return find
 
 
 def _without_neighbours(expression: str) -> tuple[str, dict[str, Callable[[Node], list[Node]]]]:
@@ -56,9 +64,8 @@ def _without_neighbours(expression: str) -> tuple[str, dict[str, Callable[[Node]
         # The second of the nodes that follow may lie inside the first, so it is not the first after that.
         if open_predicates or not found["axis"] or (found["place"] != "1" and "-" not in found["axis"]):
             return found[0]
-        name, tag = f"bombyx-neighbour-{len(finders)}", None if found["tag"] == "*" else found["tag"]
-        start = XPath(found["start"] + ".")
-        finders[name] = partial(_neighbour, start, _AXES[found["axis"]], tag, int(found["place"]))
+        name = f"bombyx-neighbour-{len(finders)}"
+        finders[name] = _finder(found)
         return f"{found['before']}${name} "
 
     return _NEIGHBOUR.sub(replace, expression), finders
