@@ -2,7 +2,13 @@ import os
 
 import pytest
 from dask_cluster import DaskCluster
+from hypothesis import HealthCheck, settings
 from server import Site
+
+settings.register_profile(
+    "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
 
 
 def pytest_addoption(parser):

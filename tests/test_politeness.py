@@ -62,7 +62,7 @@ def test_a_bad_retry_after_means_backoff(serve, value):
     "value", ["9" * 400, "inf", "Fri, 01 Jan 9999 00:00:00 GMT"], ids=["digits", "inf", "date"]
 )
 def test_a_huge_retry_after_is_capped(serve, monkeypatch, value):
-    monkeypatch.setattr("bombyx.engine.waits.MAX_RETRY_AFTER", 0.5)
+    monkeypatch.setattr("bombyx.engine.worker.retry.MAX_RETRY_AFTER", 0.5)
     site = serve({"/": in_turn(Reply("", 429, {"Retry-After": value}), "")})
     assert collect(Titles(site.url), max_seconds=20)[0].finished
 

@@ -34,7 +34,7 @@ from killing import workers_dying
 from server import Reply, in_turn, page, tree
 
 from bombyx import CallbackPipeline, ConfigError, JsonLinesPipeline, Request, crawl, run_spider
-from bombyx.engine.job import FORMAT_VERSION
+from bombyx.job.job import FORMAT_VERSION
 
 SPIDER = """
 from bombyx import Request, Spider
@@ -110,8 +110,8 @@ def test_killed_over_and_over_every_file_ends_as_if_it_never_was(serve, mode, re
 DIE_AT_STEP = """
 import os, sys
 from bombyx.cli.main import main
-from bombyx.engine.job import Job
-from bombyx.pipelines import document
+from bombyx.job.job import Job
+from bombyx.outputs import document
 
 left = int(os.environ["STEP"])
 
@@ -470,9 +470,9 @@ def test_rows_are_synced_in_the_job_before_the_file_and_in_the_file_before_the_j
 @pytest.mark.parametrize("seed", range(4))
 def test_property_each_page_comes_once_however_little_stays_in_memory(serve, seed, monkeypatch):
     rng = random.Random(seed)
-    monkeypatch.setattr("bombyx.engine.stores._RECENT_KEY_BYTES", rng.randrange(2000, 12_000))
-    monkeypatch.setattr("bombyx.engine.queue._IN_MEMORY_ENTRIES", rng.choice([1, 30]))
-    monkeypatch.setattr("bombyx.engine.coordinator._COMMIT_BYTES", 10**6 if seed % 2 else 200)
+    monkeypatch.setattr("bombyx.job.stores._RECENT_KEY_BYTES", rng.randrange(2000, 12_000))
+    monkeypatch.setattr("bombyx.engine.coordinator.queue._IN_MEMORY_ENTRIES", rng.choice([1, 30]))
+    monkeypatch.setattr("bombyx.engine.coordinator.crawl._COMMIT_BYTES", 10**6 if seed % 2 else 200)
     sites = [serve(), serve()]
     addresses = [f"{rng.choice(sites).url}/{n}" for n in range(400)]
     distinct = set(addresses)

@@ -10,9 +10,9 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
-from bombyx.errors import ConfigError
-from bombyx.headers import Headers
-from bombyx.net.proxies import proxy_url
+from bombyx.base.errors import ConfigError
+from bombyx.base.headers import Headers
+from bombyx.base.urls import proxy_url
 
 PathLike = str | os.PathLike[str]
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Any
 
-from bombyx.request import Request
-from bombyx.response import Response
+from bombyx.http.request import Request
+from bombyx.http.response import Response
 
 MAX_LISTED = 20_000
 

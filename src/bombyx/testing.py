@@ -10,20 +10,20 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Unpack
 
-from bombyx import urls
-from bombyx.engine.codec import Codec
-from bombyx.engine.harvest import Harvest
+from bombyx.base import urls
+from bombyx.base.errors import ConfigError, PipelineError
+from bombyx.base.headers import HeaderFields, Headers
+from bombyx.base.items import Item, decode_lines, encode_item
 from bombyx.engine.messages import Entry, Outcome
 from bombyx.engine.run import concluded, coordinator_for, run_blocking
-from bombyx.errors import ConfigError, PipelineError
-from bombyx.headers import HeaderFields, Headers
-from bombyx.items import Item, decode_lines, encode_item
+from bombyx.engine.serialization.requests import Codec
+from bombyx.engine.worker.collector import Harvest
+from bombyx.http.request import Callback, Request, RequestFields
+from bombyx.http.response import HtmlResponse, Response
 from bombyx.net.transport import Hop
 from bombyx.pipelines.callback import CallbackPipeline
 from bombyx.report import Report
-from bombyx.request import Callback, Request, RequestFields
-from bombyx.response import HtmlResponse, Response
-from bombyx.spider import Spider
+from bombyx.spiders.spider import Spider
 
 __all__ = ["Crawled", "Yielded", "make_response", "run_callback", "run_offline"]
 

@@ -11,20 +11,20 @@ from typing import Any
 
 import msgspec
 
+from bombyx.base.errors import ConfigError
+from bombyx.base.logs import printable
 from bombyx.cli import jobs, summary
 from bombyx.cli.display import Display, show, show_json, terminal
 from bombyx.cli.flags import View, settings_from
 from bombyx.cli.loading import load_spider
 from bombyx.cli.scrape import Scrape
 from bombyx.config import RunConfig, layered
-from bombyx.engine import job, reporting
 from bombyx.engine.faults import user_traceback
 from bombyx.engine.run import coordinator_for, run_blocking
-from bombyx.engine.state import Command
-from bombyx.errors import ConfigError
-from bombyx.logs import printable
+from bombyx.job import job, reporting
+from bombyx.job.state import Command
 from bombyx.report import Report
-from bombyx.spider import Spider
+from bombyx.spiders.spider import Spider
 
 
 def start(name: str, arguments: dict[str, Any], flags: dict[str, Any], view: View) -> int:

@@ -12,10 +12,10 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
+from bombyx.base.logs import printable
 from bombyx.cli.flags import View
 from bombyx.cli.summary import Line, duration
-from bombyx.engine.coordinator import Progress
-from bombyx.logs import printable
+from bombyx.engine.coordinator.crawl import Progress
 from bombyx.report import counted
 
 if TYPE_CHECKING:

@@ -9,8 +9,8 @@ from typing import Any
 
 import click
 
+from bombyx.base.errors import ConfigError
 from bombyx.config import Kind, RunConfig
-from bombyx.errors import ConfigError
 
 _SHORT = {"output": ["-o"], "headers": ["-H"]}
 _SETTINGS = {field.name: field for field in dataclasses.fields(RunConfig)}

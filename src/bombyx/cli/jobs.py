@@ -10,9 +10,9 @@ from pathlib import Path
 
 import msgspec
 
-from bombyx.engine import job
-from bombyx.engine.state import Command
-from bombyx.errors import ConfigError
+from bombyx.base.errors import ConfigError
+from bombyx.job import job
+from bombyx.job.state import Command
 
 FOLDER = Path(".bombyx")
 _NAMED = FOLDER / "named.job"

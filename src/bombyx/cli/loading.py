@@ -15,9 +15,9 @@ from typing import Any
 
 import msgspec
 
-from bombyx.engine.guard import importing_spider
-from bombyx.errors import ConfigError, SpiderError
-from bombyx.spider import Spider
+from bombyx.base.errors import ConfigError, SpiderError
+from bombyx.engine.main_guard import importing_spider
+from bombyx.spiders.spider import Spider
 
 _BOOLEANS = {"yes": "true", "on": "true", "no": "false", "off": "false"}
 

@@ -6,9 +6,9 @@ from typing import Any
 
 import click
 
+from bombyx.base.errors import BombyxError, ConfigError
+from bombyx.base.logs import printable
 from bombyx.cli import flags
-from bombyx.errors import BombyxError, ConfigError
-from bombyx.logs import printable
 from bombyx.version import __version__
 
 _NOT_FOR_ONE_PAGE = ("output", "item_pipelines", "job", "retry_failed", "workers", "cluster", "min_items")

@@ -7,8 +7,8 @@ import re
 import sys
 from pathlib import Path
 
-from bombyx import urls
-from bombyx.errors import ConfigError
+from bombyx.base import urls
+from bombyx.base.errors import ConfigError
 
 _PRACTICE_URL = "http://127.0.0.1:8766/"
 

@@ -10,11 +10,11 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from bombyx.errors import ConfigError, SelectorError
+from bombyx.base.errors import ConfigError, SelectorError
 from bombyx.html.element import HtmlElement
-from bombyx.request import Request
-from bombyx.response import HtmlResponse
-from bombyx.spider import Spider, read_urls
+from bombyx.http.request import Request
+from bombyx.http.response import HtmlResponse
+from bombyx.spiders.spider import Spider, read_urls
 
 _FIELD = re.compile(r"(?P<name>[^=\[]+)(?P<many>\[\])?=(?P<selector>.*?)(?:@(?P<attr>[\w:-]+))?", re.S)
 _URL_ATTRIBUTES = frozenset({"href", "src", "action", "poster", "data-src"})

@@ -7,8 +7,9 @@ import sys
 from typing import Any
 
 import bombyx
-from bombyx import HtmlResponse, HttpError, Request, RunConfig, Spider, run_spider, urls
-from bombyx.logs import printable
+from bombyx import HtmlResponse, HttpError, Request, RunConfig, Spider, run_spider
+from bombyx.base import urls
+from bombyx.base.logs import printable
 
 
 class _OnePage(Spider):
@@ -24,7 +25,7 @@ class _OnePage(Spider):
 
 
 def interact(url: str, render: bool, settings: dict[str, Any]) -> None:
-    names: dict[str, Any] = {name: getattr(bombyx, name) for name in bombyx.__all__}
+    names: dict[str, Any] = {name: getattr(bombyx, name) for name in dir(bombyx)}
 
     def fetch(target: str | Request) -> HtmlResponse:
         """Fetch a URL, a link of the present page or a Request, and make it `response`."""

@@ -6,8 +6,8 @@ import shlex
 import textwrap
 from collections.abc import Iterator, Mapping
 
+from bombyx.base.logs import printable
 from bombyx.cli.flags import flag_name
-from bombyx.logs import printable
 from bombyx.report import Report, counted
 
 Line = tuple[str, str]

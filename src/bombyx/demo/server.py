@@ -11,8 +11,8 @@ from socketserver import ThreadingTCPServer
 from typing import Any, Self
 from urllib.parse import parse_qsl, urlsplit
 
+from bombyx.base.errors import ConfigError
 from bombyx.demo import shop
-from bombyx.errors import ConfigError
 from bombyx.net.cookies import parse_header
 
 _BY_SKU = {item.sku: item for item in shop.PRODUCTS}

@@ -6,10 +6,10 @@ import os
 import traceback
 from types import TracebackType
 
+from bombyx.base.errors import BombyxError, HttpError, PipelineError, SpiderError
+from bombyx.base.logs import printable
 from bombyx.engine.messages import Fault
-from bombyx.errors import BombyxError, HttpError, PipelineError, SpiderError
 from bombyx.html.usage import is_own_file
-from bombyx.logs import printable
 
 _MAX_MESSAGE = 2000
 

@@ -12,23 +12,23 @@ from typing import TYPE_CHECKING, Any
 
 import msgspec
 
+from bombyx.base.errors import BombyxError, ConfigError, SpiderError
+from bombyx.base.items import Item
+from bombyx.base.logs import log
+from bombyx.base.system import run_loop
 from bombyx.config import RunConfig, layered
-from bombyx.engine.guard import refuse_unguarded
-from bombyx.engine.process import run_loop
-from bombyx.errors import BombyxError, ConfigError, SpiderError
-from bombyx.items import Item
-from bombyx.logs import log
+from bombyx.engine.main_guard import refuse_unguarded
 from bombyx.report import Report
-from bombyx.spider import Spider
+from bombyx.spiders.spider import Spider
 
 if TYPE_CHECKING:
-    from bombyx.engine.coordinator import Coordinator
+    from bombyx.engine.coordinator.crawl import Coordinator
 
 
 def coordinator_for(
     spider: Spider | type[Spider], config: RunConfig | None, settings: Mapping[str, Any], **parts: Any
 ) -> Coordinator:
-    from bombyx.engine.coordinator import Coordinator  # only now, so that `import bombyx` stays quick
+    from bombyx.engine.coordinator.crawl import Coordinator  # only now, so that `import bombyx` stays quick
 
     refuse_unguarded()
     spider = spider() if isinstance(spider, type) and issubclass(spider, Spider) else spider
@@ -89,7 +89,7 @@ async def stream(
     spider: Spider | type[Spider], config: RunConfig | None = None, **settings: Any
 ) -> AsyncGenerator[Item, None]:
     """Yield a spider's items as they come. At the end, raises `BombyxError` if the crawl was not ok."""
-    from bombyx.engine.feed import Feed
+    from bombyx.engine.coordinator.stream import Feed
 
     feed = Feed()
     coordinator = coordinator_for(spider, config, settings, feed=feed)

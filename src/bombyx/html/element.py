@@ -8,11 +8,11 @@ from typing import Any, Literal, NoReturn, TypeVar, overload
 
 import turbohtml
 
-from bombyx.errors import SelectorError
+from bombyx.base.errors import SelectorError
+from bombyx.base.logs import log
 from bombyx.html import parsing, tables, xml, xpath
 from bombyx.html.text import reader_text, xml_text
 from bombyx.html.usage import SelectorUsage
-from bombyx.logs import log
 
 T = TypeVar("T")
 

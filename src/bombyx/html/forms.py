@@ -13,10 +13,10 @@ from urllib.parse import quote_plus
 
 from turbohtml import Document, Element
 
-from bombyx.errors import SelectorError
+from bombyx.base.errors import SelectorError
+from bombyx.base.urls import field_pairs, form_bytes
 from bombyx.html import parsing
 from bombyx.html.decoding import encoding_named
-from bombyx.urls import field_pairs, form_bytes
 
 _CONTROLS = "input,select,textarea,button"
 _STRAY = f"form form, :is({_CONTROLS}):not(form *)"

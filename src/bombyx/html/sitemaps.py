@@ -11,7 +11,7 @@ from datetime import UTC, datetime
 from html import unescape
 from typing import NamedTuple
 
-from bombyx.errors import HttpError
+from bombyx.base.errors import HttpError
 from bombyx.html import xml
 from bombyx.html.decoding import decode
 

@@ -8,9 +8,9 @@ from itertools import zip_longest
 
 from turbohtml import Element
 
-from bombyx.errors import SelectorError
+from bombyx.base.errors import SelectorError
+from bombyx.base.items import unique_name
 from bombyx.html.text import reader_text
-from bombyx.items import unique_name
 
 MAX_SPANNED_CELLS = 4_000_000
 _DIGITS = re.compile(r"\s*\+?(\d{1,9})")

@@ -9,7 +9,7 @@ from html.entities import html5
 
 import turbohtml
 
-from bombyx.errors import SelectorError
+from bombyx.base.errors import SelectorError
 
 _PROLOG = r"(?:\s|<\?[^>]*>|<!--.*?-->|<!DOCTYPE(?:[^>\[]|\[.*?\](?=\s*>))*+>)*+"
 _ROOT = re.compile(_PROLOG + r"(?=<([^\s/>!?]+))", re.S | re.I)

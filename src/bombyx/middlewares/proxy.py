@@ -8,12 +8,12 @@ from collections.abc import Collection, Iterable
 from typing import Any
 
 from bombyx import meta_keys
-from bombyx.errors import ConfigError, HttpError, Retry, StopCrawl
-from bombyx.logs import log
-from bombyx.net.proxies import proxy_url
-from bombyx.protocols import Middleware
-from bombyx.request import Request
-from bombyx.response import Response
+from bombyx.base.errors import ConfigError, HttpError, Retry, StopCrawl
+from bombyx.base.logs import log
+from bombyx.base.urls import proxy_url
+from bombyx.http.request import Request
+from bombyx.http.response import Response
+from bombyx.middlewares.middleware import Middleware
 
 _STRIKES = 5
 

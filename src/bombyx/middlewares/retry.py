@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Collection
 from typing import Any
 
-from bombyx.errors import HttpError, Retry
-from bombyx.protocols import Middleware
-from bombyx.request import Request
-from bombyx.response import Response
+from bombyx.base.errors import HttpError, Retry
+from bombyx.http.request import Request
+from bombyx.http.response import Response
+from bombyx.middlewares.middleware import Middleware
 
 _PASSING_STATUSES = frozenset({408, 425, 429, 500, 502, 503, 504, 520, 521, 522, 523, 524})
 _DECLINED_STATUSES = frozenset({408, 425, 429, 503})

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import Any
 
-from bombyx.errors import SkipRequest
-from bombyx.protocols import Middleware
-from bombyx.response import Response
+from bombyx.base.errors import SkipRequest
+from bombyx.http.response import Response
+from bombyx.middlewares.middleware import Middleware
 
 
 class SkipNonHtmlMiddleware(Middleware):

@@ -6,9 +6,9 @@ import zlib
 from collections.abc import Iterable
 from typing import Any
 
-from bombyx.errors import ConfigError
-from bombyx.protocols import Middleware
-from bombyx.request import Request
+from bombyx.base.errors import ConfigError
+from bombyx.http.request import Request
+from bombyx.middlewares.middleware import Middleware
 
 
 class UserAgentMiddleware(Middleware):

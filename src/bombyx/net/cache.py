@@ -9,13 +9,13 @@ from pathlib import Path
 
 import msgspec
 
-from bombyx import database, urls
+from bombyx.base import database, urls
+from bombyx.base.errors import HttpError
+from bombyx.base.headers import Headers
+from bombyx.base.logs import log
 from bombyx.config import RunConfig
-from bombyx.errors import HttpError
-from bombyx.headers import Headers
-from bombyx.logs import log
+from bombyx.http.response import HtmlResponse
 from bombyx.net.transport import Hop
-from bombyx.response import HtmlResponse
 
 _KIND = database.Kind(
     "cache",

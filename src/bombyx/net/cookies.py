@@ -9,8 +9,8 @@ from typing import Any, Protocol
 
 import msgspec
 
-from bombyx import urls
-from bombyx.headers import http_date
+from bombyx.base import urls
+from bombyx.base.headers import http_date
 from bombyx.net.addresses import is_private
 
 MAX_COOKIE_LENGTH = 8192

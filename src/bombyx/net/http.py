@@ -13,14 +13,14 @@ from typing import Any
 
 import wreq
 
-from bombyx import urls
+from bombyx.base import urls
+from bombyx.base.errors import ConfigError, HttpError, SkipRequest
+from bombyx.base.headers import CREDENTIAL_HEADERS, Headers
+from bombyx.base.urls import proxy_url
 from bombyx.config import RunConfig
-from bombyx.errors import ConfigError, HttpError, SkipRequest
-from bombyx.headers import CREDENTIAL_HEADERS, Headers
+from bombyx.http.response import HtmlResponse
 from bombyx.net import addresses
-from bombyx.net.proxies import proxy_url
 from bombyx.net.transport import Hop
-from bombyx.response import HtmlResponse
 from bombyx.version import __version__
 
 USER_AGENT = f"bombyx/{__version__}"

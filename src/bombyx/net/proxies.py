@@ -5,24 +5,8 @@ from __future__ import annotations
 import ipaddress
 import os
 from contextlib import suppress
-from urllib.parse import urlsplit
 
-from bombyx import urls
-
-_SCHEMES = frozenset({"http", "https", "socks5", "socks5h"})
-
-
-def proxy_url(text: str) -> str | None:
-    """The proxy's URL in full, or None if it is no usable one."""
-    url = text.strip() if "://" in text else f"http://{text.strip()}"
-    try:
-        parts = urlsplit(url)
-        if parts.scheme not in _SCHEMES or not parts.hostname or parts.port == 0 or " " in url:
-            return None
-    except ValueError:
-        return None
-    # With "socks5h" the proxy resolves names, so that the hosts of a crawl do not leak to local DNS.
-    return ("socks5h" if parts.scheme == "socks5" else parts.scheme) + url[len(parts.scheme) :]
+from bombyx.base import urls
 
 
 def from_environment() -> dict[str, str]:

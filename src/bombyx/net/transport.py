@@ -7,8 +7,8 @@ from typing import Protocol
 
 import msgspec
 
-from bombyx.request import Request
-from bombyx.response import HtmlResponse
+from bombyx.http.request import Request
+from bombyx.http.response import HtmlResponse
 
 
 class Hop(msgspec.Struct):

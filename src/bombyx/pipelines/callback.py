@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from bombyx.items import Item
-from bombyx.protocols import ItemPipeline, call
+from bombyx.base.calls import call
+from bombyx.base.items import Item
+from bombyx.pipelines.pipeline import ItemPipeline
 
 
 class CallbackPipeline(ItemPipeline):

@@ -10,9 +10,9 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, Literal
 
-from bombyx.errors import ConfigError
-from bombyx.items import unique_name
-from bombyx.pipelines.document import Document, records, scalar_text
+from bombyx.base.errors import ConfigError
+from bombyx.base.items import unique_name
+from bombyx.outputs.document import Document, records, scalar_text
 from bombyx.pipelines.file import FilePipeline
 
 _FORMULA_STARTS = frozenset("=+-@\t\r")

@@ -6,11 +6,11 @@ import os
 from pathlib import Path
 from typing import Any
 
-from bombyx.errors import PipelineError
-from bombyx.items import Item, encode_item
-from bombyx.pipelines.document import Document
+from bombyx.base.errors import PipelineError
+from bombyx.base.items import Item, encode_item
+from bombyx.outputs.document import Document
+from bombyx.pipelines.pipeline import ItemPipeline
 from bombyx.pipelines.writer import After, Writer
-from bombyx.protocols import ItemPipeline
 
 
 class FilePipeline(ItemPipeline):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 
-from bombyx.errors import ConfigError
+from bombyx.base.errors import ConfigError
 from bombyx.pipelines.csv import CsvPipeline
 from bombyx.pipelines.file import FilePipeline
 from bombyx.pipelines.json import JsonLinesPipeline, JsonPipeline

@@ -7,7 +7,7 @@ import os
 import re
 from pathlib import Path
 
-from bombyx.pipelines.document import STANDARD_OUTPUT, Document
+from bombyx.outputs.document import STANDARD_OUTPUT, Document
 from bombyx.pipelines.file import FilePipeline
 
 _C1_CONTROLS = re.compile(rb"\x7f|\xc2[\x80-\x9f]")

@@ -9,9 +9,9 @@ from typing import Any
 
 import msgspec
 
-from bombyx.pipelines.document import Document
+from bombyx.outputs.document import Document
+from bombyx.outputs.spooled import Spooled, fits
 from bombyx.pipelines.file import FilePipeline
-from bombyx.pipelines.spooled import Spooled, fits
 
 
 class ParquetPipeline(FilePipeline):

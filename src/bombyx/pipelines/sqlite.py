@@ -7,10 +7,10 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-from bombyx.items import unique_name
-from bombyx.pipelines.document import Document, scalar_text
+from bombyx.base.items import unique_name
+from bombyx.outputs.document import Document, scalar_text
+from bombyx.outputs.spooled import Spooled, fits
 from bombyx.pipelines.file import FilePipeline
-from bombyx.pipelines.spooled import Spooled, fits
 
 
 class SqlitePipeline(FilePipeline):

@@ -10,9 +10,9 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
-from bombyx.errors import PipelineError
-from bombyx.logs import log
-from bombyx.pipelines.document import Document
+from bombyx.base.errors import PipelineError
+from bombyx.base.logs import log
+from bombyx.outputs.document import Document
 
 MAX_COMMANDS = 16
 _BUFFER_BYTES = 64 * 1024

@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any
 from xml.parsers import expat
 
+from bombyx.base.items import decode_lines
 from bombyx.html.xml import NOT_XML_CHARACTERS
-from bombyx.items import decode_lines
-from bombyx.pipelines.document import Document, scalar_text
+from bombyx.outputs.document import Document, scalar_text
 from bombyx.pipelines.file import FilePipeline
 
 

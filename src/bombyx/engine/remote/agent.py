@@ -10,12 +10,12 @@ from contextvars import ContextVar, copy_context
 from itertools import count
 from typing import Any
 
+from bombyx.base.logs import printable
 from bombyx.engine.faults import fault_from
 from bombyx.engine.messages import Ask, Cookies, Lease, Message, Outcome, Permit, Release
 from bombyx.engine.remote import wire
 from bombyx.engine.remote.copies import Watch
-from bombyx.engine.worker import Worker
-from bombyx.logs import printable
+from bombyx.engine.worker.worker import Worker
 
 PULSE_SECONDS = 0.5
 

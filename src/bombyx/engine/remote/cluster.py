@@ -16,11 +16,11 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from bombyx.engine.process import run_loop
+from bombyx.base.errors import ConfigError, SpiderError
+from bombyx.base.logs import log
+from bombyx.base.system import run_loop
 from bombyx.engine.remote import shipping, wire
 from bombyx.engine.remote.agent import Agent
-from bombyx.errors import ConfigError, SpiderError
-from bombyx.logs import log
 from bombyx.version import __version__
 
 try:

@@ -8,7 +8,7 @@ import time
 import types
 from typing import Any
 
-from bombyx.spider import Spider
+from bombyx.spiders.spider import Spider
 
 _CONSTANT = (types.FunctionType, types.ModuleType, type, property, staticmethod, classmethod)
 

@@ -9,12 +9,12 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterator
 
+from bombyx.base.errors import BombyxError, SpiderError
+from bombyx.base.logs import log
 from bombyx.config import RunConfig
 from bombyx.engine.messages import Channel, Cookies, Lease, Outcome, Permit, Refusal, Release, Terms
 from bombyx.engine.remote import wire
-from bombyx.errors import BombyxError, SpiderError
-from bombyx.logs import log
-from bombyx.spider import Spider
+from bombyx.spiders.spider import Spider
 
 MAX_DEATHS = 3
 

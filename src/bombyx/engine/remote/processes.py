@@ -17,11 +17,11 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from bombyx.engine.guard import MISSING_GUARD, MISSING_GUARD_STATUS
-from bombyx.engine.process import run_loop
+from bombyx.base.errors import SpiderError
+from bombyx.base.system import run_loop
+from bombyx.engine.main_guard import MISSING_GUARD, MISSING_GUARD_STATUS
 from bombyx.engine.remote import wire
 from bombyx.engine.remote.agent import Agent
-from bombyx.errors import SpiderError
 
 _MAX_FALSE_STARTS = 5
 

@@ -13,8 +13,8 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from bombyx.engine.guard import importing_spider
-from bombyx.engine.names import SHIPPED_MAIN
+from bombyx.engine.main_guard import importing_spider
+from bombyx.engine.serialization.names import SHIPPED_MAIN
 from bombyx.html.usage import is_own_file
 
 Code = dict[str, bytes]

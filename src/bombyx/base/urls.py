@@ -1,0 +1,190 @@
+"""Resolving links as a browser does, and the keys by which requests are told apart."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from functools import lru_cache
+from typing import Any
+from urllib.parse import quote_from_bytes, unquote_plus, urlencode, urlsplit
+
+import can_ada
+
+MAX_URL_LENGTH = 16_384
+
+Fields = Mapping[str, Any] | Sequence[tuple[str, Any]]
+
+_SCHEMES = ("http://", "https://")
+_PROXY_SCHEMES = frozenset({"http", "https", "socks5", "socks5h"})
+_ESCAPE = re.compile(r"%[0-9a-fA-F]{2}")
+_NON_ASCII = re.compile(r"[^\x00-\x7f]+")
+_USERINFO = re.compile(r"(?<=://)[^/?#\s]*@")
+_LOCAL_HOST = re.compile(r"(localhost|\d+(\.\d+){3}|\[[0-9a-f:]+\])([:/]|$)", re.I)
+_BARE_HOST = re.compile(r"[\w-]+(\.[\w-]+)+(:\d+)?([/?#]|$)")
+
+# WHATWG names whose Python codec has another name, or the same name and a smaller repertoire.
+_PYTHON_CODECS = {
+    "shift_jis": "cp932",
+    "euc-kr": "cp949",
+    "big5": "big5hkscs",
+    "windows-874": "cp874",
+    "iso-8859-8-i": "iso-8859-8",
+    "x-mac-cyrillic": "mac-cyrillic",
+    "x-user-defined": "ascii",
+    "replacement": "utf-8",
+    "utf-16le": "utf-8",
+    "utf-16be": "utf-8",
+}
+
+
+def normalize(url: str) -> str | None:
+    """The URL as a browser would write it, or None unless it is a usable HTTP or HTTPS URL."""
+    try:
+        return usable(can_ada.parse(url).href)
+    except (ValueError, TypeError):  # TypeError: a lone surrogate
+        return None
+
+
+def usable(url: str) -> str | None:
+    return url if url.startswith(_SCHEMES) and len(url) <= MAX_URL_LENGTH else None
+
+
+def with_scheme(url: str) -> str:
+    """A URL as people type it, with the scheme that a browser's address bar would add."""
+    url = url.strip().lstrip("\ufeff")
+    if _LOCAL_HOST.match(url):
+        return f"http://{url}"
+    return f"https://{url}" if _BARE_HOST.match(url) else url
+
+
+def form_bytes(text: str, encoding: str) -> bytes:
+    """Text as a browser encodes it in a query or form of a page in this encoding."""
+    name = encoding.lower()
+    return text.encode(_PYTHON_CODECS.get(name, name), "xmlcharrefreplace")
+
+
+def _escape_query(href: str, encoding: str) -> str:
+    def escape(run: re.Match[str]) -> str:
+        return quote_from_bytes(form_bytes(run[0], encoding), safe="")
+
+    rest, hash_mark, fragment = href.partition("#")
+    path, mark, query = rest.partition("?")
+    return path + mark + _NON_ASCII.sub(escape, query) + hash_mark + fragment
+
+
+def join(base: str, href: str, encoding: str = "UTF-8") -> str | None:
+    """`href` resolved against `base`, whatever its scheme, or None if it is no URL."""
+    if encoding != "UTF-8" and not href.isascii():
+        href = _escape_query(href, encoding)
+    try:
+        return (_parsed(base) + href).href
+    except (ValueError, TypeError):
+        return None
+
+
+_parsed = lru_cache(maxsize=8)(can_ada.parse)
+
+
+def field_pairs(fields: Fields) -> list[tuple[str, Any]]:
+    """Query or form fields as pairs: a list repeats its name, and None leaves the field out."""
+    pairs: Iterable[tuple[str, Any]] = fields.items() if isinstance(fields, Mapping) else fields
+    return [
+        (name, str(value).lower() if isinstance(value, bool) else value)
+        for name, values in pairs
+        for value in (values if isinstance(values, list | tuple) else [values])
+        if value is not None
+    ]
+
+
+def with_params(url: str, params: Fields) -> str:
+    """The URL with `params` in its query, in place of any fields of the same names."""
+    if not params:
+        return url
+    names = {str(name) for name in dict(params)}
+    rest, hash_mark, fragment = url.partition("#")
+    path, _, query = rest.partition("?")
+    kept = [part for part in query.split("&") if unquote_plus(part.partition("=")[0]) not in names]
+    query = "&".join(filter(None, [*kept, urlencode(field_pairs(params))]))
+    return path + ("?" + query if query else "") + hash_mark + fragment
+
+
+def canonical(url: str) -> str:
+    """The form of a normalized URL under which it is deduplicated. It is never sent.
+
+    Jobs store these, so a change here is a new job format.
+    """
+    if "#" in url:
+        url = url.partition("#")[0]
+    if "%" in url:
+        url = _ESCAPE.sub(_plain_escape, url)
+    if "?" not in url:
+        return url
+    path, _, query = url.partition("?")
+    # The sort is by name alone: the order of a repeated field's values can matter to the server.
+    parts = sorted(filter(None, query.split("&")), key=lambda part: part.partition("=")[0])
+    return f"{path}?{'&'.join(parts)}" if parts else path
+
+
+def _plain_escape(escape: re.Match[str]) -> str:
+    character = chr(int(escape[0][1:], 16))
+    unreserved = character.isascii() and (character.isalnum() or character in "-._~")
+    return character if unreserved else escape[0].upper()
+
+
+_recent_canonical = lru_cache(maxsize=4096)(canonical)
+
+
+def canonical_if_other(urls: list[str]) -> list[str] | None:
+    """`canonical` of each URL, or None where it is plain that none would change."""
+    joined = "".join(urls)
+    if "?" in joined or "%" in joined or "#" in joined:
+        return list(map(_recent_canonical, urls))
+    return None
+
+
+def host_of(url: str) -> str:
+    """Host and port of a normalized URL: the unit of politeness."""
+    authority = url.split("/", 3)[2]
+    return authority.rpartition("@")[2] if "@" in authority else authority
+
+
+def hostname_of(url: str) -> str:
+    host = host_of(url)
+    return host if host.endswith("]") else host.rsplit(":", 1)[0]
+
+
+def origin_of(url: str) -> str:
+    origin = url[: url.find("/", 8)]
+    return f"{origin.partition('//')[0]}//{origin.rpartition('@')[2]}" if "@" in origin else origin
+
+
+def path_of(url: str) -> str:
+    return url[url.find("/", 8) :].partition("?")[0].partition("#")[0]
+
+
+def referer_for(source: str, target: str) -> str | None:
+    """The Referer that a browser sends by default (strict-origin-when-cross-origin)."""
+    origin = origin_of(source)
+    if len(source) <= 4096 and origin == origin_of(target):
+        return (origin + source[source.find("/", 8) :] if "@" in source else source).partition("#")[0]
+    if source.startswith("https:") and not target.startswith("https:"):
+        return None
+    return origin + "/"
+
+
+def proxy_url(text: str) -> str | None:
+    """The proxy's URL in full, or None if it is no usable one."""
+    url = text.strip() if "://" in text else f"http://{text.strip()}"
+    try:
+        parts = urlsplit(url)
+        if parts.scheme not in _PROXY_SCHEMES or not parts.hostname or parts.port == 0 or " " in url:
+            return None
+    except ValueError:
+        return None
+    # With "socks5h" the proxy resolves names, so that the hosts of a crawl do not leak to local DNS.
+    return ("socks5h" if parts.scheme == "socks5" else parts.scheme) + url[len(parts.scheme) :]
+
+
+def redact(text: str) -> str:
+    """The text with the credentials of every URL in it masked."""
+    return _USERINFO.sub("***@", text) if "@" in text else text

@@ -1,0 +1,1 @@
+"""Rendering in Chromium. Only this room imports Playwright."""

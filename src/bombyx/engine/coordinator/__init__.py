@@ -1,0 +1,1 @@
+"""The one owner of a crawl's shared state. Start at `crawl`."""

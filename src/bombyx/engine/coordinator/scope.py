@@ -1,0 +1,67 @@
+"""Where a crawl may go."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from functools import lru_cache
+
+from msgspec import Struct
+
+from bombyx.base import urls
+from bombyx.base.errors import ConfigError
+from bombyx.job.job import Job
+from bombyx.job.stores import Shelf
+from bombyx.net.addresses import is_private
+
+
+class Standing(Struct, frozen=True):
+    offsite: bool
+    private: bool
+    """A private address that the user did not name."""
+    host_named: bool
+    origin_named: bool
+
+    def rule_broken(self, on_site_only: bool = True) -> str | None:
+        return "offsite" if self.offsite and on_site_only else "private_address" if self.private else None
+
+
+def _domain(given: str) -> str:
+    text = str(given).strip().lstrip("*.")
+    url = urls.normalize(text if "://" in text else f"http://{text}") or urls.normalize(f"http://[{text}]")
+    if url is None or "," in text:
+        raise ConfigError(
+            f"allowed_domains holds {given!r}, which is no host name. Write it like 'example.com'."
+        )
+    return urls.hostname_of(url).rstrip(".")
+
+
+def allowed_domains(given: Collection[str]) -> frozenset[str]:
+    return frozenset(map(_domain, given.replace(",", " ").split() if isinstance(given, str) else given or ()))
+
+
+class Scope:
+    """A host is named by the user if it has a start URL or lies within `allowed_domains`."""
+
+    def __init__(self, job: Job, domains: frozenset[str]) -> None:
+        self._domains = domains
+        self._started: Shelf[bool] = Shelf(job, "start", bool)
+        self.standing = lru_cache(maxsize=2048)(self._standing)
+
+    def add_start(self, url: str) -> None:
+        origin = urls.origin_of(url)
+        if not self._started.get(origin):
+            self._started.put(origin, True)
+            self._started.put(urls.hostname_of(url), True)
+            self.standing.cache_clear()
+
+    def _standing(self, origin: str) -> Standing:
+        hostname = urls.hostname_of(origin + "/")
+        labels = hostname.rstrip(".").split(".")
+        allowed = any(".".join(labels[start:]) in self._domains for start in range(len(labels)))
+        named = allowed or bool(self._started.get(hostname))
+        return Standing(
+            offsite=bool(self._domains) and not allowed,
+            private=not named and bool(is_private(hostname)),
+            host_named=named,
+            origin_named=allowed or bool(self._started.get(origin)),
+        )

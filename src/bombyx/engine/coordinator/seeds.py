@@ -1,0 +1,99 @@
+"""Reading `start_requests`, no faster than the crawl needs them."""
+
+from __future__ import annotations
+
+import asyncio
+import inspect
+import time
+from collections.abc import AsyncIterable, AsyncIterator, Callable
+from contextlib import aclosing
+from typing import Any
+
+from bombyx.base import urls
+from bombyx.base.errors import HttpError, SpiderError
+from bombyx.base.logs import log
+from bombyx.engine.coordinator.admission import Intake
+from bombyx.engine.coordinator.dispatcher import Dispatcher
+from bombyx.engine.coordinator.ledger import Ledger
+from bombyx.engine.faults import fault_from
+from bombyx.engine.serialization.requests import Codec
+from bombyx.http.links import Links
+from bombyx.http.request import Request
+from bombyx.job.state import State
+from bombyx.spiders.spider import Spider
+
+_MAX_READ_AHEAD = 250_000
+
+
+async def _flattened(source: Any) -> AsyncIterator[Any]:
+    source = await source if inspect.isawaitable(source) else source
+    if isinstance(source, AsyncIterable):
+        async for value in source:
+            for member in value if isinstance(value, list | Links) else [value]:
+                yield member
+    else:
+        for value in [source] if isinstance(source, str | Request | None) else source:
+            for member in value if isinstance(value, list | Links) else [value]:
+                yield member
+
+
+class Seeds:
+    def __init__(
+        self,
+        state: State,
+        intake: Intake,
+        dispatcher: Dispatcher,
+        ledger: Ledger,
+        low_water: int,
+        wake: Callable[[], None],
+    ) -> None:
+        self._state, self._intake, self._dispatcher, self._ledger = state, intake, dispatcher, ledger
+        self._low_water, self._wake = low_water, wake
+        self._wanted = asyncio.Event()
+        self._paused_at = time.monotonic()
+
+    def _is_wanted(self) -> bool:
+        pending = self._state.totals.pending
+        if pending < self._low_water:
+            return True
+        # The queue does not drain and there is room to spare: what is queued may all be for slow hosts.
+        starved = time.monotonic() - self._paused_at > 1 and self._dispatcher.room() > 0
+        return starved and pending < _MAX_READ_AHEAD
+
+    def nudge(self) -> None:
+        if not self._wanted.is_set() and self._is_wanted():
+            self._wanted.set()
+
+    async def read(self, spider: Spider, codec: Codec) -> None:
+        position = 0
+        async with aclosing(_flattened(spider.start_requests())) as seeds:  # type: ignore[type-var]
+            async for seed in seeds:
+                if seed is not None:
+                    self._offer(seed, codec)
+                    self._wake()
+                position += 1
+                if position % 256 == 0:
+                    await self._pause()
+        if not self._state.seeds_read:
+            log.warning("the spider has no start request, so there is nothing to crawl")
+        self._state.seeds_done = True
+
+    async def _pause(self) -> None:
+        await asyncio.sleep(0)
+        if not self._is_wanted():
+            self._paused_at = time.monotonic()
+            self._wanted.clear()
+            await self._wanted.wait()
+
+    def _offer(self, seed: Any, codec: Codec) -> None:
+        if not isinstance(seed, str | Request):
+            raise SpiderError(f"start_requests() yields requests or URLs, not {seed!r}.")
+        request = Request(seed) if isinstance(seed, str) else seed
+        if "://" not in request.url:
+            request = request.replace(urls.with_scheme(request.url))
+        if batch := codec.batch(request):
+            self._intake.offer_start(batch)
+        elif self._intake.offer_unusable_start(request.url):
+            limit = f"{urls.MAX_URL_LENGTH:,} characters"
+            error = HttpError(f"a start URL must be an HTTP or HTTPS URL of at most {limit}", "unusable_link")
+            self._ledger.fail("request", request.url[:500], fault_from(error, ""), error)

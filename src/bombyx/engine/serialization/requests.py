@@ -1,0 +1,149 @@
+"""Requests to recipes and back. A request is copied at its yield, the same way in every mode."""
+
+from __future__ import annotations
+
+import hashlib
+from dataclasses import asdict
+from typing import Any
+
+import msgspec
+
+from bombyx import meta_keys
+from bombyx.base import urls
+from bombyx.base.errors import SpiderError
+from bombyx.engine.messages import Batch, Entry, Recipe
+from bombyx.engine.serialization import values
+from bombyx.engine.serialization.names import Names
+from bombyx.http.render import Render
+from bombyx.http.request import Request
+from bombyx.spiders.spider import Spider
+
+_PLAIN_FIELDS = ("params", "meta", "cb_kwargs", "cookies")
+
+
+class Codec:
+    def __init__(self, spider: Spider, allow_live: bool) -> None:
+        self.names = Names(spider)
+        self._allow_live = allow_live
+
+    def recipe(self, request: Request) -> tuple[Recipe, list[Any] | None]:
+        """The recipe, and the objects that it refers to but cannot hold."""
+        fields = self._fields(request)
+        callback = "" if request.callback is None else self._name(request.callback, "callback", fields)
+        errback = "" if request.errback is None else self._name(request.errback, "errback", fields)
+        stored, live = self._stored(fields) if fields else (b"", None)
+        if type(request.priority) is not int or abs(request.priority) >= 2**62:
+            raise SpiderError(f"a request's priority is a whole number, not {request.priority!r}.")
+        if request.meta and not isinstance(request.proxy, str | None):
+            raise SpiderError(f"a request's proxy is a URL, not a {type(request.proxy).__name__}.")
+        session = None if request.session is None else str(request.session)
+        recipe = Recipe(
+            stored,
+            "" if callback == "parse" else callback,
+            errback,
+            _variant(request, session),
+            request.method == "GET",
+            bool(request.dont_filter),
+            request.priority,
+            session,
+            request.proxy,
+            request.referer,
+        )
+        return recipe, live
+
+    def _stored(self, fields: dict[str, Any]) -> tuple[bytes, list[Any] | None]:
+        live: list[Any] = []
+
+        def keep_live(value: Any) -> int:
+            if not self._allow_live:
+                what = getattr(value, "__qualname__", None) or f"a {type(value).__name__}"
+                raise SpiderError(
+                    f"{what} cannot be stored in a job or sent to a worker. Make the callback a method of "
+                    "the spider or a top-level function, and pass it plain values in cb_kwargs."
+                )
+            live.append(value)
+            return len(live) - 1
+
+        return values.encode(fields, self.names, keep_live), live or None
+
+    def _name(self, function: Any, role: str, fields: dict[str, Any]) -> str:
+        if not callable(function):
+            raise SpiderError(f"a request's {role} must be callable, such as self.parse, not {function!r}.")
+        if name := self.names.of_callback(function):
+            return name
+        fields[role] = function
+        return f"<{getattr(function, '__qualname__', 'callable')}>"
+
+    @staticmethod
+    def _fields(request: Request) -> dict[str, Any]:
+        fields: dict[str, Any] = {}
+        if request.params or request.meta or request.cb_kwargs or request.cookies:
+            fields = {name: value for name in _PLAIN_FIELDS if (value := getattr(request, name))}
+        if request.method != "GET" or request.data is not None or request.json is not None:
+            fields |= {"method": request.method, "data": request.data, "json": request.json}
+        if request.headers.pairs:
+            fields["headers"] = [list(pair) for pair in request.headers.pairs]
+        if request.allow_status:
+            statuses = request.allow_status
+            fields["allow_status"] = [int(s) for s in ([statuses] if isinstance(statuses, int) else statuses)]
+        if request.timeout is not None:
+            if not 0 < request.timeout < 1e9:
+                raise SpiderError(
+                    f"a request's timeout is a number of seconds above 0, not {request.timeout!r}."
+                )
+            fields["timeout"] = request.timeout
+        if request.render:
+            fields["render"] = asdict(request.render)
+        return fields
+
+    def batch(self, request: Request) -> Batch | None:
+        """One request as a batch, or None if its URL is unusable."""
+        if (url := full_url(request)) is None:
+            return None
+        recipe, live = self.recipe(request)
+        return Batch(recipe, [url], urls.canonical_if_other([url]), live)
+
+    def request(self, entry: Entry, live: list[Any] | None) -> Request:
+        recipe = entry.recipe
+        if recipe.fields:
+            fields = values.decode(recipe.fields, self.names, live)
+            if "render" in fields:
+                fields["render"] = Render(**fields["render"])
+            request = Request(entry.url, **fields)
+        else:
+            request = Request(entry.url)
+        if recipe.callback and request.callback is None:
+            request.callback = self.names.find(recipe.callback)
+        if recipe.errback and request.errback is None:
+            request.errback = self.names.find(recipe.errback)
+        request.priority, request.dont_filter = recipe.priority, recipe.dont_filter
+        request.session = recipe.session
+        request.referer = recipe.referer
+        if retries := entry.tries + entry.excused:
+            request.meta[meta_keys.RETRY_TIMES] = retries
+        elif request.meta:
+            request.meta.pop(meta_keys.RETRY_TIMES, None)  # a parent's, if its meta was passed on
+        return request
+
+
+def full_url(request: Request) -> str | None:
+    """What is fetched for this request, or None if that is no usable URL."""
+    url = urls.normalize(request.url)
+    return urls.normalize(urls.with_params(url, request.params)) if url and request.params else url
+
+
+def _variant(request: Request, session: str | None) -> str:
+    body = request.payload()[0]
+    if request.method == "GET" and body is None and session is None and not request.render:
+        return ""
+    if request.json is not None:
+        body = msgspec.json.encode(msgspec.json.decode(body or b""), order="sorted")
+    # To a script, "#/a" and "#/b" are two pages.
+    fragment = request.url.partition("#")[2]
+    view = request.render and [asdict(request.render), fragment if fragment.startswith(("/", "!")) else ""]
+    return (
+        " "
+        + hashlib.blake2b(
+            msgspec.msgpack.encode([request.method, body, session, view]), digest_size=16
+        ).hexdigest()
+    )

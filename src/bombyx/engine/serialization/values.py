@@ -1,0 +1,128 @@
+"""The one codec for `meta`, `cb_kwargs` and the rest of a request. It keeps types, and uses no pickle."""
+
+from __future__ import annotations
+
+import dataclasses
+import datetime
+import decimal
+import enum
+import pathlib
+import uuid
+from collections.abc import Callable
+from typing import Any
+
+import msgspec
+from msgspec.msgpack import Ext
+
+from bombyx.base.errors import SpiderError
+from bombyx.engine.serialization.names import LOST, Names
+
+_AS_TEXT: dict[type, tuple[str, Callable[[Any], Any], Callable[[Any], Any]]] = {
+    int: ("int", hex, lambda text: int(text, 16)),
+    str: (
+        "str",
+        lambda text: text.encode(errors="surrogatepass"),
+        lambda raw: raw.decode(errors="surrogatepass"),
+    ),
+    decimal.Decimal: ("decimal", str, decimal.Decimal),
+    uuid.UUID: ("uuid", str, uuid.UUID),
+    type(pathlib.Path()): ("path", str, pathlib.Path),
+    datetime.datetime: ("datetime", datetime.datetime.isoformat, datetime.datetime.fromisoformat),
+    datetime.date: ("date", datetime.date.isoformat, datetime.date.fromisoformat),
+    datetime.time: ("time", datetime.time.isoformat, datetime.time.fromisoformat),
+    datetime.timedelta: (
+        "timedelta",
+        lambda t: [t.days, t.seconds, t.microseconds],
+        lambda p: datetime.timedelta(*p),
+    ),
+}
+_REBUILD: dict[str, Callable[[Any], Any]] = {
+    **{tag: rebuild for tag, _, rebuild in _AS_TEXT.values()},
+    **{kind.__name__: kind for kind in (tuple, set, frozenset, dict)},
+}
+
+
+def _tagged(tag: str, payload: Any) -> Ext:
+    return Ext(0, msgspec.msgpack.encode([tag, payload]))
+
+
+def _is_text(value: Any) -> bool:
+    return type(value) is str and (value.isascii() or not any("\ud800" <= c <= "\udfff" for c in value))
+
+
+def _field_names(kind: type) -> list[str] | None:
+    """The fields of a record class: a dataclass, attrs class, Struct, named tuple or pydantic model."""
+    if dataclasses.is_dataclass(kind):
+        return [field.name for field in dataclasses.fields(kind)]
+    if hasattr(kind, "__attrs_attrs__"):
+        return [field.name for field in kind.__attrs_attrs__]
+    for attribute in ("__struct_fields__", "_fields", "__pydantic_fields__"):
+        if hasattr(kind, attribute):
+            return list(getattr(kind, attribute))
+    return None
+
+
+def encode(value: Any, names: Names, keep_live: Callable[[Any], int]) -> bytes:
+    """`keep_live` takes what cannot be stored, and returns the number under which it holds it."""
+
+    def pack(value: Any) -> Any:
+        kind = type(value)
+        if (
+            value is None
+            or kind in (bool, float, bytes)
+            or _is_text(value)
+            or (kind is int and abs(value) < 2**63)
+        ):
+            return value
+        if kind is dict and all(map(_is_text, value)):
+            return {key: pack(child) for key, child in value.items()}
+        if kind is list or kind.__name__ == "Selection":
+            return [pack(child) for child in value]
+        if kind is dict:
+            return _tagged("dict", [[pack(key), pack(child)] for key, child in value.items()])
+        if kind in (tuple, set, frozenset):
+            return _tagged(kind.__name__, [pack(child) for child in value])
+        if kind in _AS_TEXT:
+            tag, as_text, _ = _AS_TEXT[kind]
+            return _tagged(tag, as_text(value))
+        if name := names.of_global(kind):
+            if isinstance(value, enum.Enum):
+                return _tagged("enum", [name, pack(value.value)])
+            if (fields := _field_names(kind)) is not None:
+                state = {field: getattr(value, field) for field in fields} | (
+                    getattr(value, "model_extra", None) or {}
+                )
+                return _tagged("record", [name, pack(state)])
+        return _tagged("live", keep_live(value))
+
+    return msgspec.msgpack.encode(pack(value))
+
+
+def decode(data: bytes, names: Names, live: list[Any] | None) -> Any:
+    def unpack(_: int, packed: memoryview) -> Any:
+        tag, payload = msgspec.msgpack.decode(packed, ext_hook=unpack)
+        if tag == "live":
+            if live is None:
+                raise SpiderError(f"this request held an object, {LOST}")
+            return live[payload]
+        if tag in ("enum", "record"):
+            return _instance(names.find(payload[0]), payload[1])
+        return _REBUILD[tag](payload)
+
+    return msgspec.msgpack.decode(data, ext_hook=unpack)
+
+
+def _instance(kind: Any, state: Any) -> Any:
+    if _field_names(kind) is None and not issubclass(kind, enum.Enum):
+        raise TypeError(f"{kind.__name__} is no longer a record class")
+    if issubclass(kind, enum.Enum):
+        return kind(state)
+    if hasattr(kind, "model_construct"):
+        return kind.model_construct(**state)
+    if issubclass(kind, tuple | msgspec.Struct):
+        return kind(**state)
+    # As `copy` does, this leaves out __init__, whose converters and hooks have already run once.
+    instance = kind.__new__(kind)
+    for name, value in state.items():
+        object.__setattr__(instance, name, value)
+    return instance

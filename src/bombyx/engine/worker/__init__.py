@@ -1,0 +1,1 @@
+"""Running a lease: middlewares, redirects, retry and the callback. Start at `worker`."""

@@ -1,0 +1,184 @@
+"""What a server answered, and the requests that follow from it."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Mapping, Sequence
+from http import HTTPStatus
+from typing import Any
+
+import msgspec
+
+from bombyx.base import urls
+from bombyx.base.errors import HttpError
+from bombyx.base.headers import HeaderFields, Headers
+from bombyx.html import data, decoding
+from bombyx.html.element import Page
+from bombyx.html.usage import SelectorUsage
+from bombyx.http.following import Following, PageFollowing
+from bombyx.http.request import Request
+
+REDIRECT_STATUSES = frozenset({301, 302, 303, 307, 308})
+
+_HTML_START = re.compile(
+    r"(?:\s|<\?xml[^>]*>|<!--.*?-->)*+<(?:!doctype\s+html|html|head|body|title|meta|script|div|table|h1|p|a)[\s>]",
+    re.I | re.S,
+)
+
+
+class Response(Following):
+    """An HTTP answer. Its body is decoded once, on first use."""
+
+    _noted: Mapping[str, int] = {}
+    """What could not be read on this page, by reason, for the report."""
+
+    captured: Sequence[HtmlResponse] = ()
+    """For a rendered page, the answers that `Render(capture=...)` asked for."""
+
+    def __init__(
+        self,
+        url: str,
+        status: int = 200,
+        headers: HeaderFields | None = None,
+        body: bytes | memoryview = b"",
+        request: Request | None = None,
+        history: Sequence[Response] = (),
+    ) -> None:
+        self.url = url
+        self.status = status
+        self.headers: Headers = headers if Headers in type(headers).__mro__ else Headers(headers)  # type: ignore[assignment]
+        self._body = body
+        self.request = Request(url) if request is None else request
+        self.history = history
+        """The redirects that led here, oldest first."""
+        self._decoded: tuple[str, str] | None = None
+        self._content_type: str | None = None
+        self._own_proxy: str | None = None
+        """The proxy that the spider itself gave the request, as opposed to a middleware."""
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_body": self.body}
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} {self.status} {urls.redact(self.url)}>"
+
+    @property
+    def body(self) -> bytes:
+        """It is copied out of the transport's buffer only if asked for: text and JSON are read from there."""
+        self._body = body = bytes(self._body)
+        return body
+
+    @body.setter
+    def body(self, body: bytes) -> None:
+        self._body = body
+
+    @property
+    def meta(self) -> dict[str, Any]:
+        return self.request.meta
+
+    @property
+    def status_ok(self) -> bool:
+        return 200 <= self.status < 300
+
+    @property
+    def is_redirect(self) -> bool:
+        return self.status in REDIRECT_STATUSES
+
+    def status_error(self) -> HttpError:
+        """The error that stands for this answer's status."""
+        phrase = next((f" {known.phrase}" for known in HTTPStatus if known == self.status), "")
+        return HttpError(f"the server answered {self.status}{phrase}", f"http_{self.status}", response=self)
+
+    def _raise_unless_allowed(self) -> None:
+        if not self.status_ok and self.status not in self.request.allow_status:
+            raise self.status_error()
+
+    def header(self, name: str, default: str | None = None) -> str | None:
+        return self.headers.get(name, default)
+
+    @property
+    def content_type(self) -> str:
+        """The Content-Type header in lower case, or ""."""
+        if self._content_type is None:
+            values = self.headers.get_all("content-type")
+            self._content_type = values[-1].lower() if values else ""
+        return self._content_type
+
+    @property
+    def cookies(self) -> dict[str, str]:
+        """The cookies that this answer, or a redirect on the way to it, set."""
+        lines = [line for answer in (*self.history, self) for line in answer.headers.get_all("set-cookie")]
+        pairs = [line.partition(";")[0].partition("=") for line in lines]
+        return {name.strip(): value.strip() for name, equals, value in pairs if equals}
+
+    @property
+    def text(self) -> str:
+        return (self._decoded or self._decode())[0]
+
+    @property
+    def encoding(self) -> str:
+        """The WHATWG name of the encoding of `text`, such as "UTF-8" or "windows-1252"."""
+        return (self._decoded or self._decode())[1]
+
+    def _decode(self) -> tuple[str, str]:
+        self._decoded = decoding.decode(self._body, self.content_type)
+        return self._decoded
+
+    def json(self) -> Any:
+        is_utf8 = "charset" not in self.content_type or "utf-8" in self.content_type
+        try:
+            return msgspec.json.decode(self._body if is_utf8 else self.text)
+        except (ValueError, RecursionError):
+            try:
+                return json.loads(self.text, strict=False)  # it also takes NaN, lone surrogates and a BOM
+            except (ValueError, RecursionError) as error:
+                kind = self.content_type or "no Content-Type"
+                raise HttpError(f"the body ({kind}) is not JSON: {error}", "not_json") from None
+
+    @property
+    def looks_like_html(self) -> bool:
+        """Whether the Content-Type, or else the start of the body, says HTML."""
+        if "html" in self.content_type:
+            return True
+        return _HTML_START.match(decoding.decode(self._body[:2048], self.content_type)[0]) is not None
+
+
+class HtmlResponse(Response, PageFollowing):
+    """A response with selectors. It is parsed on first use and once, as XML where the body is XML."""
+
+    _parsed: Page | None = None
+    _usage: SelectorUsage | None = None
+
+    @property
+    def _page(self) -> Page:  # type: ignore[override]
+        if self._parsed is None:
+            self._parsed = Page(self.text, self.content_type, self._usage or SelectorUsage())
+        return self._parsed
+
+    @property
+    def _node(self) -> Any:  # type: ignore[override]
+        return (self._parsed or self._page).document
+
+    @property
+    def html(self) -> str:
+        return self.text
+
+    def json_ld(self) -> list[dict[str, Any]]:
+        """Every JSON-LD object, with lists and @graph opened. Unreadable blocks are counted in the report."""
+        objects, unreadable = data.json_ld(self._node)
+        if unreadable:
+            self._noted = {"json_ld": unreadable}
+        return objects
+
+    def microdata(self) -> list[dict[str, Any]]:
+        """Every top-level Microdata item, shaped like JSON-LD: a repeated property is a list."""
+        return data.microdata(self._node, self.url)
+
+    def opengraph(self) -> dict[str, str]:
+        """The Open Graph properties, without their "og:" prefix."""
+        return dict(self._node.opengraph(self.url))
+
+    def markdown(self, main: bool = False) -> str:
+        """The page as Markdown with absolute links; with `main`, its main content alone."""
+        return data.markdown(self._node, self.urljoin, main)

@@ -1,0 +1,98 @@
+"""One file in one format. The methods block, so the writer runs them in its thread."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+from typing import Any, ClassVar
+
+import msgspec
+
+from bombyx.base.items import decode_lines
+
+STANDARD_OUTPUT = Path("-")
+
+
+def scalar_text(value: Any) -> str:
+    """Text as it is, null as nothing, and anything else as JSON."""
+    return value if type(value) is str else "" if value is None else msgspec.json.encode(value).decode()
+
+
+def records(lines: bytes) -> list[dict[str, Any]]:
+    """The items as a format with columns takes them."""
+    return [item if type(item) is dict else {"value": item} for item in decode_lines(lines)]
+
+
+def write_all(descriptor: int, data: bytes) -> None:
+    view = memoryview(data)
+    while view:
+        view = view[os.write(descriptor, view) :]
+
+
+def sync_directory(path: Path) -> None:
+    """Make the file's name as safe from a power loss as its bytes."""
+    descriptor = os.open(path.resolve().parent, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+class Document:
+    """Takes items as JSON Lines, which is how a job keeps them.
+
+    The bytes written must follow from the items alone: a resume tells its own file from a changed
+    one by writing it again.
+    """
+
+    format: ClassVar[str]
+    appends: ClassVar[bool] = False
+    """Whether the format adds to an existing file. The others own theirs, and truncate it."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.descriptor = -1
+
+    def check(self) -> None:
+        """Raise ValueError if the format cannot be written here."""
+
+    def header(self) -> bytes:
+        return b""
+
+    def encode(self, lines: bytes) -> bytes:
+        return lines
+
+    def footer(self) -> bytes:
+        return b""
+
+    def open(self) -> None:
+        if self.path == STANDARD_OUTPUT:
+            self.descriptor = os.dup(1)
+        else:
+            self.path.parent.mkdir(parents=True, exist_ok=True)
+            mode = os.O_APPEND if self.appends else os.O_TRUNC
+            self.descriptor = os.open(self.path, os.O_WRONLY | os.O_CREAT | mode, 0o666)
+        write_all(self.descriptor, self.header())
+
+    def write(self, lines: bytes) -> None:
+        write_all(self.descriptor, self.encode(lines))
+
+    def finish(self) -> None:
+        write_all(self.descriptor, self.footer())
+
+    def close(self) -> None:
+        if self.descriptor >= 0:
+            descriptor, self.descriptor = self.descriptor, -1
+            os.close(descriptor)
+
+    @property
+    def spare(self) -> Path:
+        """Where a finished file is built before it takes the place of `path`."""
+        real = self.path.resolve()
+        return real.with_name(f".{real.name}.tmp")
+
+    def publish_spare(self) -> None:
+        with self.spare.open("rb") as file:
+            os.fsync(file.fileno())
+        self.spare.chmod(self.path.stat().st_mode)
+        self.spare.replace(self.path.resolve())

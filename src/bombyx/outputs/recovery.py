@@ -1,0 +1,136 @@
+"""Telling, after a crash, which bytes of an output are the job's own."""
+
+from __future__ import annotations
+
+import gzip
+import os
+import zlib
+from collections.abc import Callable, Iterable, Iterator
+from itertools import accumulate
+from pathlib import Path
+from typing import BinaryIO
+
+import msgspec
+from msgspec.structs import replace
+
+from bombyx.job.state import OutputState
+from bombyx.outputs.document import Document
+from bombyx.pipelines.json import GzipLines
+
+_CHUNK = 2**16
+
+Mend = Callable[[], Iterator[OutputState]]
+"""Makes the file whole in steps. The state after each must be committed before the next is taken."""
+
+
+class Changed(Exception):
+    """Someone else has changed the file, in a way that a resume would have to destroy or ignore."""
+
+
+def stamp(path: Path) -> tuple[int, int]:
+    status = path.stat()
+    return status.st_size, status.st_mtime_ns
+
+
+def _checksum(file: BinaryIO, start: int, end: int, so_far: int = 0) -> int:
+    file.seek(start)
+    for offset in range(start, end, _CHUNK):
+        so_far = zlib.crc32(file.read(min(_CHUNK, end - offset)), so_far)
+    return so_far
+
+
+def advanced(path: Path, state: OutputState, *, written: int, ahead: int = 0) -> OutputState:
+    """The state that vouches for the file up to its present end."""
+    with path.open("rb") as file:
+        end = os.fstat(file.fileno()).st_size
+        checksum = _checksum(file, state.end, end, state.checksum)
+    return replace(state, written=written, ahead=ahead, end=end, checksum=checksum)
+
+
+def _is_start_of(found: bytes, expected: bytes) -> bool:
+    """Whether a write of `expected` could have left `found`. A power loss leaves zeros for lost blocks."""
+    if expected.startswith(found):
+        return True
+    holed = b"\0" * 8 in found or found.endswith(b"\0")
+    return (
+        holed
+        and len(found) <= len(expected)
+        and all(a in (b, 0) for a, b in zip(found, expected, strict=False))
+    )
+
+
+def examine_appended(document: Document, state: OutputState, pending: list[tuple[int, bytes]]) -> Mend:
+    """`pending` is the encoded batches after `state.written`: any leading part of them may be in the file."""
+    path, owed = document.path, b"".join(data for _, data in pending)[state.ahead :]
+    with path.open("rb") as file:
+        if os.fstat(file.fileno()).st_size < state.end:
+            raise Changed("it is shorter, or gone")
+        if _checksum(file, state.start, state.end) != state.checksum:
+            raise Changed("some of its rows differ")
+        file.seek(state.end)
+        tail = file.read(len(owed) + 1)
+        alone = _is_start_of(tail, owed)
+        ours = torn = 0
+        if not alone:  # another run has appended after, or in place of, what is owed
+            same = len(os.path.commonprefix([tail, owed]))  # noqa: RUF071
+            if isinstance(document, GzipLines):
+                ends = accumulate((len(data) for _, data in pending), initial=-state.ahead)
+                ours = max(end for end in ends if end <= same)
+            else:
+                ours = owed.rfind(b"\n", 0, same) + 1
+                torn = same + 1 - ours if same > ours and tail[same : same + 1] == b"\n" else 0
+            file.seek(state.end + ours + torn)
+            _check_rows(file, isinstance(document, GzipLines))
+
+    def write(offset: int, data: bytes) -> None:
+        with path.open("r+b") as file:
+            file.seek(offset)
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+
+    def mend() -> Iterator[OutputState]:
+        current = state
+        if not alone or not tail:
+            # Our half of a line has the other run's rows behind it. Blanks before a row are valid JSON.
+            write(state.end + ours, b" " * torn)
+            write(path.stat().st_size, document.header())
+            yield (current := advanced(path, state, written=state.written, ahead=state.ahead + ours))
+        if pending:
+            write(current.end, owed[ours:])
+            yield advanced(path, current, written=pending[-1][0])
+
+    return mend
+
+
+def _check_rows(file: BinaryIO, zipped: bool) -> None:
+    try:
+        for line in gzip.GzipFile(fileobj=file) if zipped else file:
+            if line.strip() and line.endswith(b"\n"):
+                msgspec.json.decode(line, type=msgspec.Raw)
+    except (msgspec.DecodeError, OSError, EOFError, zlib.error):
+        raise Changed("what was added to it is not JSON Lines") from None
+
+
+def examine_owned(path: Path, twin: Document, batches: Iterable[bytes]) -> None:
+    """Write the job's rows again as `twin`. The file must be a leading part of that, before or after its finish."""
+
+    def is_start_of_twin() -> bool:
+        with path.open("rb") as found, twin.path.open("rb") as expected:
+            return all(
+                _is_start_of(chunk, expected.read(_CHUNK)) for chunk in iter(lambda: found.read(_CHUNK), b"")
+            )
+
+    if not path.stat().st_size:
+        return
+    try:
+        twin.open()
+        for lines in batches:
+            twin.write(lines)
+        if not is_start_of_twin():
+            twin.finish()
+            if not is_start_of_twin():
+                raise Changed("it holds something that the job did not write")
+    finally:
+        twin.close()
+        twin.path.unlink(missing_ok=True)

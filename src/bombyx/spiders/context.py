@@ -1,0 +1,18 @@
+"""How a spider reaches the crawl that it runs in."""
+
+from __future__ import annotations
+
+from contextvars import ContextVar
+from pathlib import Path
+from typing import Protocol
+
+from bombyx.http.request import Request
+from bombyx.http.response import HtmlResponse
+
+
+class Fetch(Protocol):
+    async def __call__(self, request: Request, save_to: Path | None = None) -> HtmlResponse: ...
+
+
+current_fetch: ContextVar[Fetch] = ContextVar("bombyx_fetch")
+"""How `Spider.fetch` reaches the crawl that it runs in, so that a spider holds no engine."""

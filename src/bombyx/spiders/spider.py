@@ -1,0 +1,95 @@
+"""What a user subclasses."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Collection, Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+from bombyx.base import urls
+from bombyx.base.errors import ConfigError, SpiderError
+from bombyx.base.logs import Logger
+from bombyx.config import PathLike, RunConfig
+from bombyx.html.decoding import decode
+from bombyx.http.request import Request
+from bombyx.http.response import HtmlResponse
+from bombyx.spiders import downloads
+from bombyx.spiders.context import Fetch, current_fetch
+
+
+def read_urls(source: str | os.PathLike[str] | Iterable[str]) -> Iterator[str]:
+    """The URLs in a list, a string or a file (given as a `Path`), one a line.
+
+    Blank lines and lines that start with # are passed over, and a missing scheme is added.
+    """
+    if isinstance(source, os.PathLike):
+        try:
+            source = decode(Path(source).read_bytes(), "json")[0]
+        except OSError as error:
+            raise ConfigError(f"cannot read the URL list {source}: {error.strerror}") from None
+    for line in source.splitlines() if isinstance(source, str) else source:
+        if not isinstance(line, str):
+            raise ConfigError(
+                f"a start URL must be a string, not {line!r}. Yield requests from start_requests()."
+            )
+        url = line.strip("\ufeff\u200b\xa0\x1a \t\r\n")
+        if len(url) > 1 and url[0] == url[-1] == '"':  # as a spreadsheet saves a URL that holds a comma
+            url = url[1:-1].replace('""', '"')
+        if url and not url.startswith("#"):
+            yield urls.with_scheme(url)
+
+
+class Spider:
+    """Where a crawl starts, and what it does with each page. Hooks and callbacks may be plain or async."""
+
+    name: str = "spider"
+    """The label in logs, jobs and `{name}` paths. The default is the class's name in lower case."""
+
+    start_urls: Iterable[str] | Path = ()
+    allowed_domains: Collection[str] = ()
+    """If given, requests stay on these hosts and their subdomains."""
+
+    config: RunConfig | None = None
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        inherited = next(base for base in cls.__mro__ if "name" in vars(base))
+        if inherited is Spider or vars(inherited).get("_named_by_class"):
+            cls.name = cls.__name__.lower()
+            cls._named_by_class = True  # type: ignore[attr-defined]
+
+    @property
+    def log(self) -> Logger:
+        return Logger(f"bombyx.spider.{self.name}", spider=self.name)
+
+    def start_requests(self) -> Any:
+        """Yield the first requests, or URLs. It is read lazily, and again from the top on resume."""
+        return read_urls(self.start_urls)
+
+    def parse(self, response: HtmlResponse) -> Any:
+        """The default callback: yield or return items, requests, or lists of them."""
+        raise SpiderError(f"{type(self).__name__} has no parse() method, and the request names no callback.")
+
+    def open(self) -> Any:
+        """Runs once in each run, before the first request."""
+
+    def close(self) -> Any:
+        """Runs once in each run, however it ends."""
+
+    async def fetch(self, request: Request | str) -> HtmlResponse:
+        """Fetch a page now, politely and with retries but with no dedupe. Raises `HttpError`."""
+        return await _fetch()(Request(request) if isinstance(request, str) else request)
+
+    async def download(
+        self, urls: str | Request | Iterable[str | Request], directory: PathLike
+    ) -> list[downloads.Download]:
+        """Save files under safe names. A file that fails has its `error` set; nothing is raised."""
+        return await downloads.download(_fetch(), urls, Path(directory))
+
+
+def _fetch() -> Fetch:
+    try:
+        return current_fetch.get()
+    except LookupError:
+        raise SpiderError("fetch() and download() work only while a crawl runs this spider.") from None
