@@ -8,10 +8,14 @@ import sys
 import zlib
 
 import pytest
+import wreq
 from helpers import Doing, Titles, collect, reasons, titles
+from hypothesis import given
+from hypothesis import strategies as st
 from server import Raw, Reply, free_port, in_turn, page, redirect
 
-from bombyx import Request, RetryMiddleware, meta_keys
+from bombyx import Headers, Request, RetryMiddleware, meta_keys
+from bombyx.net.http import _ReceivedHeaders, _text
 
 OK = b"HTTP/1.1 200 OK\r\n"
 ZIPPED = gzip.compress(page("whole").encode() * 50)
@@ -55,6 +59,42 @@ def test_an_ipv6_address_with_a_port(serve):
 def test_a_header_with_any_byte_is_readable(serve):
     (response,) = fetch(serve({"/": Reply("", headers={"X": "\xcf", "Set-Cookie": "a=\xcf"})}).url)[1]
     assert (response.headers["x"], dict(response.headers)["x"], response.cookies) == ("Ï", "Ï", {"a": "Ï"})
+
+
+NAMES = st.sampled_from(["a", "A", "Set-Cookie", "set-cookie", "x-b"])
+VALUES = st.text("v ,é", max_size=4)
+READS_AND_WRITES = [
+    lambda headers, name: headers.get_all(name),
+    lambda headers, name: headers.get(name),
+    lambda headers, name: name in headers,
+    lambda headers, name: headers.pop(name, None),
+    lambda headers, name: headers.add(name, "added"),
+    lambda headers, name: headers.update({name: "set"}),
+    lambda headers, _: (len(headers), headers.lowered(), repr(headers)),
+    lambda headers, _: pickle.loads(pickle.dumps(headers)).pairs,
+]
+
+
+@given(
+    st.lists(st.tuples(NAMES, VALUES)),
+    st.lists(st.tuples(st.sampled_from(READS_AND_WRITES), NAMES | st.text(max_size=3)), max_size=4),
+)
+def test_headers_that_are_converted_late_equal_those_converted_at_once(fields, steps):
+    native = wreq.HeaderMap()
+    for name, value in fields:
+        native.append(name, value)
+    late, plain = _ReceivedHeaders(native), Headers([(_text(name), _text(value)) for name, value in native])
+    for step, name in steps:
+        assert step(late, name) == step(plain, name)
+    assert late.pairs == plain.pairs
+
+
+@pytest.mark.parametrize("space", ["\xa0", " \xa0", "\t"])
+def test_a_lone_robots_rule_after_any_kind_of_space_is_obeyed(serve, space):
+    site = serve(
+        {"/robots.txt": f"User-agent: *\rDisallow:{space}/no", "/": page("", "/no", "/yes"), "*": ""}
+    )
+    assert (collect(Titles(site.url))[0].skipped, site.targets) == ({"robots": 1}, ["/", "/yes"])
 
 
 @pytest.mark.parametrize(

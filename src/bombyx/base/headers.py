@@ -27,7 +27,14 @@ def http_date(text: str) -> float | None:
 
 
 class Headers(MutableMapping[str, str]):
-    """A case-insensitive mapping that keeps repeated values: indexing joins them, `get_all` lists them."""
+    """HTTP headers: a mapping that ignores the case of names, and keeps repeated headers.
+
+    `headers[name]` joins a repeated header's values with commas, and `get_all` lists them. Assigning
+    replaces them all. `pairs` is the list of every (name, value), in order. `repr` masks credentials.
+
+    Args:
+        fields: A mapping, or (name, value) pairs. A value of None is left out.
+    """
 
     __slots__ = ("pairs",)
 
@@ -40,11 +47,12 @@ class Headers(MutableMapping[str, str]):
             self.pairs = [(_text(name), _text(value)) for name, value in pairs if value is not None]
 
     def get_all(self, name: str) -> list[str]:
+        """Every value of the header `name`, in order. The list is empty if there is none."""
         name = name.lower()
         return [value for key, value in self.pairs if key.lower() == name]
 
     def lowered(self) -> dict[str, str]:
-        """A plain dict, with the names in lower case."""
+        """A plain dict, with the names in lower case and repeated values joined by commas."""
         joined: dict[str, str] = {}
         for name, value in self.pairs:
             key = name.lower()
@@ -52,6 +60,7 @@ class Headers(MutableMapping[str, str]):
         return joined
 
     def add(self, name: str, value: str) -> None:
+        """Add `value` under `name`, and keep the values that `name` already has."""
         self.pairs.append((_text(name), _text(value)))
 
     def __getitem__(self, name: str) -> str:

@@ -28,7 +28,13 @@ def _field(name: str, value: object) -> str:
 class Logger:
     """A logger whose keywords are fields: `log.info("saved", rows=3)` logs `saved rows=3`.
 
-    Handlers find the bare message in `record.event` and the fields in `record.fields`.
+    Handlers find the bare message in `record.event` and the fields in `record.fields`. Control codes
+    and secrets in URLs are masked. `exc_info`, `stack_info`, `stacklevel` and `extra` mean what they mean
+    in `logging`.
+
+    Args:
+        name: The name of the standard logger to write to, which is kept as `logger`.
+        **fields: Fields to add to every line.
     """
 
     def __init__(self, name: str, /, **fields: object) -> None:
@@ -40,18 +46,23 @@ class Logger:
         return Logger(self.logger.name, **{**self._fields, **fields})
 
     def debug(self, message: object, /, *args: object, **fields: Any) -> None:
+        """Log `message % args` at the DEBUG level, with each of `fields` as `name=value`."""
         self._log(logging.DEBUG, message, args, fields)
 
     def info(self, message: object, /, *args: object, **fields: Any) -> None:
+        """Log `message % args` at the INFO level, with each of `fields` as `name=value`."""
         self._log(logging.INFO, message, args, fields)
 
     def warning(self, message: object, /, *args: object, **fields: Any) -> None:
+        """Log `message % args` at the WARNING level, with each of `fields` as `name=value`."""
         self._log(logging.WARNING, message, args, fields)
 
     def error(self, message: object, /, *args: object, **fields: Any) -> None:
+        """Log `message % args` at the ERROR level, with each of `fields` as `name=value`."""
         self._log(logging.ERROR, message, args, fields)
 
     def exception(self, message: object, /, *args: object, **fields: Any) -> None:
+        """Log as `error` does, and add the traceback of the exception that is being handled."""
         self._log(logging.ERROR, message, args, {"exc_info": True, **fields})
 
     def _log(self, level: int, message: object, args: tuple[object, ...], fields: dict[str, Any]) -> None:

@@ -24,6 +24,11 @@ class ProxyMiddleware(Middleware):
     A proxy is benched for `bench_seconds` if it cannot be reached, if it is refused a page that
     another proxy then gets, or if it is refused or gets no answer on five pages in a row. When none is
     left the crawl stops; it never goes direct.
+
+    Args:
+        proxies: HTTP, HTTPS or SOCKS5 URLs, as an iterable or as one string with spaces between them.
+        ban_statuses: The statuses with which a site refuses a proxy.
+        bench_seconds: How long a benched proxy stays out of use.
     """
 
     def __init__(
@@ -64,6 +69,7 @@ class ProxyMiddleware(Middleware):
             self._bench(proxy, f"it failed on {_STRIKES} pages in a row")
 
     def process_request(self, request: Request, spider: Any) -> None:
+        """Give `request` a proxy, unless it has its own. Raises `StopCrawl` if all are benched."""
         if request.proxy is not None:
             return
         if not (live := self._live()):
@@ -79,6 +85,7 @@ class ProxyMiddleware(Middleware):
         request.meta[meta_keys.PROXY] = proxy
 
     def process_response(self, response: Response, spider: Any) -> None:
+        """If `response` has one of `ban_statuses`, try its request again through another proxy."""
         request, proxy = response.request, response.request.proxy
         if proxy is None or proxy not in self._strikes:
             return
@@ -96,6 +103,7 @@ class ProxyMiddleware(Middleware):
                 self._bench(banned, "it was refused a page that another proxy got")
 
     def process_error(self, error: HttpError, request: Request, spider: Any) -> None:
+        """Count `error` against the proxy of `request`. If the proxy is dead, try another."""
         if request.proxy is None or request.proxy not in self._strikes:
             return
         if error.reason == "proxy":

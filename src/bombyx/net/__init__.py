@@ -1,1 +1,1 @@
-"""Transports, cookies, proxies and robots.txt: one hop at a time, with no queue in sight."""
+"""Transports, cookies, proxies and robots.txt: all that one exchange with a server needs."""

@@ -21,6 +21,6 @@ def is_private(hostname: str) -> bool | None:
 
 
 async def resolves_to_private(hostname: str) -> bool:
-    """Raises OSError if the name does not resolve."""
+    """Whether any address of this name is private. Raises OSError if the name does not resolve."""
     found = await asyncio.get_running_loop().getaddrinfo(hostname, None, type=socket.SOCK_STREAM)
     return any(is_private(str(info[4][0])) for info in found)

@@ -24,17 +24,21 @@ _KIND = database.Kind(
     schema="CREATE TABLE answer (key BLOB NOT NULL UNIQUE, stored REAL, status INTEGER, headers BLOB, body BLOB)",
 )
 
-# These change from run to run without naming another resource.
+# These headers stay out of the key: they differ from run to run for the same page.
 _INCIDENTAL = frozenset({"cookie", "referer", "user-agent"})
 
 
 class Stored(msgspec.Struct):
+    """The result of looking a hop up in the cache."""
+
     key: bytes
     response: HtmlResponse | None = None
     """What the cache holds, if it may be used at all."""
     fresh: bool = False
+    """Whether `response` may be used without asking the site."""
 
     def validators(self) -> dict[str, str]:
+        """The headers that ask the site to answer 304 if the stored answer still holds."""
         headers = Headers() if self.response is None else self.response.headers
         names = {"if-none-match": "etag", "if-modified-since": "last-modified"}
         return {ask: headers[name] for ask, name in names.items() if name in headers}
@@ -51,6 +55,8 @@ class Stored(msgspec.Struct):
 
 
 class Cache:
+    """One worker's connection to the cache file. `began` is the time at which this run started."""
+
     def __init__(self, path: Path, config: RunConfig, began: float) -> None:
         self._db = database.connect(path, _KIND, create=not config.offline)
         self._db.execute("PRAGMA synchronous = NORMAL")
@@ -59,6 +65,7 @@ class Cache:
         self._headers = Headers(config.headers).lowered()
 
     def close(self) -> None:
+        """Close the file."""
         self._db.close()
 
     def look_up(self, hop: Hop, retrying: bool) -> Stored:
@@ -93,6 +100,7 @@ class Cache:
         return key, time.time(), answer.status, msgspec.msgpack.encode(answer.headers.pairs), answer.body
 
     def store(self, rows: list[tuple[object, ...]]) -> None:
+        """Write what `row` made. A failure is only logged, since the crawl loses nothing by it."""
         try:
             self._db.executemany("INSERT OR REPLACE INTO answer VALUES (?, ?, ?, ?, ?)", rows)
         except sqlite3.Error as error:

@@ -18,6 +18,8 @@ MAX_COOKIES_PER_SITE = 300
 
 
 class Cookie(msgspec.Struct, array_like=True):
+    """One stored cookie. Jobs keep these as arrays, so a new field goes last and has a default."""
+
     name: str
     value: str
     domain: str
@@ -30,6 +32,8 @@ class Cookie(msgspec.Struct, array_like=True):
 
 
 class Store(Protocol):
+    """Where `Jars` keeps its cookies: one list for each site and session."""
+
     def get(self, key: str) -> list[Cookie] | None: ...
     def put(self, key: str, value: list[Cookie]) -> None: ...
     @property
@@ -89,6 +93,8 @@ def _parse(line: str, url: str, hostname: str) -> Cookie | None:
 
 
 class Jars:
+    """The cookie jar of every session. It decides which cookies to accept, and which go with a request."""
+
     def __init__(self, store: Store) -> None:
         self._store = store
 

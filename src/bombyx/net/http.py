@@ -34,7 +34,7 @@ _TLS_REASON = re.compile(r'reason: "(\w+)"')
 
 
 class _ReceivedHeaders(Headers):
-    """Converting every header costs a fifth of a fetch, and most callbacks read none. So it waits."""
+    """A response's headers, left in wreq's own map until `pairs` is read, since most callbacks read none."""
 
     __slots__ = ("_native",)
 
@@ -65,7 +65,7 @@ def _text(raw: memoryview) -> str:
 
 
 def _profile(name: str) -> Any:
-    """The named profile; for a bare family such as "chrome", its newest."""
+    """wreq's browser profile of this name. A name with no version, such as "chrome", means the newest."""
     profiles = {key.lower(): getattr(wreq.Emulation, key) for key in dir(wreq.Emulation) if key[0].isupper()}
     wanted = re.sub(r"[ -]", "", name.lower()).replace(".", "_")
     family = [key for key in profiles if re.fullmatch(re.escape(wanted) + r"\d[\d_]*", key)]
@@ -93,10 +93,12 @@ def _trusted(ca_file: str | os.PathLike[str] | None) -> wreq.CertStore:
 
 
 class HttpTransport:
+    """Sends hops over HTTP. It owns the connection pool, and the thread on which wreq does its I/O."""
+
     def __init__(self, config: RunConfig) -> None:
         headers = {} if config.impersonate else {"user-agent": USER_AGENT, "accept": _ACCEPT}
         for name, value in Headers(config.headers).lowered().items():
-            if name not in CREDENTIAL_HEADERS:  # those are decided hop by hop
+            if name not in CREDENTIAL_HEADERS:  # only some origins may see those, so each hop brings its own
                 headers[name] = value
         if config.user_agent:
             headers["user-agent"] = config.user_agent
@@ -125,10 +127,12 @@ class HttpTransport:
         self._public: set[str] = set()
 
     def close(self) -> None:
+        """Close every connection. The transport cannot be used again."""
         self._client.close()
         del self._client  # its thread and sockets go with the last reference
 
     async def send(self, hop: Hop) -> HtmlResponse:
+        """The whole answer, whatever its status. Raises `HttpError` if there is none."""
         method = getattr(wreq.Method, hop.method, None)
         if method is None:
             raise HttpError(f"the method {hop.method} is not supported", "bad_request", sent=False)
@@ -152,7 +156,7 @@ class HttpTransport:
             if hop.save_to is not None and 200 <= status < 300:
                 body: bytes | memoryview = await _save(answer, hop.save_to)
             elif (length := answer.content_length) is not None and length <= hop.max_bytes:
-                body = await answer.bytes()  # wreq gives no length for what it must decompress
+                body = await answer.bytes()  # no bomb: wreq gives no length for a compressed body
             else:
                 body = await _read(answer, hop)
         except _WREQ_ERRORS as error:
@@ -177,7 +181,7 @@ class HttpTransport:
 
 
 def _refuse_codings(headers: Headers) -> None:
-    """wreq drops the header of each coding that it undoes."""
+    """wreq removes Content-Encoding when it unpacks a body, so one that is left means a packed body."""
     for coding in headers.get_all("content-encoding"):
         if coding.strip().lower() not in _NO_CODING:
             raise HttpError(f"the body has a Content-Encoding that was not undone: {coding}", "decoding")
@@ -186,7 +190,7 @@ def _refuse_codings(headers: Headers) -> None:
 async def _read(answer: wreq.Response, hop: Hop) -> bytes:
     chunks, size = [], 0
     async for chunk in answer.stream():
-        if type(chunk) is memoryview:  # the others are trailers
+        if type(chunk) is memoryview:  # the stream also yields trailers, as a HeaderMap
             chunks.append(chunk)
             size += len(chunk)
             if size > hop.max_bytes:
@@ -226,7 +230,7 @@ def _no_address() -> HttpError:
 
 
 def _explained(error: Exception, hop: Hop, in_body: bool) -> HttpError:
-    """One plain sentence for wreq's debug dump, which is all that tells its failures apart."""
+    """wreq's error as a reason and a plain sentence. Only its debug text tells its failures apart."""
     dump = re.sub(r"uri: \S+", "", str(error))
     system = _OS_MESSAGE.search(dump)
     cause = f": {system[1].lower()}" if system else ""

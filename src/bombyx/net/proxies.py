@@ -19,10 +19,11 @@ def from_environment() -> dict[str, str]:
 
 
 def proxy_for(url: str, proxies: dict[str, str]) -> str | None:
+    """The proxy for this URL among those of `from_environment`, or None to connect directly."""
     import urllib.request
 
     for network in proxies.get("no", "").split(","):
-        with suppress(ValueError):  # the standard library knows names there, but no address ranges
+        with suppress(ValueError):  # urllib matches names in NO_PROXY, but not ranges such as 10.0.0.0/8
             address = ipaddress.ip_address(urls.hostname_of(url).strip("[]"))
             if address in ipaddress.ip_network(network.strip(), strict=False):
                 return None

@@ -1,4 +1,4 @@
-"""The one-method interface behind which HTTP and the test double stand."""
+"""The interface that sends one request: real HTTP implements it, and so does the test double."""
 
 from __future__ import annotations
 
@@ -32,5 +32,7 @@ class Hop(msgspec.Struct):
 
 
 class Transport(Protocol):
+    """Makes one hop, and follows no redirect."""
+
     async def send(self, hop: Hop) -> HtmlResponse:
         """The whole answer, whatever its status. Raises `HttpError` if there is none."""
