@@ -6,7 +6,7 @@ import pytest
 from helpers import Doing, Titles, collect, reasons, titles
 from server import Reply, page, redirect
 
-from bombyx import ConfigError, Request, Spider, run_spider
+from bombyx import ConfigError, HtmlResponse, Request, Spider, run_spider
 from bombyx.testing import make_response, run_offline
 
 
@@ -29,6 +29,8 @@ def test_the_base_is_the_first_in_the_parsed_tree():
     "follow",
     [
         lambda response: response.follow_css("a"),
+        lambda response: list(response.follow_css("a")),
+        lambda response: response.follow_css("a")[:],
         lambda response: [response.follow(link.attr("href")) for link in response.select("a")],
     ],
 )
@@ -208,45 +210,21 @@ def test_a_dead_link_is_missing_and_a_dead_start_url_fails(serve, mode):
     assert (report.ok, reasons(report)) == (False, ["http_404"])
 
 
-@pytest.mark.parametrize("seed", range(5))
-def test_property_remembered_links_resolve_as_fresh_ones_do(seed):
-    rng = random.Random(seed)
-    pieces = [
-        "",
-        "/",
-        "//",
-        "..",
-        "../",
-        "./",
-        "a",
-        "b/",
-        "?",
-        "?q=/",
-        "#",
-        "#f",
-        " ",
-        "\t",
-        "\\",
-        "http:",
-        "https:",
-        "é",
-    ]
-    hrefs = ["".join(rng.choices(pieces, k=rng.randrange(4))) for _ in range(300)]
-    for _ in range(30):
-        base = rng.choice(["http://a.test/", "https://a.test/", "http://u@b.test:81/"]) + rng.choice(
-            ["", "x", "y", "d/x", "d/y?p=/1", "d/?p=2"]
-        )
-        answer = make_response(page("", *hrefs), base)
-        fresh = [answer.urljoin(href).partition("#")[0] for href in hrefs]
-        usable = [url for url in fresh if make_usable(url)]
-        assert [request.url for request in answer.follow_css("a")] == usable
+def test_each_link_gets_the_cb_kwargs_of_its_moment(serve):
+    class Numbered(Titles):
+        def parse(self, response, n=None):
+            yield {"url": response.url[-1], "n": n}
+            for number in range(3) if n is None else ():
+                response.request.cb_kwargs["n"] = number
+                yield response.follow(f"/{number}")
+
+    _, items = collect(Numbered(serve({"*": ""}).url))
+    assert {item["url"]: item["n"] for item in items} == {"/": None, "0": 0, "1": 1, "2": 2}
 
 
-def make_usable(url):
-    try:
-        return url.startswith(("http://", "https://")) and make_response("", url).url == url
-    except ConfigError:
-        return False
+def test_a_response_whose_url_has_no_path_resolves_against_its_own_host():
+    for host in ("a.test", "b.test"):
+        assert HtmlResponse(f"https://{host}").follow("/x").url == f"https://{host}/x"
 
 
 @pytest.mark.parametrize("seed", range(5))

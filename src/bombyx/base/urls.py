@@ -46,6 +46,7 @@ def normalize(url: str) -> str | None:
 
 
 def usable(url: str) -> str | None:
+    """A resolved URL, or None unless it is HTTP or HTTPS and within the limit on length."""
     return url if url.startswith(_SCHEMES) and len(url) <= MAX_URL_LENGTH else None
 
 
@@ -137,9 +138,7 @@ _recent_canonical = lru_cache(maxsize=4096)(canonical)
 def canonical_if_other(urls: list[str]) -> list[str] | None:
     """`canonical` of each URL, or None where it is plain that none would change."""
     joined = "".join(urls)
-    if "?" in joined or "%" in joined or "#" in joined:
-        return list(map(_recent_canonical, urls))
-    return None
+    return list(map(_recent_canonical, urls)) if "?" in joined or "%" in joined or "#" in joined else None
 
 
 def host_of(url: str) -> str:
@@ -149,16 +148,19 @@ def host_of(url: str) -> str:
 
 
 def hostname_of(url: str) -> str:
+    """The host of a normalized URL, with no port."""
     host = host_of(url)
     return host if host.endswith("]") else host.rsplit(":", 1)[0]
 
 
 def origin_of(url: str) -> str:
+    """Scheme, host and port of a normalized URL."""
     origin = url[: url.find("/", 8)]
     return f"{origin.partition('//')[0]}//{origin.rpartition('@')[2]}" if "@" in origin else origin
 
 
 def path_of(url: str) -> str:
+    """The path of a normalized URL, with no query or fragment."""
     return url[url.find("/", 8) :].partition("?")[0].partition("#")[0]
 
 

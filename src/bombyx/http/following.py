@@ -12,12 +12,13 @@ from bombyx.base.headers import Headers
 from bombyx.html import forms, xpath
 from bombyx.html.element import Selectable
 from bombyx.http import hrefs
-from bombyx.http.links import Link, Links
+from bombyx.http.links import Links
 from bombyx.http.request import Request, RequestFields
 
 _ALL_LINKS = "a[href]"
 _links_below = xpath.compiled("descendant::a/@href")
-_UNCHANGING_FIELDS = frozenset({"callback", "errback", "priority", "dont_filter", "session", "render"})
+PLAIN_FIELDS = frozenset({"callback", "errback", "priority", "dont_filter", "session"})
+"""The keywords that `Request` stores as they are, and that hold nothing which can change in place."""
 
 
 class Following:
@@ -26,21 +27,11 @@ class Following:
     url: str
     request: Request
     _own_proxy: str | None
-    _followed: tuple[RequestFields, Request] | None = None
-    """The keywords of the last `follow`, and the template that they gave."""
+    # Properties of `Response`, which mypy would not let override a plain attribute.
+    encoding: Any
+    text: Any
+    content_type: Any
     _resolver: hrefs.Resolver | None = None
-
-    @property
-    def encoding(self) -> str:
-        raise NotImplementedError
-
-    @property
-    def text(self) -> str:
-        raise NotImplementedError
-
-    @property
-    def content_type(self) -> str:
-        raise NotImplementedError
 
     def _base(self) -> str:
         return self.url
@@ -49,14 +40,18 @@ class Following:
         return urls.join(self._base(), href, "UTF-8" if href.isascii() else self.encoding)
 
     def urljoin(self, href: str) -> str:
-        """`href` made absolute, as a browser would. What is no URL comes back unchanged."""
+        """The link `href` made absolute, as a browser would. What is no URL comes back unchanged."""
         return self._resolved(href) or href
 
     def follow(self, href: str | None, **fields: Unpack[RequestFields]) -> Request:
-        """A request for a link of this page. The engine counts an unusable one, or None, and skips it.
+        """A request for a link of this page.
 
         It keeps this request's session, rendering and own proxy, and its callback and `cb_kwargs`
-        unless another callback is given.
+        unless another callback is given. It does not keep `meta`.
+
+        Args:
+            href: The link, relative or absolute. The engine counts an unusable one, or None, and skips it.
+            **fields: Any keyword of `Request`, such as `callback`.
         """
         if href is None:
             return self._linked("", fields)
@@ -67,11 +62,15 @@ class Following:
             url = self._resolver.one(href)
         if url is hrefs.UNUSABLE:
             return self._linked(self.urljoin(href), fields)
-        if self._followed is None or self._followed[0] != fields:
-            if not fields.keys() <= _UNCHANGING_FIELDS:
-                return self._linked(url, fields)
-            self._followed = (fields.copy(), self._linked(self.url, fields))
-        return Link(self._followed[1], url)
+        source = self.request
+        if source.cb_kwargs or source.render or self._own_proxy or (fields and fields.keys() - PLAIN_FIELDS):
+            return self._linked(url, fields)
+        # What `_linked` would give, for a tenth of the cost. `_normal_url` spares the collector a second parse.
+        request = object.__new__(Request)
+        request.__dict__ = {"url": url, "_normal_url": url, "session": source.session, **fields}
+        request.referer = self.url
+        request.callback = fields.get("callback") or source.callback
+        return request
 
     follow_url = follow
 
@@ -102,7 +101,13 @@ class PageFollowing(Following, Selectable):
         return self._base_url
 
     def follow_css(self, selector: str, attr: str = "href", **fields: Unpack[RequestFields]) -> Links:
-        """A request for the link in each match; see `follow`."""
+        """A request for the link in each element that matches. They inherit what `follow` says.
+
+        Args:
+            selector: A CSS selector.
+            attr: The attribute that holds the link.
+            **fields: Any keyword of `Request`, such as `callback`.
+        """
         if not (found := self.select_attrs(selector, attr)):
             return Links()
         targets, unusable = hrefs.usable(hrefs.Resolver(self._base(), self.encoding).all(found))
@@ -119,8 +124,12 @@ class PageFollowing(Following, Selectable):
     ) -> Links:
         """A request for each page that this one links to: on the same host, and no media or archives.
 
-        `allow` and `deny` are regular expressions, searched for in the absolute URL. A selector
-        may also name a region, such as "nav", to take the links inside it.
+        Args:
+            selector: A CSS selector for links, or for a region such as "nav" to take the links inside it.
+            allow: Regular expressions, of which one must be found in the absolute URL.
+            deny: Regular expressions, of which none may be found in it.
+            same_host: False takes links to other hosts too.
+            **fields: Any keyword of `Request`, such as `callback`. They inherit what `follow` says.
         """
         if selector == _ALL_LINKS:
             found = _links_below(self._node)
@@ -130,9 +139,7 @@ class PageFollowing(Following, Selectable):
             return Links()
         host = urls.host_of(self.url) if same_host else "*"
         targets, unusable = hrefs.pages(self._base(), found, self.encoding, host)
-        if allow or deny:
-            targets = hrefs.matching(targets, allow, deny)
-        return Links.like(self._linked(self.url, fields), targets, unusable)
+        return Links.like(self._linked(self.url, fields), hrefs.matching(targets, allow, deny), unusable)
 
     def submit(
         self,
@@ -143,8 +150,13 @@ class PageFollowing(Following, Selectable):
     ) -> Request:
         """The request that a browser would send for a form, with `values` filled in.
 
-        `click` picks the submit button by name, value, id, label or CSS selector. The default is
-        the first, as for the Enter key; False is none.
+        Args:
+            selector: A CSS selector for the form, or for an element inside or around it.
+            values: Fields to replace or add. A list repeats a name, None leaves it out, True or False
+                sets a checkbox, and a `Path` or `Upload` fills a file input.
+            click: The submit button, by name, value, id, label or CSS selector. The default is the
+                first, as for the Enter key; False is none.
+            **fields: Any keyword of `Request`, such as `callback`. It inherits what `follow` says.
         """
         match = self._first(selector)
         form = None if match is None else match.closest("form") or match.select_one("form")

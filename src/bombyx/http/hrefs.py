@@ -8,6 +8,7 @@ from collections.abc import Iterable
 from bombyx.base import urls
 
 Patterns = str | re.Pattern[str] | Iterable[str | re.Pattern[str]] | None
+Table = dict[str, str]
 
 UNUSABLE = "unusable"
 _UNWANTED = "unwanted"
@@ -23,9 +24,6 @@ _NOT_PAGES = frozenset(
 )
 
 
-Table = dict[str, str]
-
-
 class _Memo:
     """Links already resolved and judged, by the part of the base URL that they depend on."""
 
@@ -34,7 +32,7 @@ class _Memo:
         self.size = 0
 
     def tables(self, folder: str, encoding: str, pages_on: str | None) -> tuple[Table, Table]:
-        """Those of the folder's site, and of the folder."""
+        """Two tables from href to URL: one for every page of the site, and one for the pages in `folder`."""
         if self.size > _MAX_REMEMBERED_BYTES:
             self._tables, self.size = {}, 0
         if (tables := self._tables.get((folder, encoding, pages_on))) is None:
@@ -58,19 +56,21 @@ class Resolver:
     __slots__ = ("_base", "_by_folder", "_by_page", "_by_site", "_encoding", "_pages_on")
 
     def __init__(self, base: str, encoding: str, pages_on: str | None = None) -> None:
-        self._base = base = base.partition("#")[0]
-        self._encoding, self._pages_on = encoding, pages_on
-        path = base.partition("?")[0]
+        self._base, self._encoding, self._pages_on = base, encoding, pages_on
+        # Written in full, so that the last slash is one of the path: a base may be given as "https://a.test".
+        path = (urls.join(base, "") or "").partition("?")[0]
         self._by_site, self._by_folder = _memo.tables(path[: path.rfind("/") + 1], encoding, pages_on)
         self._by_page: Table = {}
 
     def one(self, href: str) -> str:
-        """For an href with no fragment."""
+        """The URL for one href, which must have no fragment."""
         return self._by_folder.get(href) or self._by_site.get(href) or self._new(href)
 
     def all(self, hrefs: list[str]) -> list[str]:
+        """The URL for each href."""
         if "#" in "".join(hrefs):
-            # The mark stays, or white space before it would be trimmed away.
+            # Links that differ in their fragment alone share an entry. The "#" itself stays for now:
+            # in "a #b" the space is part of the path, where in "a " it would be trimmed.
             hrefs = [href[: href.find("#") + 1] or href for href in hrefs]
         by_folder, by_site = self._by_folder, self._by_site
         return [by_folder.get(href) or by_site.get(href) or self._new(href) for href in hrefs]
@@ -83,7 +83,8 @@ class Resolver:
             url = _UNWANTED
         if href.startswith(("/", "http://", "https://")):
             self._by_site[href] = url
-        elif ":" in href or href.lstrip(_BLANK)[:1] in "?#":  # "", "?a" and "http:?a" keep the page's path
+        elif ":" in href or href.lstrip(_BLANK)[:1] in "?#":
+            # "", "?a" and "http:?a" keep the page's own path, so no other page can use the result.
             self._by_page[href] = url
         else:
             self._by_folder[href] = url
@@ -93,7 +94,7 @@ class Resolver:
 
 def _is_page(url: str, host: str) -> bool:
     """Whether it is on the host, and by its name no media, office or archive file."""
-    # A dot further left leaves a suffix with a slash in it, which is none of those listed.
+    # If the last segment has no dot, this takes in a slash, and so is none of the listed suffixes.
     suffix = url.partition("?")[0].rpartition(".")[2]
     return suffix.lower() not in _NOT_PAGES and (host == "*" or host == urls.host_of(url))
 
@@ -101,9 +102,8 @@ def _is_page(url: str, host: str) -> bool:
 def pages(base: str, hrefs: list[str], encoding: str, host: str) -> tuple[list[str], int]:
     """The distinct pages of `host`, or of any for "*", that the hrefs lead to; and how many are unusable."""
     distinct = dict.fromkeys(resolved := Resolver(base, encoding, host).all(hrefs))
-    unusable = resolved.count(UNUSABLE) if UNUSABLE in distinct else 0
-    distinct.pop(UNUSABLE, None)
     distinct.pop(_UNWANTED, None)
+    unusable = resolved.count(UNUSABLE) if distinct.pop(UNUSABLE, 0) is None else 0
     return list(distinct), unusable
 
 

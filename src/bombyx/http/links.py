@@ -1,45 +1,26 @@
-"""Requests that differ from a template in their URL alone, and are made only if someone looks at them."""
+"""The requests for many links at once, and the count of the links that were left out."""
 
 from __future__ import annotations
 
 from collections import UserList
-from typing import Any, SupportsIndex
+from contextvars import ContextVar
+from functools import cached_property
+from typing import Any
 
 from bombyx.http.request import Request
 
+left_out: ContextVar[dict[str, int]] = ContextVar("left_out")
+"""How many links the running callback has left out, by reason. The engine sets it for each callback.
 
-class Link(Request):
-    """What `follow` returns for a usable URL. It becomes a plain request once looked at."""
+So they are counted whichever response they stood on, and whatever becomes of the list of the others.
+"""
 
-    def __init__(self, template: Request, url: str) -> None:
-        self.url = self._resolved = url
-        self.referer = template.referer
-        self._template = template
 
-    def untouched_template(self) -> Request | None:
-        """The template, unless an attribute has been set since."""
-        is_same = (
-            len(self.__dict__) == 4 and self.url is self._resolved and self.referer is self._template.referer
-        )
-        return self._template if is_same else None
-
-    def _become_plain(self) -> None:
-        own = self.__dict__
-        del own["_resolved"]
-        own.update(vars(own.pop("_template").replace()) | own)
-        self.__class__ = Request  # type: ignore[assignment]
-
-    def __getattr__(self, name: str) -> Any:
-        self._become_plain()
-        return getattr(self, name)
-
-    def __eq__(self, other: object) -> bool:
-        self._become_plain()
-        return self == other
-
-    def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
-        self._become_plain()
-        return self.__reduce_ex__(protocol)
+def leave_out(reason: str, count: int = 1) -> None:
+    """Count links for which no request is made. Outside a callback, nobody is counting."""
+    if count:
+        counts = left_out.get({})
+        counts[reason] = counts.get(reason, 0) + count
 
 
 class Links(UserList[Request]):
@@ -52,20 +33,20 @@ class Links(UserList[Request]):
     template: Request | None = None
     """What the requests share; None once they have been made."""
     urls: list[str]
-    unusable = 0
 
     @classmethod
     def like(cls, template: Request, urls: list[str], unusable: int) -> Links:
+        """A copy of `template` for each of the normalized `urls`. `unusable` more links had no URL."""
+        leave_out("unusable_link", unusable)
         links = cls.__new__(cls)
-        links.template, links.urls, links.unusable = template, urls, unusable
+        links.template, links.urls = template, urls
         return links
 
-    def __getattr__(self, name: str) -> Any:
-        if name != "data" or self.template is None:
-            raise AttributeError(name)
-        self.data = [self.template.replace(url) for url in self.urls]
-        self.template = None
-        return self.data
+    @cached_property
+    def data(self) -> list[Request]:  # type: ignore[override]
+        """The requests, as a plain list."""
+        template, self.template = self.template, None
+        return [template.replace(url) for url in self.urls] if template else []
 
     def __copy__(self) -> Links:
         return self.copy()

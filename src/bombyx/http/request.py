@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Callable, Collection, Mapping
+from functools import cached_property
 from typing import Any, Self, TypedDict, Unpack
 from urllib.parse import urlencode
 
@@ -41,7 +42,44 @@ class RequestFields(TypedDict, total=False):
 
 
 class Request:
-    """A page to fetch, and what to do with it. The `with_*` helpers return a changed copy."""
+    """A page to fetch, and what to do with it. `replace` and the `with_*` helpers return a changed copy.
+
+    Args:
+        url: An absolute HTTP or HTTPS URL. For a link on a page, use `response.follow`.
+        method: The HTTP method. The default is GET, or POST if there is a body.
+        headers: Headers to send besides those of the `headers` setting.
+        params: Query fields, in place of any of the same names in the URL. A list repeats its name.
+        data: The body: bytes, text, or form fields as a dict or a list of pairs.
+        json: The body, as a value to send as JSON.
+        timeout: Seconds that it may take, in place of the `timeout` setting.
+        meta: Your own values, which come back as `response.meta`, and the keys in `meta_keys`.
+        callback: What gets the response. The default is the spider's `parse`.
+        cb_kwargs: Further keyword arguments for the callback.
+        errback: What gets the `Failure` if the request fails or its page is missing.
+        dont_filter: Fetch it even if the same request was seen before.
+        priority: Higher goes first; equals go in the order in which they came.
+        allow_status: Statuses outside 2xx that go to the callback.
+        cookies: Cookies to send, which the session then keeps.
+        session: The name of the session, which has its own cookies and proxy.
+        render: True or a `Render`, to load the page in a browser.
+    """
+
+    # A page has many links, so `follow` makes its requests without `__init__` and sets only what they
+    # inherit. Their other fields are these defaults, and containers that are made on first use.
+    method = "GET"
+    data: Data | None = None
+    json: Any = None
+    timeout: float | None = None
+    errback: Callback | None = None
+    dont_filter = False
+    priority = 0
+    allow_status: Collection[int] = ()
+    render: Render | None = None
+    headers = cached_property(lambda _: Headers())
+    params: cached_property[urls.Fields] = cached_property(lambda _: {})
+    meta: cached_property[dict[str, Any]] = cached_property(lambda _: {})
+    cb_kwargs: cached_property[dict[str, Any]] = cached_property(lambda _: {})
+    cookies: cached_property[dict[str, str]] = cached_property(lambda _: {})
 
     def __init__(
         self,
@@ -73,18 +111,18 @@ class Request:
         self.url = url
         self.method = method.upper() if method else "GET" if data is None and json is None else "POST"
         self.headers = Headers(headers)
-        self.params: urls.Fields = copy.copy(params) if params else {}
+        self.params = copy.copy(params) if params else {}
         self.data = data
         self.json = json
         self.timeout = timeout
-        self.meta: dict[str, Any] = dict(meta) if meta else {}
+        self.meta = dict(meta) if meta else {}
         self.callback = callback
-        self.cb_kwargs: dict[str, Any] = dict(cb_kwargs) if cb_kwargs else {}
+        self.cb_kwargs = dict(cb_kwargs) if cb_kwargs else {}
         self.errback = errback
         self.dont_filter = dont_filter
         self.priority = priority
         self.allow_status = allow_status
-        self.cookies: dict[str, str] = dict(cookies) if cookies else {}
+        self.cookies = dict(cookies) if cookies else {}
         self.session = session
         self.render = Render() if render is True else render or None
         self.referer: str | None = None
@@ -92,11 +130,13 @@ class Request:
 
     @classmethod
     def get(cls, url: str, **fields: Unpack[RequestFields]) -> Self:
+        """A GET request. It takes the keywords of `Request`."""
         fields["method"] = "GET"
         return cls(url, **fields)
 
     @classmethod
     def post(cls, url: str, **fields: Unpack[RequestFields]) -> Self:
+        """A POST request. It takes the keywords of `Request`, such as `data` or `json` for the body."""
         fields["method"] = "POST"
         return cls(url, **fields)
 
@@ -104,90 +144,110 @@ class Request:
         return f"<Request {self.method} {urls.redact(self.url)}>"
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Request) and vars(self) == vars(other)
+        return isinstance(other, Request) and vars(self.replace()) == vars(other.replace())
 
     def replace(self, url: str | None = None, **fields: Unpack[RequestFields]) -> Self:
-        """A copy with these fields changed."""
+        """A copy with another `url`, if one is given, and with any of the keywords of `Request` changed."""
         kept = {name: getattr(self, name) for name in RequestFields.__annotations__}
         changed = type(self)(self.url if url is None else url, **{**kept, **fields})
         changed.referer = self.referer
         return changed
 
     def with_method(self, method: str) -> Self:
+        """A copy with this HTTP `method`, such as "HEAD"."""
         return self.replace(method=method)
 
     def with_header(self, name: str, value: str) -> Self:
+        """A copy whose header `name` is `value`, in place of any that it had."""
         return self.with_headers({name: value})
 
     def with_headers(self, headers: HeaderFields) -> Self:
+        """A copy with these `headers` added, in place of any of the same names."""
         added = Headers(headers)
         return self.replace(
             headers=[pair for pair in self.headers.pairs if pair[0] not in added] + added.pairs
         )
 
     def with_param(self, name: str, value: Any) -> Self:
+        """A copy whose query field `name` is `value`. A list repeats the name, and None removes it."""
         return self.with_params({name: value})
 
     def with_params(self, params: urls.Fields) -> Self:
+        """A copy with these query fields added, in place of any of the same names."""
         if isinstance(self.params, Mapping) and len(added := dict(params)) == len(params):
             return self.replace(params={**self.params, **added})
         kept = [pair for pair in urls.field_pairs(self.params) if pair[0] not in dict(params)]
         return self.replace(params=kept + urls.field_pairs(params))
 
     def with_data(self, data: Data) -> Self:
+        """A copy whose body is `data`: bytes, text or form fields. A GET becomes a POST."""
         return self.replace(data=data, json=None, method=None if self.method == "GET" else self.method)
 
     def with_json(self, json: Any) -> Self:
+        """A copy whose body is the value `json`, sent as JSON. A GET becomes a POST."""
         return self.replace(json=json, data=None, method=None if self.method == "GET" else self.method)
 
     def with_timeout(self, seconds: float) -> Self:
+        """A copy that has this many `seconds`, in place of the `timeout` setting."""
         return self.replace(timeout=seconds)
 
     def with_priority(self, priority: int) -> Self:
+        """A copy with this `priority`. Higher goes first."""
         return self.replace(priority=priority)
 
     def with_dont_filter(self, dont_filter: bool = True) -> Self:
+        """A copy that is fetched even if it was seen before; with False, one that is not."""
         return self.replace(dont_filter=dont_filter)
 
     def with_callback(self, callback: Callback) -> Self:
+        """A copy whose response goes to `callback`."""
         return self.replace(callback=callback)
 
     def with_meta(self, **values: Any) -> Self:
+        """A copy with these `values` added to `meta`."""
         return self.replace(meta={**self.meta, **values})
 
     def with_proxy(self, proxy: str) -> Self:
+        """A copy that goes through `proxy`, a URL such as "http://host:8080"."""
         return self.with_meta(**{meta_keys.PROXY: proxy})
 
     def with_allow_non_html(self, allow: bool = True) -> Self:
+        """A copy whose answer passes `SkipNonHtmlMiddleware` even if it is no HTML; with False, one that does not."""
         return self.with_meta(**{meta_keys.ALLOW_NON_HTML: allow})
 
     def meta_str(self, key: str) -> str | None:
-        """The value under `key` in `meta`, or None if it is missing or of another type. So do its kin."""
+        """The string under `key` in `meta`, or None if it is missing or of another type."""
         value = self.meta.get(key)
         return value if isinstance(value, str) else None
 
     def meta_bool(self, key: str) -> bool | None:
+        """The boolean under `key` in `meta`, or None if it is missing or of another type."""
         value = self.meta.get(key)
         return value if isinstance(value, bool) else None
 
     def meta_int(self, key: str) -> int | None:
+        """The integer under `key` in `meta`, or None if it is missing or of another type."""
         value = self.meta.get(key)
         return value if type(value) is int else None
 
     def meta_float(self, key: str) -> float | None:
+        """The number under `key` in `meta` as a float, or None if it is missing or no number."""
         value = self.meta.get(key)
         return float(value) if isinstance(value, int | float) and not isinstance(value, bool) else None
 
     @property
     def proxy(self) -> str | None:
+        """The URL of this request's own proxy, or None if it has none."""
         return self.meta.get(meta_keys.PROXY) or None
 
     @property
     def retry_times(self) -> int:
+        """How often this request was retried before this try."""
         return self.meta_int(meta_keys.RETRY_TIMES) or 0
 
     @property
     def allow_non_html(self) -> bool:
+        """Whether its answer passes `SkipNonHtmlMiddleware` even if it is no HTML."""
         return bool(self.meta.get(meta_keys.ALLOW_NON_HTML))
 
     @property
@@ -196,6 +256,7 @@ class Request:
         return bool(self.meta.get(meta_keys.IDEMPOTENT, self.method in _IDEMPOTENT_METHODS))
 
     def set_retry_delay_secs(self, seconds: float) -> None:
+        """Wait this many `seconds` before the next retry, in place of the usual backoff."""
         self.meta[meta_keys.RETRY_DELAY_SECS] = seconds
 
     def take_retry_delay_secs(self) -> float | None:

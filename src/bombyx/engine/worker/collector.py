@@ -13,16 +13,22 @@ from bombyx.base.items import encode_all, encode_item
 from bombyx.base.logs import printable
 from bombyx.engine.messages import Batch, Fault, Outcome
 from bombyx.engine.serialization.requests import Codec, full_url
-from bombyx.http.links import Link, Links
+from bombyx.http.following import PLAIN_FIELDS
+from bombyx.http.links import Links, leave_out, left_out
 from bombyx.http.request import Request
 
 _HAS_SCHEME = re.compile(r"\s*[a-zA-Z][a-zA-Z0-9+.-]*:")
+_BARE_LINK = PLAIN_FIELDS | {"url", "_normal_url", "referer"}
 
 
-class Harvest:
-    """Each value is copied as it arrives, so a callback may go on to change it."""
+class Collector:
+    """Owns what one callback has yielded, encoded for the outcome: its items and its requests.
 
-    __slots__ = ("_bad_items", "_batches", "_codec", "_count", "_lines", "_template", "_unusable")
+    Each value is copied as it arrives, so a callback may go on to change it. Make the collector before
+    the callback is called, and in the same task: from then on it counts the links that are left out.
+    """
+
+    __slots__ = ("_bad_items", "_batches", "_codec", "_count", "_last_link", "_left_out", "_lines")
 
     def __init__(self, codec: Codec) -> None:
         self._codec = codec
@@ -31,10 +37,13 @@ class Harvest:
         self._count = 0
         self._batches: list[Batch] = []
         self._bad_items: list[Fault] = []
-        self._unusable = 0
-        self._template: Request | None = None
+        self._last_link: dict[str, Any] = {}
+        """The attributes of the request that was added last, if `follow` made it and it holds no container."""
+        self._left_out: dict[str, int] = {}
+        left_out.set(self._left_out)
 
     async def take(self, result: Any) -> None:
+        """Run through `result`, which is what the callback returned, be it a generator or a coroutine."""
         if type(result) is GeneratorType:
             for value in result:
                 self._add(value)
@@ -50,17 +59,16 @@ class Harvest:
         kind = type(value)
         if kind is dict:
             self._add_item(value)
-        elif kind is Link and (template := value.untouched_template()):
-            self._batch_like(template).urls.append(value.url)
-        elif kind is Links:
-            self._add_links(value)
-        elif isinstance(value, Request):
+        elif kind is Request or isinstance(value, Request):
             self._add_request(value)
+        elif kind is Links and (like := value.template) and not like.params and not like.render:
+            # With `params` or `render`, what is fetched or its dedupe key would have to be made for each URL.
+            self._add_urls(like, value.urls)
         elif kind is list and set(map(type, value)) == {dict} and (lines := encode_all(value)):
             self._lines.append(lines)
             self._count += len(value)
         elif (
-            isinstance(value, list)
+            isinstance(value, list | Links)
             or hasattr(kind, "__next__")
             or (kind is tuple and any(isinstance(member, Request | Links | dict) for member in value))
         ):
@@ -80,39 +88,37 @@ class Harvest:
             self._lines.append(b"")
         self._count += 1
 
-    def _add_links(self, links: Links) -> None:
-        self._unusable += links.unusable
-        if links.template is None or links.template.params:
-            for request in links.data:
-                self._add(request)
-        elif links.urls:
-            self._batch_like(links.template).urls += links.urls
-
-    def _batch_like(self, request: Request) -> Batch:
-        """The batch for requests like this one: the last, if that will do."""
-        if request is not self._template:
-            recipe, live = self._codec.recipe(request)
+    def _add_urls(self, like: Request, targets: list[str]) -> None:
+        """Add a request like this one for each URL: to the last batch, if that will do."""
+        self._last_link = {}
+        if targets:
+            recipe, live = self._codec.recipe(like)
             if live or not self._batches or self._batches[-1].recipe != recipe:
                 self._batches.append(Batch(recipe, [], None, live))
-            self._template = request
-        return self._batches[-1]
+            self._batches[-1].urls += targets
 
     def _add_request(self, request: Request) -> None:
+        own, last = request.__dict__, self._last_link
+        last["url"] = last["_normal_url"] = request.url
+        if own == last:  # it differs from the last in its URL alone, and that is still as `follow` wrote it
+            self._batches[-1].urls.append(request.url)
+            return
+        bare = own.copy() if own.keys() <= _BARE_LINK else {}
         if url := full_url(request):
-            self._batch_like(request).urls.append(url)
-            self._template = None  # the spider may change it and yield it again
+            self._add_urls(request, [url])
+            self._last_link = {} if self._batches[-1].live else bare
         elif request.referer is None and not _HAS_SCHEME.match(request.url):
             raise SpiderError(
                 f"{request.url!r} is not an absolute URL. For a link, use response.follow(href)."
             )
         else:
-            self._unusable += 1
+            leave_out("unusable_link")
 
     def fill(self, outcome: Outcome, only: list[int] | None) -> Outcome:
         """Put it all in the outcome; or with `only`, just the items in those places."""
         lines, outcome.count = self._lines, self._count
         if only is None:
-            outcome.batches, outcome.unusable_links = self._batches, self._unusable
+            outcome.batches, outcome.unusable_links = self._batches, self._left_out.get("unusable_link", 0)
             for batch in self._batches:
                 batch.canonical = urls.canonical_if_other(batch.urls)
         if only is not None or self._bad_items:
@@ -124,3 +130,6 @@ class Harvest:
         if lines:
             outcome.rows = b"\n".join([*lines, b""])
         return outcome
+
+
+Harvest = Collector

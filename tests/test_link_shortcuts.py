@@ -1,0 +1,151 @@
+"""Each shortcut between a page's links and the queue gives what the plain path gives."""
+
+import asyncio
+import copy
+from html import escape
+
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from bombyx import HtmlResponse, Request, Spider
+from bombyx.base import urls
+from bombyx.engine.messages import Outcome
+from bombyx.engine.serialization.requests import Codec
+from bombyx.engine.worker.collector import Collector
+from bombyx.testing import make_response
+
+PIECES = [
+    "/",
+    "//",
+    "..",
+    "../",
+    "./",
+    "a",
+    "b/",
+    "?",
+    "?q=/",
+    "&a",
+    "#",
+    "#f",
+    "#/r",
+    " ",
+    "\t",
+    "\\",
+    "%61",
+]
+PIECES += ["http:", "https:", "http://", "mailto:", "é", "x.pdf", "["]
+HREFS = st.lists(st.lists(st.sampled_from(PIECES), max_size=4).map("".join), max_size=8)
+BASES = st.builds(
+    str.__add__,
+    st.sampled_from(["http://a.test", "https://a.test", "http://u@b.test:81", "https://B.test:443"]),
+    st.sampled_from(["", "?p=/1", "/", "/x", "/y#/r", "/d/x", "/d/y?p=/1", "/d/?p=2", "/d/..", "\\d\\x"]),
+)
+MARKUP = st.sampled_from(["", "<table><tr>", "<b><p></b>", "<svg>", "<base href=/d/e/>", "<base href='//['>"])
+FIELDS = st.fixed_dictionaries(
+    {},
+    optional={
+        "callback": st.sampled_from([None, print, len]),
+        "priority": st.integers(0, 1),
+        "session": st.sampled_from([None, "s"]),
+    },
+) | st.sampled_from([{"render": True}, {"cb_kwargs": {"n": [0]}}, {"params": {"a": 1}}, {"errback": print}])
+
+
+def anchors(hrefs):
+    return "".join(f'<a href="{escape(href)}">x</a>' for href in hrefs)
+
+
+def collected(result):
+    """All that the coordinator learns of what a callback gave, however it was batched."""
+    collector = Collector(Codec(Spider(), allow_live=True))
+    asyncio.run(collector.take(result()))
+    outcome = collector.fill(Outcome(0, "done"), None)
+    requests = [
+        (url, key, batch.recipe, batch.live)
+        for batch in outcome.batches
+        for url, key in zip(batch.urls, batch.canonical or batch.urls, strict=True)
+    ]
+    outcome.batches = []
+    return requests, outcome
+
+
+@settings(max_examples=80)
+@given(st.lists(BASES, min_size=2, max_size=4), HREFS, MARKUP, st.sampled_from(["utf-8", "windows-1252"]))
+def test_remembered_links_resolve_as_fresh_ones_do(bases, hrefs, markup, charset):
+    for base in bases:
+        headers = {"Content-Type": f"text/html; charset={charset}"}
+        answer = HtmlResponse(base, 200, headers, (markup + anchors(hrefs)).encode(charset))
+        fresh = [answer.urljoin(href) for href in hrefs]
+        assert [answer.follow(href).url for href in hrefs] == fresh
+        usable = [url.partition("#")[0] for url in fresh if urls.normalize(url) == url]
+        assert [request.url for request in answer.follow_css("a")] == usable
+
+
+CHANGES = [
+    lambda request, response: None,
+    lambda request, response: None,
+    lambda request, response: response.request.cb_kwargs.update(n=len(request.url)),
+    lambda request, response: response.request.cb_kwargs.clear(),
+    lambda request, response: (
+        request.cb_kwargs.setdefault("n", []) == [] and request.cb_kwargs["n"].append(1)
+    ),
+    lambda request, response: request.headers.add("X", "1"),
+    lambda request, response: setattr(request, "url", "HTTP://c.test/a/../b#f"),
+    lambda request, response: setattr(request, "priority", 3),
+    lambda request, response: setattr(request, "method", "HEAD"),
+    lambda request, response: setattr(response.request, "session", "t"),
+]
+
+
+@settings(max_examples=120)
+@given(BASES, HREFS, FIELDS, st.lists(FIELDS, min_size=1, max_size=2), st.lists(st.sampled_from(CHANGES)))
+def test_follow_gives_what_a_request_made_in_full_gives(base, hrefs, inherited, keywords, changes):
+    def parse(follow):
+        response = make_response("", base, **copy.deepcopy(inherited))
+        for number, href in enumerate(hrefs):
+            request = follow(response, href, **copy.deepcopy(keywords[number // 3 % len(keywords)]))
+            yield request
+            if number < len(changes):
+                changes[number](request, response)
+                yield request
+
+    def in_full(response, href, **fields):
+        return response.follow(href, meta={}, **fields)
+
+    assert collected(lambda: parse(HtmlResponse.follow)) == collected(lambda: parse(in_full))
+    assert list(parse(HtmlResponse.follow)) == list(parse(in_full))
+
+
+@settings(max_examples=80)
+@given(BASES, HREFS, MARKUP, FIELDS, FIELDS, st.sampled_from(["follow_css", "follow_links"]))
+def test_links_yielded_whole_give_what_their_requests_give(base, hrefs, markup, inherited, fields, helper):
+    def parse(form):
+        response = make_response(markup + anchors(hrefs), base, **copy.deepcopy(inherited))
+        links = getattr(response, helper)("a", **fields)
+        yield response.follow("/before")
+        yield form(links)
+        response.request.cb_kwargs.setdefault("n", []).append(1)
+        yield form(links)
+        yield response.follow("/after")
+
+    assert collected(lambda: parse(lambda links: links)) == collected(lambda: parse(list))
+
+
+def nested(depth):
+    return [nested(depth - 1)] if depth else 1
+
+
+VALUES = st.sampled_from(
+    [1, "a\nb", "\ud800", "[{" * 60, float("nan"), {1}, Request, *map(nested, (99, 100))]
+)
+
+
+@given(st.lists(st.dictionaries(st.sampled_from(["a", "b", 1, None]), VALUES, max_size=2), max_size=4))
+def test_a_list_of_items_gives_what_its_items_give(items):
+    assert collected(lambda: [{}, items, {}]) == collected(lambda: iter([{}, *items, {}]))
+
+
+@given(BASES, HREFS)
+def test_the_keys_of_a_batch_are_the_canonical_urls(base, hrefs):
+    found = [url for href in hrefs if (url := urls.usable(urls.join(base, href) or ""))]
+    assert (urls.canonical_if_other(found) or found) == [urls.canonical(url) for url in found]
