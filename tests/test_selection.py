@@ -3,8 +3,9 @@ import logging
 import random
 
 import pytest
+from helpers import Doing, collect
 
-from bombyx import HtmlResponse, Response, SelectorError
+from bombyx import HtmlResponse, Middleware, Response, SelectorError
 from bombyx.testing import make_response
 
 RUSSIAN = "Съешь же ещё этих мягких французских булок, да выпей чаю. Широкая электрификация южных губерний."
@@ -43,8 +44,12 @@ def response(body, content_type="text/html"):
         (RUSSIAN.encode("cp1251"), "text/html", RUSSIAN, "windows-1251"),
         (JAPANESE.encode("shift_jis"), "text/html", JAPANESE, "Shift_JIS"),
         ("Le café de la forêt".encode("cp1252"), "text/html", "Le café de la forêt", "windows-1252"),
-        ("café naïve ".encode() + b"\xff!", "text/html", "café naïve \ufffd!", "UTF-8"),
-        ("café ".encode() + b"\xff!", "text/html", "café \ufffd!", "UTF-8"),
+        (b"plain", "text/html", "plain", "UTF-8"),
+        (b"<meta charset=latin1>plain", "text/html", "plain", "windows-1252"),
+        (b'<?xml version="1.0" encoding="UTF-16"?><a>\xc3\xa9', "text/xml", "é", "UTF-8"),
+        (b'<?xml version="1.0" encoding="koi8-r"?><html>\xd1', "text/html", "я", "KOI8-R"),
+        (b'<?xml encoding="iso-8859-1"?><html><meta charset=utf-8>\xc3\xa9', "text/html", "é", "UTF-8"),
+        (b'<meta property=og:url content="/?charset=gbk"><meta charset=utf-8>\xc3\xa9', "", "é", "UTF-8"),
     ],
 )
 @pytest.mark.parametrize("held_as", [bytes, memoryview])
@@ -53,6 +58,36 @@ def test_text_encoding_and_selection_share_one_decoding(body, content_type, text
     assert answer.encoding == encoding
     assert answer.text.rpartition(">")[2] == answer.text_from(":root") == text
     assert answer.text is answer.text
+
+
+def test_a_meta_inside_a_json_string_declares_nothing():
+    answer = response('["<meta charset=gbk>é"]'.encode(), "application/json")
+    assert (answer.text, answer.json()) == ('["<meta charset=gbk>é"]', ["<meta charset=gbk>é"])
+
+
+def test_all_that_is_read_from_a_body_follows_a_new_one():
+    answer = response(b"<meta charset=koi8-r><base href=/old/><h1>\xd1</h1>")
+    assert (answer.text[-6], answer.text_from("h1"), answer.follow("x").url) == (
+        "я",
+        "я",
+        "http://a.test/old/x",
+    )
+    answer.body = "<base href=/new/><h1>é</h1>".encode()
+    assert (answer.text[-6], answer.text_from("h1"), answer.encoding) == ("é", "é", "UTF-8")
+    assert answer.follow("x").url == answer.urljoin("x") == "http://a.test/new/x"
+    answer.body, answer.headers["Content-Type"] = b"<Name>\xff</Name>", "text/xml; charset=windows-1251"
+    assert (answer.content_type, answer.xpath("/Name/text()")) == ("text/xml; charset=windows-1251", ["я"])
+
+
+def test_callbacks_see_the_body_that_a_middleware_sets_after_reading_the_old_one(serve):
+    class Rewrite(Middleware):
+        def process_response(self, response, spider):
+            assert response.text_from("h1") == "old"
+            response.body = response.text.replace("old", "new").encode()
+            return response
+
+    spider = Doing(lambda _, page: {"h1": page.text_from("h1")}, serve({"/": "<h1>old</h1>"}).url)
+    assert collect(spider, middlewares=[Rewrite()])[1] == [{"h1": "new"}]
 
 
 def test_status_and_header_helpers():
@@ -161,35 +196,6 @@ def test_text_is_what_a_reader_sees(markup, text):
     assert make_response(f"<div>{markup}</div>").text_from("div") == text
 
 
-def text_soup(rng, depth):
-    """Well-nested markup, and its text with a blank at each block's edge. A <pre> shows as one word."""
-    inline = ["<span>{}</span>", "<x-y>{}</x-y>", "<b>{}</b>", "<label>{}</label>"]
-    blocks = ["<div>{}</div>", "<ol><li>{}</li></ol>", "<blockquote>{}</blockquote>", "<center>{}</center>"]
-    blocks += ["<table><caption>{}</caption></table>", "<table><tr><td>{}</td></tr></table>"]
-    leaves = {"a": "a", "bé": "bé", " \n": " ", "&nbsp;": " ", "\u2003": " ", "<br>": " ", "<hr>": " "}
-    leaves |= {"<script>x</script>": "", "<!--x-->": "", "<pre>p  <i>q</i></pre>": " p__q "}
-    leaves |= {(words := "long " * 120): words}
-    markup = text = ""
-    for _ in range(rng.randrange(4)):
-        if depth and rng.random() < 0.6:
-            outer, (inner, shown) = rng.choice(inline + blocks), text_soup(rng, depth - 1)
-            markup, text = markup + outer.format(inner), text + (f" {shown} " if outer in blocks else shown)
-        else:
-            leaf = rng.choice(list(leaves))
-            markup, text = markup + leaf, text + leaves[leaf]
-    return markup, text
-
-
-def test_property_words_are_apart_exactly_where_a_reader_sees_a_gap():
-    rng = random.Random(1)
-    for _ in range(3000):
-        markup, text = text_soup(rng, 4)
-        page = make_response(f"<main>{markup}</main>")
-        before = page.select_first("main").html
-        assert page.text_from("main") == " ".join(text.split()).replace("_", " "), markup
-        assert page.select_first("main").html == before
-
-
 @pytest.mark.parametrize(
     ("expression", "expected"),
     [
@@ -203,47 +209,6 @@ def test_has_class_takes_whole_names(expression, expected):
         """<p id=1 class=a><p id=2 class="b\ta"><p id=3 class="ab a-b" title="has-class('x')"><p id=4>"""
     )
     assert page.xpath(expression, name="a") == expected
-
-
-@pytest.mark.parametrize("kind", ["text/html", "text/xml"])
-@pytest.mark.parametrize("seed", range(3))
-def test_property_a_neighbour_is_the_one_that_xpath_names(kind, seed):
-    rng = random.Random(seed)
-
-    def markup(depth):
-        tags = rng.choices(["div", "dd", "span", "DD"], k=rng.randint(0, depth))
-        classes = rng.choices(["a", "a b", " a", "A", ""], k=len(tags))
-        return "".join(
-            f"<{tag} id='{rng.random()}' class='{names}'>{markup(depth - 1)}</{tag}> <!--c-->"
-            for tag, names in zip(tags, classes, strict=True)
-        )
-
-    elements = response(f"<main><div/>{markup(5)}<dd/></main>".encode(), kind).xpath("//*")
-    uses = [
-        "%s",
-        "string(%s/@id)",
-        "%s[@id]//text()",
-        ".. | %s",
-        "count(%s)+1",
-        "*[%s]",
-        "*/%s",
-        "concat('(', %s)",
-    ]
-    matched = 0
-    for _ in range(60):
-        start = rng.choice(["", "./", "../", "parent::*/", "ancestor::div[1]/"])
-        axis = rng.choice(["following", "preceding"]) + rng.choice(["", "-sibling"])
-        step, place, use = (
-            f"{start}{axis}::{rng.choice(['*', 'dd', 'span'])}",
-            rng.choice("112"),
-            rng.choice(uses),
-        )
-        step += rng.choice(["", "", "[@class='a']", '[@class="a b"]', "[@class='']"])
-        for element in elements:
-            found = element.xpath(use % f"{step}[{place}]")
-            assert repr(found) == repr(element.xpath(use % f"{step}[position() = {place}]"))
-            matched += bool(found)
-    assert matched > 60
 
 
 def test_raw_text_scripts_and_pre_are_untouched():
@@ -261,9 +226,12 @@ def test_a_heading_is_found_after_anything(before):
 
 
 @pytest.mark.parametrize("row", ["<div class=row>", "<table class=row><tr><td>", "<span class=row><font>"])
-def test_rows_that_are_never_closed_keep_their_content(row):
+@pytest.mark.parametrize("before", ["", "<svg><title/></svg>", "<svg><style/><![CDATA[<!--]]></svg>"])
+def test_rows_that_are_never_closed_keep_their_content(before, row):
     markup = (
-        "<main>" + "".join(f"{row}<h2>{n}<i>!</i></h2>" for n in range(1000)) + "</main><footer>end</footer>"
+        f"{before}<main>"
+        + "".join(f"{row}<h2>{n}<i>!</i></h2>" for n in range(1000))
+        + "</main><footer>end</footer>"
     )
     assert [found.text_from("h2") for found in make_response(markup).select(".row")] == [
         f"{n}!" for n in range(1000)

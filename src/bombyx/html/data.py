@@ -50,6 +50,8 @@ def json_ld(document: Document) -> tuple[list[dict[str, Any]], int]:
 
 
 def microdata(document: Document, url: str) -> list[dict[str, Any]]:
+    """The top-level items, shaped like JSON-LD, with URLs resolved against `url`."""
+
     def plain(value: MicrodataItem | str) -> Any:
         if isinstance(value, str):
             return " ".join(value.split())

@@ -1,73 +1,92 @@
-"""Bytes to text: BOM, HTTP charset, declaration in the document, UTF-8, detection, lossy UTF-8."""
+"""Bytes to text. turbohtml decides: byte order mark, HTTP charset, declaration, valid UTF-8, detection."""
 
 from __future__ import annotations
 
-import codecs
 import re
 from functools import lru_cache
 
 import turbohtml
-from turbohtml import detect
+import turbohtml.detect  # registers the whatwg-* codecs
 
-_BOMS = {codecs.BOM_UTF8: "UTF-8", codecs.BOM_UTF16_LE: "UTF-16LE", codecs.BOM_UTF16_BE: "UTF-16BE"}
-_ANY_BOM = re.compile(b"|".join(_BOMS))
 _HTTP_CHARSET = re.compile(r"""charset\s*=\s*["']?\s*([\w.:-]+)""", re.I | re.A)
-_XML_DECLARATION = re.compile(rb"""\s*<\?xml[^>]*?encoding\s*=\s*["']([\w.:-]+)""")
-_META = re.compile(rb"<(?:meta\b[^<>]*?charset\s*=[\s\"']*([\w.:-]+)|!--.*?(?:-->|\Z)|body\b)", re.I | re.S)
-_META_WINDOW = 65_536
+# A declaration that can be read as ASCII is not in UTF-16, whatever it says.
+_XML_DECLARATION = re.compile(rb"""\s*<\?xml[^>]*?encoding\s*=\s*["'](?!(?i:utf-16))([\w.:-]+)""")
+
+
+def parse(
+    markup: str | bytes | memoryview, encoding: str | None = None, positions: bool = False
+) -> turbohtml.Document:
+    """The library's tree for this markup. It names the encoding in which it read the bytes."""
+    return turbohtml.parse(
+        markup,  # type: ignore[arg-type]
+        encoding=encoding,
+        detect_encoding=True,
+        positions=positions,
+        allow_declarative_shadow_roots=False,
+    )
 
 
 @lru_cache(maxsize=256)
 def encoding_named(label: str) -> str | None:
     """The WHATWG name of the encoding that a label stands for, or None for an unknown label."""
     try:
-        return turbohtml.parse(b"", encoding=label).encoding
+        return parse(b"", label).encoding
     except LookupError:
         return None
 
 
-@lru_cache(maxsize=256)
-def _from_header(content_type: str) -> str | None:
-    found = _HTTP_CHARSET.search(content_type)
-    return encoding_named(found[1]) if found else None
+def opening(body: bytes | memoryview, size: int) -> str:
+    """The ASCII characters in the first bytes, whatever the encoding: enough to tell what kind of file it is."""
+    return str(body[:size], "ascii", "ignore").replace("\0", "")
 
 
-def _from_document(body: bytes | memoryview) -> str | None:
-    found = _XML_DECLARATION.match(body) or _META.search(body, 0, _META_WINDOW)
-    while found is not None:
-        if found[1] and (name := _declared(found[1])):
-            return name
-        if found.start() > 1024 and found[0].lower() == b"<body":
-            break
-        found = _META.search(body, found.end(), _META_WINDOW)
-    return None
+class Source:
+    """A body with its encoding, text and HTML tree, each made on first use."""
 
+    _tree: turbohtml.Document | None = None
+    _encoding: str | None = None
+    _text: str | None = None
 
-@lru_cache(maxsize=256)
-def _declared(label: bytes) -> str | None:
-    name = encoding_named(label.decode())
-    # A declaration that could be read as ASCII is not in UTF-16, whatever it says.
-    return "UTF-8" if name and name.startswith("UTF-16") else name
+    def __init__(self, body: bytes | memoryview, content_type: str) -> None:
+        self.body, self.content_type = body, content_type
+        charset = _HTTP_CHARSET.search(content_type)
+        self._label = encoding_named(charset[1]) if charset else None
+        # The library reads <meta> but no XML declaration. In HTML, <meta> outranks one.
+        if self._label is None and (declared := _XML_DECLARATION.match(body)):
+            has_meta = "text/html" in content_type and "charset" in opening(body, 1024).lower()
+            self._label = None if has_meta else encoding_named(declared[1].decode())
 
+    @property
+    def tree(self) -> turbohtml.Document:
+        """The body parsed as HTML."""
+        if self._tree is None:
+            self._tree = parse(self.body, self._label)
+        return self._tree
 
-def _as(name: str, body: bytes | memoryview) -> tuple[str, str]:
-    return str(body, "utf-8" if name == "UTF-8" else f"whatwg-{name}", "replace"), name
+    @property
+    def encoding(self) -> str:
+        """The WHATWG name of the body's encoding."""
+        if self._encoding is None:
+            if self._label:  # only a byte order mark can outrank it
+                read = parse(self.body[:3], self._label)
+            else:  # a <meta> inside a JSON string declares nothing
+                read = (
+                    parse(bytes(self.body).replace(b"<", b" ")) if "json" in self.content_type else self.tree
+                )
+            # The library's name for undeclared ASCII is windows-1252. It is valid UTF-8, which ranks higher.
+            guessed = read.encoding == "windows-1252" and read.encoding_confidence == "tentative"
+            self._encoding = "UTF-8" if guessed and bytes(self.body).isascii() else str(read.encoding)
+        return self._encoding
+
+    @property
+    def text(self) -> str:
+        """The body as text, with no byte order mark."""
+        if self._text is None:
+            self._text = str(self.body, f"whatwg-{self.encoding}").removeprefix("\ufeff")
+        return self._text
 
 
 def decode(body: bytes | memoryview, content_type: str) -> tuple[str, str]:
     """The text, and the WHATWG name of its encoding."""
-    if bom := _ANY_BOM.match(body):
-        return _as(_BOMS[bom[0]], body[bom.end() :])
-    if declared := _from_header(content_type) or ("json" not in content_type and _from_document(body)):
-        return _as(declared, body)
-    try:
-        return str(body, "utf-8"), "UTF-8"
-    except UnicodeDecodeError:
-        lossy = str(body, "utf-8", "replace")
-    broken = lossy.count("\ufffd")
-    sound = len(lossy) - len(lossy.encode("ascii", "ignore")) - broken
-    # Legacy text seldom forms UTF-8 sequences by chance, so where most do, it is damaged UTF-8.
-    if sound >= 2 * broken or sound == broken == 1:
-        return lossy, "UTF-8"
-    guess = encoding_named(detect.detect(bytes(body)).encoding or "")
-    return _as(guess, body) if guess else (lossy, "UTF-8")
+    source = Source(body, content_type)
+    return source.text, source.encoding

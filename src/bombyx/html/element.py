@@ -11,6 +11,7 @@ import turbohtml
 from bombyx.base.errors import SelectorError
 from bombyx.base.logs import log
 from bombyx.html import parsing, tables, xml, xpath
+from bombyx.html.decoding import Source
 from bombyx.html.text import reader_text, xml_text
 from bombyx.html.usage import SelectorUsage
 
@@ -33,14 +34,14 @@ class Page:
 
     __slots__ = ("document", "namespaces", "text_of", "usage")
 
-    def __init__(self, text: str, content_type: str, usage: SelectorUsage) -> None:
+    def __init__(self, source: Source, usage: SelectorUsage) -> None:
         self.usage = usage
         self.namespaces: tuple[tuple[str, str], ...] = ()
-        if xml.is_xml(text, content_type):
-            self.document, self.namespaces = xml.parse(text)
+        if xml.is_xml(source.body, source.content_type):
+            self.document, self.namespaces = xml.parse(source.text)
             self.text_of = xml_text
         else:
-            self.document = parsing.parse(text)
+            self.document = parsing.tree(source)
             self.text_of = reader_text
 
 
@@ -100,11 +101,12 @@ class Selectable:
         return None
 
     def select(self, selector: str) -> list[HtmlElement]:
-        """Every element that matches, in document order."""
+        """Every element that matches the CSS `selector`, in document order."""
         page = self._page
         return Selection([HtmlElement(node, page) for node in self._all(selector)])
 
     def select_first(self, selector: str) -> HtmlElement | None:
+        """The first element that matches the CSS `selector`, or None."""
         node = self._first(selector)
         return None if node is None else HtmlElement(node, self._page)
 
@@ -112,7 +114,12 @@ class Selectable:
     css_first = select_first
 
     def text_from(self, selector: str, *, required: bool = False) -> str:
-        """The text of the first match, or "" if there is none."""
+        """The text of the first match, as a reader sees it, or "" if nothing matches.
+
+        Args:
+            selector: A CSS selector.
+            required: Raise `SelectorError` if nothing matches, which fails the page.
+        """
         node = self._first(selector, required)
         text_of = self._page.text_of
         return "" if node is None else text_of(node)
@@ -122,7 +129,13 @@ class Selectable:
     @overload
     def attr_from(self, selector: str, name: str, *, required: bool = False) -> str | None: ...
     def attr_from(self, selector: str, name: str, *, required: bool = False) -> str | None:
-        """An attribute of the first match, or None."""
+        """An attribute of the first match, or None if there is no match or it lacks the attribute.
+
+        Args:
+            selector: A CSS selector.
+            name: The attribute, such as "href".
+            required: Raise `SelectorError` in place of giving None, which fails the page.
+        """
         node = self._first(selector, required)
         value = None if node is None else node.attr(name)
         if required and value is None:
@@ -130,11 +143,12 @@ class Selectable:
         return value
 
     def select_texts(self, selector: str) -> list[str]:
+        """The text of every element that matches the CSS `selector`, as a reader sees it."""
         text_of = self._page.text_of
         return [text_of(node) for node in self._all(selector)]
 
     def select_attrs(self, selector: str, name: str) -> list[str]:
-        """The attribute of every match that has it."""
+        """The attribute `name` of every element that matches the CSS `selector` and has it."""
         return [value for node in self._all(selector) if (value := node.attr(name)) is not None]
 
     def _evaluated(self, expression: str, variables: dict[str, Any]) -> list[Any]:
@@ -157,10 +171,16 @@ class Selectable:
         return getattr(found, "data", found.text)
 
     def xpath(self, expression: str, **variables: str | float | bool) -> list[Any]:
-        """Elements, or strings for text and attribute nodes. A number or boolean comes as a list of one."""
+        """Elements, or strings for text and attribute nodes. A number or boolean comes as a list of one.
+
+        Args:
+            expression: XPath 1.0, with `has-class()`. On an element, start it with `./`.
+            **variables: A value for each `$name` in the expression.
+        """
         return Selection([self._wrapped(found) for found in self._evaluated(expression, variables)])
 
     def xpath_first(self, expression: str, **variables: str | float | bool) -> Any:
+        """The first of what `xpath` gives for this `expression` and `variables`, or None."""
         found = self._evaluated(expression, variables)
         return self._wrapped(found[0]) if found else None
 
@@ -174,16 +194,19 @@ class Selectable:
             return nothing
 
     def select_or_empty(self, selector: str) -> list[HtmlElement]:
-        """Like `select`, but an invalid selector is logged, once, and matches nothing. So do its kin."""
+        """Like `select`, but an invalid `selector` is logged once and gives []."""
         return self._forgiving(self.select, selector, [])
 
     def select_first_or_none(self, selector: str) -> HtmlElement | None:
+        """Like `select_first`, but an invalid `selector` is logged once and gives None."""
         return self._forgiving(self.select_first, selector, None)
 
     def xpath_or_empty(self, expression: str) -> list[Any]:
+        """Like `xpath`, but an invalid `expression` is logged once and gives []."""
         return self._forgiving(self.xpath, expression, [])
 
     def xpath_first_or_none(self, expression: str) -> Any:
+        """Like `xpath_first`, but an invalid `expression` is logged once and gives None."""
         return self._forgiving(self.xpath_first, expression, None)
 
 
@@ -202,6 +225,7 @@ class HtmlElement(Selectable):
 
     @property
     def tag(self) -> str:
+        """The element's name, such as "a"."""
         return self._node.tag
 
     @property
@@ -211,7 +235,7 @@ class HtmlElement(Selectable):
 
     @property
     def text(self) -> str:
-        """The text as a reader sees it."""
+        """The text as a reader sees it: no script or style, and white space collapsed except in <pre>."""
         return self._page.text_of(self._node)
 
     @property
@@ -221,9 +245,11 @@ class HtmlElement(Selectable):
 
     @property
     def attrs(self) -> dict[str, str]:
+        """Every attribute, by name. One with no value gives ""."""
         return {name: self._node.attr(name) or "" for name in self._node.attrs}
 
     def attr(self, name: str, default: str | None = None) -> str | None:
+        """The value of the attribute `name`, or `default` if the element lacks it."""
         return self._node.attr(name, default)
 
     def table(self) -> list[dict[str, str]]:

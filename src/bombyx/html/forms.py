@@ -15,20 +15,23 @@ from turbohtml import Document, Element
 
 from bombyx.base.errors import SelectorError
 from bombyx.base.urls import field_pairs, form_bytes
-from bombyx.html import parsing
-from bombyx.html.decoding import encoding_named
+from bombyx.html.decoding import encoding_named, parse
 
 _CONTROLS = "input,select,textarea,button"
 _STRAY = f"form form, :is({_CONTROLS}):not(form *)"
-_CONTROL_TAGS = [f"<{name}".encode() for name in _CONTROLS.split(",")]
-_UNRESERVED = re.compile(r"[\w*.-]*", re.A)
+_FORM_END = re.compile(r"</form(?:[\s/][^<>]*)?>", re.I)
 _NEWLINE = re.compile(r"\r\n|\r|\n")
-_OWNER = "data-bombyx-form"
 
 
 @dataclass(frozen=True)
 class Upload:
-    """A file for a form's file input. A `Path` does as well."""
+    """A file for a form's file input, to give in the `values` of `submit`. A `Path` does as well.
+
+    Args:
+        filename: The name that the server is told.
+        content: The file's bytes.
+        content_type: Its media type.
+    """
 
     filename: str
     content: bytes
@@ -40,6 +43,8 @@ Entries = list[tuple[str, str | Upload]]
 
 @dataclass(frozen=True)
 class Submission:
+    """What a form sends, and to where. `action` is as the page wrote it."""
+
     method: str
     action: str
     body: bytes
@@ -55,6 +60,7 @@ def submission(
     values: Mapping[str, Any],
     click: str | bool | None,
 ) -> Submission:
+    """What `form` sends. `source` and `encoding` are the page's; `values` and `click` are as for `submit`."""
     controls = _controls(document, source, form)
     submitter = _submitter(controls, click)
 
@@ -82,11 +88,7 @@ def _bytes(text: str, encoding: str) -> bytes:
 
 
 def _escaped(text: str, encoding: str) -> str:
-    return (
-        text
-        if _UNRESERVED.fullmatch(text)
-        else quote_plus(_bytes(text, encoding), safe="*").replace("~", "%7E")
-    )
+    return quote_plus(_bytes(text, encoding), safe="*").replace("~", "%7E")
 
 
 def _kind(control: Element) -> str:
@@ -98,51 +100,35 @@ def _kind(control: Element) -> str:
 
 def _controls(document: Document, source: str, form: Element) -> list[Element]:
     """The enabled controls that belong to the form, in document order."""
-    # If nothing strays, or the tags come out of the tree as they went in, no form was closed early.
-    if document.select_one(_STRAY) is None or _outline(source) == _outline(document.serialize()):
-        own = set(form.select(_CONTROLS))
-    else:
-        number = str(document.select("form").index(form))
-        document = parsing.parse(_marked(source))
-        own = {control for control in document.select(_CONTROLS) if _owner(control) == number}
+    # Where forms do not nest and each control is inside one, the tree tells whose it is.
+    own = (
+        set(form.select(_CONTROLS)) if document.select_one(_STRAY) is None else _owned(document, source, form)
+    )
     form_id = form.attr("id")
     return [
         control
-        for control in document.select(f":is({_CONTROLS}):not(:disabled, datalist *, noscript *)")
+        for control in document.select(f":is({_CONTROLS}):not(:disabled, datalist *, noscript *, template *)")
         if (control in own if (named := control.attr("form")) is None else named == form_id)
     ]
 
 
-def _outline(markup: str) -> list[list[list[int]]]:
-    """How many controls of each kind stand between one form tag and the next."""
-    forms = markup.encode(errors="ignore").lower().split(b"<form")
-    return [[list(map(part.count, _CONTROL_TAGS)) for part in form.split(b"</form")] for form in forms]
+def _owned(document: Document, source: str, form: Element) -> set[Element]:
+    """The controls between the form's start and end tags, and those inside it while no form is open.
 
-
-def _owner(control: Element) -> str | None:
-    around = control.closest("form")
-    return control.attr(_OWNER) or (None if around is None else around.attr(_OWNER))
-
-
-def _marked(source: str) -> str:
-    """The source with each form and control marked with the number of the form that is open there.
-
-    A control belongs to the form whose start tag came before it, even where the tree says
-    otherwise, as it does for <table><form><tr>. The tree keeps no trace of that.
+    The tree may put them elsewhere, as it does for <table><form><tr>, and keeps no trace of an end tag.
+    So the page is parsed again with a mark after each, and the parser decides which of them are real.
     """
-    forms, is_open = -1, False
-
-    def mark(tag: re.Match[str]) -> str:
-        nonlocal forms, is_open
-        name = (tag["name"] or tag["raw"] or "").lower()
-        if name == "form":
-            forms += not tag["end"] and not is_open
-            is_open = not tag["end"]
-        if tag["end"] or not is_open or name not in ("form", *_CONTROLS.split(",")):
-            return tag[0]
-        return f'<{name} {_OWNER}="{forms}"{tag[0][len(name) + 1 :]}'
-
-    return parsing.TAG.sub(mark, source)
+    marked = parse(_FORM_END.sub(r"\g<0><template form-end></template>", source), positions=True)
+    parts = f":is(form,{_CONTROLS}):not(template *)"
+    originals = dict(zip(marked.select(parts), document.select(parts), strict=False))
+    ends = marked.select("template[form-end]:not(template *)")
+    owned, open_form = set(), None
+    for node in sorted([*originals, *ends], key=lambda node: node.position or (0, 0)):
+        if node.tag in ("form", "template"):
+            open_form = originals.get(node)
+        elif (open_form or originals[node].closest("form")) == form:
+            owned.add(originals[node])
+    return owned
 
 
 def _submitter(controls: list[Element], click: str | bool | None) -> Element | None:

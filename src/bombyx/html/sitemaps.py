@@ -1,4 +1,4 @@
-"""The URLs in a sitemap, a sitemap index, a feed, a robots.txt or a plain list. No tree is built."""
+"""The URLs in a sitemap, a sitemap index, a feed, a robots.txt or a plain list."""
 
 from __future__ import annotations
 
@@ -28,6 +28,8 @@ _URL_LINE = re.compile(r"^[ \t]*(https?://.*)", re.I | re.M)
 
 
 class Listed(NamedTuple):
+    """One entry: its URL, whether that is another sitemap, and its date of change as written."""
+
     url: str
     is_sitemap: bool = False
     changed: str = ""
@@ -47,6 +49,7 @@ class Listed(NamedTuple):
 
 
 def read(body: bytes, content_type: str) -> Iterator[Listed]:
+    """The entries of a body, which may be gzipped. Raises HttpError if it is no kind of list."""
     text = decode(_unzipped(body), content_type)[0]
     if root := _ROOT.search(text, 0, 65_536):
         text = xml.tidy(text)

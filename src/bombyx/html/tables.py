@@ -45,7 +45,7 @@ class _Spans:
 
     def __init__(self) -> None:
         self._from_above: dict[int, dict[int, str]] = {}
-        """By how many rows their section has left."""
+        """The cells that reach down into a later row, by column. The key counts rows from the section's end."""
         self._covered = 0
 
     def filled(self, cells: list[Element], texts: list[str], left: int) -> list[str]:

@@ -25,10 +25,10 @@ _OTHER_BLOCKS = frozenset(
     legend dialog center hgroup search form fieldset xmp listing
     """.split()  # noqa: SIM905
 )
-"""It gives these markers, padding and indents, or runs them together."""
+"""`to_text` adds bullets, padding or indents to these, or runs their words together, so they become <div>."""
 
 _NEED_CARE = _UNSEEN | _PREFORMATTED | _PLAIN_BLOCKS | _OTHER_BLOCKS
-_MARK = "\0"  # the HTML parser lets none through
+_MARK = "\0"  # safe as a marker, since the HTML parser lets no NUL into a text
 
 _normalize_space = XPath("normalize-space($text)")
 _SPACES_THAT_XPATH_KEEPS = "\v\f\x1c\x1d\x1e\x1f\x85\xa0\u1680\u2028\u2029\u202f\u205f\u3000" + "".join(
@@ -59,7 +59,7 @@ def _make_plain(node: Element) -> list[str]:
     kept: list[str] = []
     for element in list(node.iter_elements(_NEED_CARE)):
         tag, parent = element.tag, element.parent
-        if type(parent) is not Element:  # it was in a <template>, or has gone with a <pre>
+        if type(parent) is not Element:  # it is a <template>'s content, which nobody sees
             continue
         if tag not in _PLAIN_BLOCKS:
             if tag in _UNSEEN:
@@ -89,10 +89,12 @@ def _collapsed(node: Element) -> str:
 
 
 def _verbatim(node: Element) -> str:
+    """The text with its white space kept. It changes the node."""
     for element in list(node.iter_elements(("br", *_UNSEEN))):
         element.replace_with(Text("\n" if element.tag == "br" else ""))
     return node.text
 
 
 def xml_text(node: Element) -> str:
+    """The text nodes, set apart by one space."""
     return " ".join(" ".join(node.strings).split())

@@ -1,4 +1,4 @@
-"""Which selectors have matched: the raw material of the health check."""
+"""Which selectors have matched: a crawl reports those that never did."""
 
 from __future__ import annotations
 
@@ -15,6 +15,8 @@ def is_own_file(path: str) -> bool:
 
 
 class SelectorUsage:
+    """Owns one worker's record of the selectors that have matched, missed or been invalid."""
+
     def __init__(self) -> None:
         self.matched: set[str] = set()
         self.places: dict[str, str] = {}
@@ -23,6 +25,7 @@ class SelectorUsage:
         self._reported = (0, 0)
 
     def miss(self, selector: str) -> None:
+        """Note that a selector matched nothing, with the line of the user's code that asked."""
         if selector in self.matched or selector in self.places or len(self.places) >= _MAX_SELECTORS:
             return
         frame = sys._getframe(1)
@@ -38,7 +41,7 @@ class SelectorUsage:
         if self._reported == (len(self.matched), len(self.places)):
             return None
         news = {**self.places, **dict.fromkeys(self.matched)}
-        if len(self.matched) >= _MAX_SELECTORS:  # selectors built from data: there is no end to them
+        if len(self.matched) >= _MAX_SELECTORS:  # selectors built from data would fill the memory
             self.matched.clear()
         self._reported = (len(self.matched), len(self.places))
         return news

@@ -10,9 +10,10 @@ from html.entities import html5
 import turbohtml
 
 from bombyx.base.errors import SelectorError
+from bombyx.html.decoding import opening
 
 _PROLOG = r"(?:\s|<\?[^>]*>|<!--.*?-->|<!DOCTYPE(?:[^>\[]|\[.*?\](?=\s*>))*+>)*+"
-_ROOT = re.compile(_PROLOG + r"(?=<([^\s/>!?]+))", re.S | re.I)
+_ROOT = re.compile(_PROLOG + r"(?=<([^\s/>!?]*)(?![!?]))", re.S | re.I)
 _XML_ROOTS = frozenset({"rss", "feed", "urlset", "sitemapindex", "rdf:rdf"})
 _CDATA_OR_COMMENT = re.compile(r"<!\[CDATA\[(.*?)(?:\]\]>|\Z)|<!--.*?(?:-->|\Z)", re.S)
 _AMPERSAND = re.compile(r"&(?!(?:amp|lt|gt|quot|apos);)(?:#(\d{1,7});|#[xX]([0-9a-fA-F]{1,6});|(\w+;))?")
@@ -25,9 +26,10 @@ _ATTRIBUTE = re.compile(rf"""({_NAME})(?:\s*=\s*(?:"([^"]*)"|'([^']*)'|(\S+)))?"
 NOT_XML_CHARACTERS = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
 
-def is_xml(text: str, content_type: str) -> bool:
-    root = None if text[:14].lower() == "<!doctype html" else _ROOT.match(text, 0, 8192)
-    if root is None or (name := root[1].lower()) == "html":
+def is_xml(body: bytes | memoryview, content_type: str) -> bool:
+    """Whether the Content-Type, the declaration or the root element says XML, and the root is not <html>."""
+    root = None if opening(body, 14).lower() == "<!doctype html" else _ROOT.match(opening(body, 8192))
+    if root is None or (name := root[1].lower()) == "html" or "<!doctype html" in root[0].lower():
         return False
     said_so = "xml" in content_type and "html" not in content_type
     return said_so or name in _XML_ROOTS or "<?xml" in root[0]

@@ -38,7 +38,8 @@ def _spelled_out(found: re.Match[str]) -> str:
 
 def _finder(path: re.Match[str]) -> Callable[[Node], list[Node]]:
     start, axis, steps = XPath(path["start"] + "."), _AXES[path["axis"]], range(int(path["place"]))
-    tag = None if path["tag"] == "*" else path["tag"]
+    # Given as a string, a name would also match an SVG tag that differs in case.
+    tag = None if path["tag"] == "*" else path["tag"].__eq__
     attrs = {path["attribute"]: path["value"][1:-1]} if path["attribute"] else {}
 
     def find(node: Node) -> list[Node]:

@@ -21,6 +21,9 @@ from bombyx.http.request import Request
 
 REDIRECT_STATUSES = frozenset({301, 302, 303, 307, 308})
 
+_DERIVED = ("_decoded", "_parsed", "_base_url", "_resolver")
+"""The attributes that hold what was worked out from the body. Each is None until it is needed."""
+
 _HTML_START = re.compile(
     r"(?:\s|<\?xml[^>]*>|<!--.*?-->)*+<(?:!doctype\s+html|html|head|body|title|meta|script|div|table|h1|p|a)[\s>]",
     re.I | re.S,
@@ -28,13 +31,24 @@ _HTML_START = re.compile(
 
 
 class Response(Following):
-    """An HTTP answer. Its body is decoded once, on first use."""
+    """An HTTP answer. Its body is decoded once, on first use.
 
-    _noted: Mapping[str, int] = {}
+    Args:
+        url: Where the answer came from, after any redirects.
+        status: The HTTP status code.
+        headers: A mapping, or pairs of name and value.
+        body: The bytes, with any Content-Encoding undone.
+        request: What was asked for. The default is a GET of `url`.
+        history: The redirects that led here, oldest first.
+    """
+
+    unreadable: Mapping[str, int] = {}
     """What could not be read on this page, by reason, for the report."""
 
     captured: Sequence[HtmlResponse] = ()
     """For a rendered page, the answers that `Render(capture=...)` asked for."""
+
+    _decoded: decoding.Source | None = None
 
     def __init__(
         self,
@@ -52,37 +66,39 @@ class Response(Following):
         self.request = Request(url) if request is None else request
         self.history = history
         """The redirects that led here, oldest first."""
-        self._decoded: tuple[str, str] | None = None
-        self._content_type: str | None = None
         self._own_proxy: str | None = None
         """The proxy that the spider itself gave the request, as opposed to a middleware."""
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_body": self.body}
+        return {**vars(self), "_body": self.body, **dict.fromkeys(_DERIVED)}
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.status} {urls.redact(self.url)}>"
 
     @property
     def body(self) -> bytes:
-        """It is copied out of the transport's buffer only if asked for: text and JSON are read from there."""
+        """The body's bytes. After you set it, `text`, the selectors and the links read the new body."""
+        # Copied out of the transport's buffer only here: text, JSON and the tree are read from the buffer.
         self._body = body = bytes(self._body)
         return body
 
     @body.setter
     def body(self, body: bytes) -> None:
-        self._body = body
+        vars(self).update(dict.fromkeys(_DERIVED), _body=body)
 
     @property
     def meta(self) -> dict[str, Any]:
+        """The request's `meta`: your own values, carried from the request to its answer."""
         return self.request.meta
 
     @property
     def status_ok(self) -> bool:
+        """Whether the status is 200 to 299."""
         return 200 <= self.status < 300
 
     @property
     def is_redirect(self) -> bool:
+        """Whether the status is 301, 302, 303, 307 or 308."""
         return self.status in REDIRECT_STATUSES
 
     def status_error(self) -> HttpError:
@@ -90,20 +106,23 @@ class Response(Following):
         phrase = next((f" {known.phrase}" for known in HTTPStatus if known == self.status), "")
         return HttpError(f"the server answered {self.status}{phrase}", f"http_{self.status}", response=self)
 
-    def _raise_unless_allowed(self) -> None:
+    def raise_for_status(self) -> None:
+        """Raise `HttpError` unless the status is 200 to 299, or is in the request's `allow_status`."""
         if not self.status_ok and self.status not in self.request.allow_status:
             raise self.status_error()
 
+    _raise_unless_allowed = raise_for_status
+    _noted = property(lambda self: self.unreadable, lambda self, noted: setattr(self, "unreadable", noted))
+
     def header(self, name: str, default: str | None = None) -> str | None:
+        """The header `name`, in any case, or `default`. Repeated values are joined by commas."""
         return self.headers.get(name, default)
 
     @property
     def content_type(self) -> str:
         """The Content-Type header in lower case, or ""."""
-        if self._content_type is None:
-            values = self.headers.get_all("content-type")
-            self._content_type = values[-1].lower() if values else ""
-        return self._content_type
+        values = self.headers.get_all("content-type")
+        return values[-1].lower() if values else ""
 
     @property
     def cookies(self) -> dict[str, str]:
@@ -114,21 +133,23 @@ class Response(Following):
 
     @property
     def text(self) -> str:
-        return (self._decoded or self._decode())[0]
+        """The body as text, in the encoding that `encoding` names."""
+        return self._source().text
 
     @property
     def encoding(self) -> str:
         """The WHATWG name of the encoding of `text`, such as "UTF-8" or "windows-1252"."""
-        return (self._decoded or self._decode())[1]
+        return self._source().encoding
 
-    def _decode(self) -> tuple[str, str]:
-        self._decoded = decoding.decode(self._body, self.content_type)
+    def _source(self) -> decoding.Source:
+        if self._decoded is None:
+            self._decoded = decoding.Source(self._body, self.content_type)
         return self._decoded
 
     def json(self) -> Any:
-        is_utf8 = "charset" not in self.content_type or "utf-8" in self.content_type
-        try:
-            return msgspec.json.decode(self._body if is_utf8 else self.text)
+        """The body parsed as JSON. Raises `HttpError` if it is not JSON."""
+        try:  # valid UTF-8 is read as that, whatever the header says
+            return msgspec.json.decode(self._body)
         except (ValueError, RecursionError):
             try:
                 return json.loads(self.text, strict=False)  # it also takes NaN, lone surrogates and a BOM
@@ -139,9 +160,7 @@ class Response(Following):
     @property
     def looks_like_html(self) -> bool:
         """Whether the Content-Type, or else the start of the body, says HTML."""
-        if "html" in self.content_type:
-            return True
-        return _HTML_START.match(decoding.decode(self._body[:2048], self.content_type)[0]) is not None
+        return "html" in self.content_type or bool(_HTML_START.match(decoding.opening(self._body, 2048)))
 
 
 class HtmlResponse(Response, PageFollowing):
@@ -150,10 +169,16 @@ class HtmlResponse(Response, PageFollowing):
     _parsed: Page | None = None
     _usage: SelectorUsage | None = None
 
+    def attach(self, usage: SelectorUsage, own_proxy: str | None) -> None:
+        """For the engine: selectors are to be recorded in `usage`, and links are to inherit `own_proxy`."""
+        self._usage, self._own_proxy = usage, own_proxy
+        if self._parsed is not None:  # a middleware has selected in it already
+            self._parsed.usage = usage
+
     @property
     def _page(self) -> Page:  # type: ignore[override]
         if self._parsed is None:
-            self._parsed = Page(self.text, self.content_type, self._usage or SelectorUsage())
+            self._parsed = Page(self._source(), self._usage or SelectorUsage())
         return self._parsed
 
     @property
@@ -162,13 +187,14 @@ class HtmlResponse(Response, PageFollowing):
 
     @property
     def html(self) -> str:
+        """The page's markup: the same as `text`."""
         return self.text
 
     def json_ld(self) -> list[dict[str, Any]]:
         """Every JSON-LD object, with lists and @graph opened. Unreadable blocks are counted in the report."""
         objects, unreadable = data.json_ld(self._node)
         if unreadable:
-            self._noted = {"json_ld": unreadable}
+            self.unreadable = {**self.unreadable, "json_ld": unreadable}
         return objects
 
     def microdata(self) -> list[dict[str, Any]]:

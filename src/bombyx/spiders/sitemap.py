@@ -27,11 +27,14 @@ class SitemapSpider(Spider):
     """Sitemaps, sitemap indexes, feeds, plain URL lists, or robots.txt files that name sitemaps."""
 
     allow: hrefs.Patterns = None
+    """Regular expressions. If there are any, a page's URL must match one."""
     deny: hrefs.Patterns = None
+    """Regular expressions. A page whose URL matches one is left out."""
     since: datetime | date | str | None = None
     """Leave out pages last changed before this. Pages with no date are kept."""
 
     def start_requests(self) -> Iterator[Request | str]:
+        """A request for each of `sitemap_urls`, and then for each of `start_urls`."""
         self._moment()
         for url in read_urls(self.sitemap_urls):
             yield Request(url, **self._as_sitemap())
@@ -51,6 +54,7 @@ class SitemapSpider(Spider):
         return moment.replace(tzinfo=moment.tzinfo or UTC)
 
     def parse_sitemap(self, response: HtmlResponse) -> Iterator[Any]:
+        """The callback for a sitemap: it follows the sitemaps and the wanted pages that `response` lists."""
         moment, pages = self._moment(), []
         for entry in sitemaps.read(response.body, response.content_type):
             url = urls.join(response.url, entry.url) or ""
