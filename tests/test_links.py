@@ -243,3 +243,9 @@ def test_property_one_fetch_for_each_meaning_however_it_is_spelt(seed):
     starts = [spelt(*meaning) for meaning in sorted(meanings, key=str) for _ in range(4)]
     report = run_offline(Titles(*starts), {}).report
     assert (report.failed_requests, report.skipped) == (len(meanings), {"duplicate": 3 * len(meanings)})
+
+
+@pytest.mark.parametrize("selector", ["form", "body"])
+def test_a_form_in_a_template_is_not_submitted(selector):
+    markup = "<p><template><form><input name=t></template><form method=post><input name=a value=1>"
+    assert make_response(markup).submit(selector).data == b"a=1"

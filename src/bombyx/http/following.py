@@ -158,8 +158,8 @@ class PageFollowing(Following, Selectable):
                 first, as for the Enter key; False is none.
             **fields: Any keyword of `Request`, such as `callback`. It inherits what `follow` says.
         """
-        match = self._first(selector)
-        form = None if match is None else match.closest("form") or match.select_one("form")
+        match = next((node for node in self._all(selector) if not node.matches("template *")), None)
+        form = None if match is None else match.closest("form") or match.select_one("form:not(template *)")
         if form is None:
             raise SelectorError(f"{selector!r} matches no form on this page")
         sent = forms.submission(self._page.document, self.text, form, self.encoding, values or {}, click)
