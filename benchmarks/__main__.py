@@ -28,6 +28,9 @@ def main():
         "--no-peers", action="store_true", help="leave the peers out; ratios are then against Bombyx"
     )
     parser.add_argument("--profile", action="store_true", help="also show where the time goes; needs perf")
+    parser.add_argument(
+        "--baseline", type=Path, help="a checkout of another version, to run in turn with this one"
+    )
     parser.add_argument("--chart", type=Path, help="write the chart here, as SVG")
     options = parser.parse_args()
     if unknown := set(options.names) - set(known):
@@ -45,7 +48,7 @@ def main():
     )
     (HERE / ".work").mkdir(exist_ok=True)
     with tempfile.TemporaryDirectory(dir=HERE / ".work") as folder, serving(Path(folder)) as server:
-        bench = Bench(Path(folder), server, options.scale, options.seed, options.repeats)
+        bench = Bench(Path(folder), server, options.scale, options.seed, options.repeats, options.baseline)
         if chosen(HEADLINE):
             results = tables.headline(bench, chosen(HEADLINE))
             if options.chart:

@@ -9,7 +9,7 @@ from pathlib import Path
 from benchmarks import outputs, profiling, sites
 from benchmarks.processes import HERE, PEERS, Usage, measure, program
 from benchmarks.server import HOSTS, MANUALS, Server
-from benchmarks.workloads import Workload
+from benchmarks.workloads import BASELINE, Workload
 
 # silkworm-rs finds no text in the <body> of the Python manual's index.html.
 _KNOWN_DIFFERENCES = {("silkworm", "python"): 1}
@@ -46,7 +46,8 @@ class Result:
 
 
 class Bench:
-    def __init__(self, folder: Path, server: Server, scale: float, seed: int, repeats: int):
+    def __init__(self, folder: Path, server: Server, scale: float, seed: int, repeats: int, baseline=None):
+        self.baseline: Path | None = baseline
         self.folder, self.server, self.scale, self.seed, self.repeats = folder, server, scale, seed, repeats
 
     def scratch(self) -> Path:
@@ -88,6 +89,8 @@ class Bench:
             command += ["--concurrency=32", "--concurrency-per-host=32"]
         task = " ".join([workload.task, output, "1000" if workload.via == "slow" else "32", *urls])
         env = {"BENCHMARK_TASK": task, "WAY": way}
+        if way == "baseline":
+            env["PYTHONPATH"] = str(self.baseline.absolute() / "src")
         if workload.via == "secure":
             env["SSL_CERT_FILE"] = str(self.folder / "ca.pem")
         folder = self.scratch()
@@ -110,6 +113,7 @@ class Bench:
     def run(self, workload: Workload, repeats: int) -> dict[str, Result]:
         """Each crawler's median. Those that take seconds run `repeats` times, in turn; the peers run once."""
         size, crawlers = round(workload.size * self.scale), ("bombyx", *workload.others)
+        crawlers += (BASELINE,) * bool(self.baseline)
         urls, empty = self._urls(workload, size, "0"), self._urls(workload, size, "one")
         runs = {crawler: [] for crawler in crawlers}
         startups = {crawler: [] for crawler in crawlers}

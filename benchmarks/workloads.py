@@ -14,6 +14,7 @@ STREAM, RUN, SCRAPE, WORKERS = INTERFACES = (
     "bombyx: scrape",
     "bombyx: 2 workers",
 )
+BASELINE = "bombyx: baseline"
 IN_CODE = (STREAM, RUN, WORKERS, *PARSEL)
 TO_FILE = (RUN, SCRAPE, WORKERS)
 

@@ -11,13 +11,14 @@ import sqlite3
 import subprocess
 import sys
 import time
+import uuid
 from contextlib import closing, contextmanager
 from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
 
-from bombyx import CallbackPipeline, Spider, run_spider
+from bombyx import Spider, run_spider
 
 ROOT = Path(__file__).parent.parent
 BOMBYX = [sys.executable, "-m", "bombyx"]
@@ -49,12 +50,12 @@ class Doing(Titles):
 
 
 def collect(spider, **settings):
-    """The report and the items."""
-    items = []
-    pipelines = [*settings.pop("item_pipelines", ()), CallbackPipeline(lambda item, _: items.append(item))]
-    report = run_spider(spider, item_pipelines=pipelines, **settings)
+    """The report, and the items that this run wrote. They go the default way: to a JSON Lines file."""
+    output = Path(".collected", f"{settings.get('job') or uuid.uuid4()}.jsonl")
+    before = len(rows(output)) if output.exists() else 0
+    report = run_spider(spider, output=output, **settings)
     assert_balanced(report)
-    return report, items
+    return report, rows(output)[before:] if output.exists() else []
 
 
 def titles(spider, **settings):

@@ -449,6 +449,7 @@ async def test_a_stream_that_is_left_or_limited_resumes_with_each_item_once(serv
     items = stream(spider, job="job")
     seen += [await anext(items) for _ in range(15)]
     await items.aclose()
+    seen.pop()  # the reader did not come back for the next, so this one comes again
     seen += [item async for item in stream(spider, job="job", max_items=2500)]
     assert len(seen) == 2500
     seen += [item async for item in stream(spider, job="job")]

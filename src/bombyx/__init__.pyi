@@ -1,5 +1,8 @@
 # The public names. Type checkers read this file, and so does __init__.py.
 from . import meta_keys as meta_keys
+from .api import crawl as crawl
+from .api import run_spider as run_spider
+from .api import stream as stream
 from .base.errors import BombyxError as BombyxError
 from .base.errors import ConfigError as ConfigError
 from .base.errors import DropItem as DropItem
@@ -14,9 +17,6 @@ from .base.headers import Headers as Headers
 from .base.items import Item as Item
 from .base.items import item_from as item_from
 from .config import RunConfig as RunConfig
-from .engine.run import crawl as crawl
-from .engine.run import run_spider as run_spider
-from .engine.run import stream as stream
 from .html.element import HtmlElement as HtmlElement
 from .html.forms import Upload as Upload
 from .http.links import Links as Links
@@ -29,14 +29,16 @@ from .middlewares.proxy import ProxyMiddleware as ProxyMiddleware
 from .middlewares.retry import RetryMiddleware as RetryMiddleware
 from .middlewares.skip_non_html import SkipNonHtmlMiddleware as SkipNonHtmlMiddleware
 from .middlewares.user_agent import UserAgentMiddleware as UserAgentMiddleware
+from .outputs.csv import CsvPipeline as CsvPipeline
+from .outputs.json import JsonLinesPipeline as JsonLinesPipeline
+from .outputs.json import JsonPipeline as JsonPipeline
+from .outputs.output import Batch as Batch
+from .outputs.output import Output as Output
+from .outputs.parquet import ParquetPipeline as ParquetPipeline
+from .outputs.sqlite import SqlitePipeline as SqlitePipeline
+from .outputs.xml import XmlPipeline as XmlPipeline
 from .pipelines.callback import CallbackPipeline as CallbackPipeline
-from .pipelines.csv import CsvPipeline as CsvPipeline
-from .pipelines.json import JsonLinesPipeline as JsonLinesPipeline
-from .pipelines.json import JsonPipeline as JsonPipeline
-from .pipelines.parquet import ParquetPipeline as ParquetPipeline
 from .pipelines.pipeline import ItemPipeline as ItemPipeline
-from .pipelines.sqlite import SqlitePipeline as SqlitePipeline
-from .pipelines.xml import XmlPipeline as XmlPipeline
 from .report import Failure as Failure
 from .report import FailureGroup as FailureGroup
 from .report import Report as Report

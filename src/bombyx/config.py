@@ -6,6 +6,7 @@ import dataclasses
 import difflib
 import os
 import pkgutil
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
@@ -36,6 +37,10 @@ def _is_path(value: Any) -> bool:
     return isinstance(value, str | os.PathLike) and bool(os.fspath(value))
 
 
+def _is_output(value: Any) -> bool:
+    return _is_path(value) or (hasattr(value, "check") and not isinstance(value, type))
+
+
 def _is_delay(value: Any) -> bool:
     if isinstance(value, tuple):
         return len(value) == 2 and all(map(_is_seconds, value)) and value[0] <= value[1]
@@ -55,8 +60,9 @@ def _is_line(value: Any) -> bool:
     return isinstance(value, str) and bool(value.strip()) and value.isprintable()
 
 
-def _is_header(name: Any, value: Any) -> bool:
-    return _is_line(name) and name.isascii() and not {" ", ":"} & set(name) and value.isprintable()
+def _are_headers(given: Any) -> bool:
+    names, values = zip(*Headers(given).pairs or [("none", "")], strict=True)
+    return all(re.fullmatch(r"[!-9;-~]+", name) for name in names) and "".join(values).isprintable()
 
 
 def _made(name: str) -> Any:
@@ -67,14 +73,14 @@ def _made(name: str) -> Any:
         raise ConfigError(f"cannot make {name}: {error}.") from None
 
 
-def _instances(*methods: str) -> Callable[[Any], bool]:
-    def accepts(values: Any) -> bool:
-        return isinstance(values, tuple) and all(
-            not isinstance(value, type) and any(hasattr(value, method) for method in methods)
-            for value in values
+def _objects(with_what: str, *methods: str) -> Kind:
+    def accepts(values: tuple[Any, ...]) -> bool:
+        fits = (
+            not isinstance(each, type) and any(hasattr(each, name) for name in methods) for each in values
         )
+        return isinstance(values, tuple) and all(fits)
 
-    return accepts
+    return Kind(f"a list of objects (not classes) with {with_what}", accepts, "MODULE:CLASS", _made, True)
 
 
 _COUNT = Kind("a whole number of 0 or more", lambda v: type(v) is int and v >= 0, "N", int)
@@ -84,16 +90,12 @@ _DURATION = Kind("a number of seconds above 0", lambda v: _is_seconds(v) and v >
 _SWITCH = Kind("True or False", lambda v: type(v) is bool)
 _TEXT = Kind("one line of text", _is_line, "TEXT", str)
 _PATH = Kind("a path", _is_path, "PATH", str)
-_PATHS = Kind("a path or a list of paths", lambda v: all(map(_is_path, v)), "PATH", str, repeats=True)
+_PATHS = Kind(
+    "a path or an Output, or a list of them", lambda v: all(map(_is_output, v)), "PATH", str, repeats=True
+)
 _DELAY = Kind("seconds, or a (least, most) range of them", _is_delay, "SECONDS", _parse_delay)
 _PROXY = Kind("a URL such as http://host:8080", lambda v: isinstance(v, str) and proxy_url(v), "URL", str)
-_HEADERS = Kind(
-    "header names with one line of text each",
-    lambda v: all(_is_header(*pair) for pair in Headers(v).pairs),
-    "'NAME: VALUE'",
-    _parse_header,
-    repeats=True,
-)
+_HEADERS = Kind("header names with one line of text each", _are_headers, "'NAME: VALUE'", _parse_header, True)
 _WORKERS = Kind(
     'a whole number of 1 or more, or "auto"',
     lambda v: v == "auto" or _POSITIVE.accepts(v),
@@ -103,20 +105,8 @@ _WORKERS = Kind(
 _CLUSTER = Kind(
     "a scheduler's address or a Dask Client", lambda v: _is_line(v) or hasattr(v, "scheduler"), "ADDRESS", str
 )
-_PIPELINES = Kind(
-    "a list of objects (not classes) with process_item()",
-    _instances("process_item"),
-    "MODULE:CLASS",
-    _made,
-    repeats=True,
-)
-_MIDDLEWARES = Kind(
-    "a list of objects (not classes) with a process_* hook",
-    _instances("process_request", "process_response", "process_error"),
-    "MODULE:CLASS",
-    _made,
-    repeats=True,
-)
+_PIPELINES = _objects("process_item()", "process_item")
+_MIDDLEWARES = _objects("a process_* hook", "process_request", "process_response", "process_error")
 
 
 def _setting(default: Any, kind: Kind, help: str, *, secret: bool = False) -> Any:
@@ -125,11 +115,13 @@ def _setting(default: Any, kind: Kind, help: str, *, secret: bool = False) -> An
 
 @dataclass(frozen=True, kw_only=True)
 class RunConfig:
-    """The settings of a crawl. Laid over another, it overrides only what it was given."""
+    """The settings of a crawl. Laid over another, it overrides only what it was given.
 
-    output: PathLike | Sequence[PathLike] = _setting(
-        (), _PATHS, "Where items go. The suffix picks the format; - is standard output."
-    )
+    It takes each setting as a keyword, and is frozen. An unknown name or a senseless value raises
+    `ConfigError`. `bombyx run --help` lists the settings, as does docs/settings.md.
+    """
+
+    output: Any = _setting((), _PATHS, "Where items go. The suffix picks the format; - is standard output.")
     item_pipelines: Sequence[Any] = _setting((), _PIPELINES, "Stages that each item passes, before `output`.")
     middlewares: Sequence[Any] = _setting((), _MIDDLEWARES, "Hooks around each try of a request.")
     concurrency: int = _setting(64, _POSITIVE, "Requests at once, in the whole crawl.")
@@ -165,9 +157,8 @@ class RunConfig:
     def __new__(cls, **settings: Any) -> Self:
         for name in settings.keys() - cls.__dataclass_fields__.keys():
             close = difflib.get_close_matches(name.lower(), cls.__dataclass_fields__, n=1)
-            raise ConfigError(
-                f"unknown setting {name!r}." + (f" Did you mean {close[0]!r}?" if close else "")
-            )
+            advice = f" Did you mean {close[0]!r}?" if close else ""
+            raise ConfigError(f"unknown setting {name!r}.{advice}")
         config = super().__new__(cls)
         vars(config)["_given"] = frozenset(settings)
         return config
@@ -177,7 +168,7 @@ class RunConfig:
             value = getattr(self, field.name)
             if value is None and field.default is None:
                 continue
-            if field.name == "output" and (value is None or _is_path(value)):
+            if field.name == "output" and (value is None or _is_output(value)):
                 value = [] if value is None else [value]
             vars(self)[field.name] = value = tuple(value) if isinstance(value, list) else value
             kind: Kind = field.metadata["kind"]
@@ -194,12 +185,15 @@ class RunConfig:
         return {name: getattr(self, name) for name in vars(self)["_given"]}
 
     def replace(self, **settings: Any) -> RunConfig:
+        """A copy with these `settings` changed."""
         return RunConfig(**{**self.given(), **settings})
 
     def with_item_pipeline(self, pipeline: Any) -> RunConfig:
+        """A copy with `pipeline` added after the other pipelines."""
         return self.replace(item_pipelines=[*self.item_pipelines, pipeline])
 
     def with_middleware(self, middleware: Any) -> RunConfig:
+        """A copy with `middleware` added after the other middlewares."""
         return self.replace(middlewares=[*self.middlewares, middleware])
 
     @property

@@ -1,7 +1,5 @@
 """What a crawl says about itself."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -12,12 +10,21 @@ MAX_LISTED = 20_000
 
 
 def counted(count: int, noun: str) -> str:
+    """A count with its noun, such as "1,200 pages"."""
     return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 @dataclass(frozen=True)
 class Failure:
-    """One request or item that went wrong. An errback also gets the `request`, and any `response`."""
+    """One request or item that went wrong. An errback also gets the `request`, and any `response`.
+
+    Attributes:
+        url: The request's URL; for an item, that of its page.
+        reason: A short fixed name, such as "timeout", "http_403" or "callback".
+        message: What happened, in a sentence.
+        traceback: The lines of your own code that led to it, if any did.
+        item: The item that a pipeline failed.
+    """
 
     url: str
     reason: str
@@ -29,12 +36,13 @@ class Failure:
 
     @property
     def status(self) -> int | None:
+        """The HTTP status, if that is why the request failed."""
         return int(self.reason[5:]) if self.reason.startswith("http_") else None
 
 
 @dataclass(frozen=True)
 class FailureGroup:
-    """Failures with one cause."""
+    """Failures with one cause: their `count`, and the first as an `example`."""
 
     count: int
     example: Failure

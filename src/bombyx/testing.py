@@ -1,7 +1,5 @@
 """Helpers for testing spiders with no network."""
 
-from __future__ import annotations
-
 import asyncio
 import mimetypes
 import os
@@ -10,16 +8,18 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Unpack
 
+from bombyx.api import concluded
 from bombyx.base import urls
 from bombyx.base.errors import ConfigError, PipelineError
 from bombyx.base.headers import HeaderFields, Headers
 from bombyx.base.items import Item, decode_lines, encode_item
-from bombyx.engine.messages import Entry, Outcome
-from bombyx.engine.run import concluded, coordinator_for, run_blocking
+from bombyx.engine.messages import Outcome
+from bombyx.engine.run import plan_for, run_blocking
 from bombyx.engine.serialization.requests import Codec
-from bombyx.engine.worker.collector import Harvest
+from bombyx.engine.worker.collector import Collector
 from bombyx.http.request import Callback, Request, RequestFields
 from bombyx.http.response import HtmlResponse, Response
+from bombyx.job.entries import Entry
 from bombyx.net.transport import Hop
 from bombyx.pipelines.callback import CallbackPipeline
 from bombyx.report import Report
@@ -32,12 +32,16 @@ Body = str | bytes | os.PathLike[str] | dict[str, Any] | list[Any]
 
 @dataclass(frozen=True)
 class Yielded:
+    """What one callback yielded: its `items`, as JSON values, and its `requests`."""
+
     items: list[Item]
     requests: list[Request]
 
 
 @dataclass(frozen=True)
 class Crawled:
+    """What a whole crawl gave: its `items`, and its `report`."""
+
     items: list[Item]
     report: Report
 
@@ -50,7 +54,10 @@ def make_response(
     response_headers: HeaderFields | None = None,
     **request_fields: Unpack[RequestFields],
 ) -> HtmlResponse:
-    """A response from markup, bytes, a file (given as a `Path`), or a dict or list to serve as JSON."""
+    """A response from markup, bytes, a file (given as a `Path`), or a dict or list to serve as JSON.
+
+    `url`, `status` and `response_headers` describe the answer. Other keywords go to its `Request`.
+    """
     content_type = None
     if isinstance(body, os.PathLike):
         content_type, body = mimetypes.guess_type(body)[0], Path(body).read_bytes()
@@ -75,9 +82,9 @@ def run_callback(callback: Callback, response: HtmlResponse, **cb_kwargs: Any) -
     """What one callback makes of a response, copied as a crawl would copy it. Call it outside any event loop."""
     owner = getattr(callback, "__self__", None)
     codec = Codec(owner if isinstance(owner, Spider) else Spider(), allow_live=True)
-    harvest = Harvest(codec)
-    asyncio.run(harvest.take(callback(response, **{**response.request.cb_kwargs, **cb_kwargs})))
-    outcome = harvest.fill(Outcome(0, "done"), None)
+    collector = Collector(codec)
+    asyncio.run(collector.take(callback(response, **{**response.request.cb_kwargs, **cb_kwargs})))
+    outcome = collector.fill(Outcome(0, "done"), None)
     if outcome.bad_items:
         raise PipelineError(outcome.bad_items[0].message)
     requests = [
@@ -116,7 +123,8 @@ def run_offline(
     items: list[Item] = []
     quiet = {"output": (), "job": None, "delay": 0, "workers": 1, "cluster": None, "cache_max_age": None}
     settings = {**quiet, "cache": cache, "offline": cache is not None, **settings}
-    coordinator = coordinator_for(spider, None, settings, transport=None if pages is None else _Pages(pages))
+    plan = plan_for(spider, settings)._replace(transport=None if pages is None else _Pages(pages))
     collect = CallbackPipeline(lambda item, _: items.append(item))
-    coordinator.config = coordinator.config.with_item_pipeline(collect)
-    return Crawled(items, concluded(coordinator, run_blocking(coordinator)))
+    return Crawled(
+        items, concluded(run_blocking(plan._replace(config=plan.config.with_item_pipeline(collect))))
+    )

@@ -1,9 +1,8 @@
 """Opening Bombyx's own SQLite files: private to their owner, and marked with kind and format version."""
 
-from __future__ import annotations
-
 import os
 import sqlite3
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,14 +12,20 @@ from bombyx.base.errors import ConfigError
 
 @dataclass(frozen=True)
 class Kind:
+    """A kind of file, in its newest format. `migrations[0]` takes format 1 to format 2, and so on."""
+
     name: str
     application_id: int
     version: int
     schema: str
+    migrations: tuple[Callable[[sqlite3.Connection], None], ...] = ()
 
 
-def connect(path: Path, kind: Kind, *, create: bool) -> sqlite3.Connection:
-    """A connection in autocommit mode. A file of any other kind is refused untouched."""
+def connect(path: Path, kind: Kind, *, create: bool, upgrade: bool = True) -> sqlite3.Connection:
+    """A connection in autocommit mode. A file of any other kind is refused untouched.
+
+    With `upgrade`, a file in an older format is brought to the newest.
+    """
     try:
         if create:
             path.parent.mkdir(parents=True, exist_ok=True)
@@ -35,6 +40,10 @@ def connect(path: Path, kind: Kind, *, create: bool) -> sqlite3.Connection:
         ) from None
     try:
         _prepare(db, path, kind, create)
+        if upgrade and _version(db) < kind.version:
+            db.execute("BEGIN IMMEDIATE")
+            migrate(db, kind)
+            db.execute("COMMIT")
     except BaseException as error:
         db.close()
         if isinstance(error, sqlite3.DatabaseError):
@@ -43,9 +52,20 @@ def connect(path: Path, kind: Kind, *, create: bool) -> sqlite3.Connection:
     return db
 
 
+def _version(db: sqlite3.Connection) -> int:
+    return int(db.execute("PRAGMA user_version").fetchone()[0])
+
+
+def migrate(db: sqlite3.Connection, kind: Kind) -> None:
+    """Bring the file to the newest format, within the caller's transaction."""
+    for step in kind.migrations[_version(db) - 1 :]:
+        step(db)
+        db.execute(f"PRAGMA user_version = {_version(db) + 1}")
+
+
 def _prepare(db: sqlite3.Connection, path: Path, kind: Kind, create: bool) -> None:
     application_id, version, tables = db.execute(
-        "SELECT *, (SELECT count(*) FROM sqlite_schema) FROM pragma_application_id, pragma_user_version"
+        "SELECT *, (SELECT count(*) FROM sqlite_master) FROM pragma_application_id, pragma_user_version"
     ).fetchone()
     # SQLite takes a file of one byte for an empty database.
     if create and (application_id, version, tables) == (0, 0, 0) and path.stat().st_size != 1:

@@ -14,8 +14,6 @@ Signal
 └── StopCrawl       stop now, resumably
 """
 
-from __future__ import annotations
-
 import math
 from typing import Any
 
@@ -48,6 +46,7 @@ class HttpError(BombyxError):
 
     @property
     def status(self) -> int | None:
+        """The status of `response`, if the server answered at all."""
         return None if self.response is None else int(self.response.status)
 
 

@@ -1,7 +1,5 @@
 """Items are JSON values. This turns whatever a callback yields into one."""
 
-from __future__ import annotations
-
 import dataclasses
 import os
 from collections.abc import Collection, Container, Mapping

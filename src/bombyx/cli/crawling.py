@@ -1,7 +1,5 @@
 """Running a crawl for a command, from its flags to its exit status."""
 
-from __future__ import annotations
-
 import dataclasses
 import logging
 import os
@@ -18,13 +16,14 @@ from bombyx.cli.display import Display, show, show_json, terminal
 from bombyx.cli.flags import View, settings_from
 from bombyx.cli.loading import load_spider
 from bombyx.cli.scrape import Scrape
-from bombyx.config import RunConfig, layered
-from bombyx.engine.faults import user_traceback
-from bombyx.engine.run import coordinator_for, run_blocking
-from bombyx.job import job, reporting
+from bombyx.config import layered
+from bombyx.engine.coordinator.plan import Plan
+from bombyx.engine.failures import user_traceback
+from bombyx.engine.run import plan_for, run_blocking
+from bombyx.job import files, job
 from bombyx.job.state import Command
 from bombyx.report import Report
-from bombyx.spiders.spider import Spider
+from bombyx.spiders.spider import own_configs
 
 
 def start(name: str, arguments: dict[str, Any], flags: dict[str, Any], view: View) -> int:
@@ -33,9 +32,7 @@ def start(name: str, arguments: dict[str, Any], flags: dict[str, Any], view: Vie
 
 def resume(given: str | None, flags: dict[str, Any], view: View) -> int:
     path = Path(given) if given else jobs.latest()
-    with job.reading(path) as (_, state):
-        command = state.command
-    if command is None:
+    if (command := job.read(path)[0].command) is None:
         raise ConfigError(
             f"{path} was not started by this command. Use: bombyx run FILE.py --job {path} -o OUT"
         )
@@ -49,9 +46,8 @@ def resume(given: str | None, flags: dict[str, Any], view: View) -> int:
 
 def status(given: str | None) -> int:
     path = Path(given) if given else jobs.latest()
-    running = job.is_running(path)
-    with job.reading(path) as (db, state):
-        report = reporting.report(db, state, state.problems, job=str(path))
+    running = files.is_running(path)
+    state, report = job.read(path)
     lines = summary.lines(report, [], 100, running=running)
     for _, text in [("", f"Job {path}, of the spider {printable(state.spider)}"), *lines]:
         print(text)
@@ -59,25 +55,21 @@ def status(given: str | None) -> int:
 
 
 def _run(command: Command, view: View, shown_job: str | None = None) -> int:
-    arguments = command.arguments
-    spider = (
-        Scrape(**arguments)
-        if command.name == "scrape"
-        else load_spider(arguments["spider"], arguments["arg"])
-    )
-    settings = settings_from(command.flags)
-    config = layered(spider.config, {"job": "automatic"}, settings)
-    if not config.output and not config.item_pipelines:
-        settings["output"] = "-"
-    named = settings.get("job") or getattr(spider.config, "job", None)
-    path = settings["job"] = Path(named) if named else jobs.fresh(spider.name)
-    automatic = jobs.is_automatic(path)
-    if not automatic:
+    given = command.arguments
+    spider = Scrape(**given) if command.name == "scrape" else load_spider(given["spider"], given["arg"])
+    plan = plan_for(spider, {"job": "automatic"}, settings := settings_from(command.flags))
+    named = settings.get("job") or layered(*own_configs(spider)).job
+    path = Path(named) if named else jobs.fresh(spider.name)
+    if not (automatic := jobs.is_automatic(path)):
         jobs.remember(path)
-    report, pipe_closed, outputs = crawl(spider, settings, view, command)
+    output = plan.config.output or (() if plan.config.item_pipelines else "-")
+    plan = Plan(
+        spider, plan.config.replace(job=path, output=output), command=command, job_is_automatic=automatic
+    )
+    report, pipe_closed, outputs = crawl(plan, view)
     complete = report.ok and report.finished
     if automatic and (pipe_closed or complete):
-        job.delete(path)
+        files.delete(path)
         report = dataclasses.replace(report, job=None)
     elif shown_job:
         report = dataclasses.replace(report, job=shown_job)
@@ -89,37 +81,24 @@ def _run(command: Command, view: View, shown_job: str | None = None) -> int:
     return report.exit_code
 
 
-def crawl(
-    spider: Spider, settings: dict[str, Any], view: View, command: Command | None = None
-) -> tuple[Report, bool, list[str]]:
+def crawl(plan: Plan, view: View) -> tuple[Report, bool, list[str]]:
     """The report, whether the reader of standard output has left, and the files that were written."""
-    coordinator = coordinator_for(spider, None, settings)
     if view.report and not os.access(Path(view.report).parent, os.W_OK):
         raise ConfigError(f"cannot write the report {view.report}: its folder is missing or read-only.")
-    config: RunConfig = coordinator.config
-    rows_on_screen = "-" in map(str, config.output) and os.isatty(1)  # type: ignore[arg-type]
-    display = Display(view, spider.name, may_redraw=not rows_on_screen)
+    rows_on_screen = "-" in map(str, plan.config.output) and os.isatty(1)
+    display = Display(view, plan.spider.name, may_redraw=not rows_on_screen)
     logging.basicConfig(handlers=[display], format="%(message)s", force=True)
     logging.getLogger("bombyx").setLevel("ERROR" if view.quiet else view.log_level.upper())
-    coordinator.command = command
-    coordinator.job_is_automatic = jobs.is_automatic(Path(config.job or ""))
-    coordinator.on_tick = lambda: display.tick(coordinator.progress, coordinator.stopping.signal is not None)
     try:
-        report = run_blocking(coordinator)
+        report, error, outputs, _ = run_blocking(plan._replace(on_tick=display.tick))
     finally:
         display.stop()
-    error = coordinator.stopping.error
     if isinstance(error, ConfigError):
         raise error
     cause = error and error.__cause__
-    if (
-        cause
-        and not isinstance(cause, OSError | sqlite3.Error)
-        and report.reason == "error"
-        and not view.log_json
-    ):
+    is_users = cause and not isinstance(cause, OSError | sqlite3.Error)
+    if cause and is_users and report.reason == "error" and not view.log_json:
         show(display.console, [("dim", user_traceback(cause).rstrip())])
-    outputs = [output.shown for output in coordinator.outputs.all if output.writer and output.shown != "-"]
     return report, isinstance(cause, BrokenPipeError), outputs
 
 
@@ -127,11 +106,8 @@ def conclude(report: Report, view: View, outputs: list[str]) -> None:
     console = terminal()
     if view.report or view.log_json:
         plain = msgspec.to_builtins(report) | {"exit_code": report.exit_code}
-        for failure in (
-            *plain["failures"],
-            *plain["missing"],
-            *(g["example"] for g in plain["failure_groups"]),
-        ):
+        examples = [group["example"] for group in plain["failure_groups"]]
+        for failure in (*plain["failures"], *plain["missing"], *examples):
             del failure["request"], failure["response"]
         if view.report:
             Path(view.report).write_bytes(msgspec.json.format(msgspec.json.encode(plain)) + b"\n")

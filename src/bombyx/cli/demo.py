@@ -1,7 +1,5 @@
 """`bombyx demo`: crawl the practice site and show the rows."""
 
-from __future__ import annotations
-
 import threading
 from contextlib import suppress
 from typing import Any
@@ -14,6 +12,7 @@ from bombyx.cli import crawling
 from bombyx.cli.flags import View, settings_from
 from bombyx.demo import PracticeSite
 from bombyx.demo.spider import Catalogue
+from bombyx.engine.run import plan_for
 
 _ROWS_SHOWN = 10
 
@@ -29,7 +28,7 @@ def run(flags: dict[str, Any], view: View) -> int:
     rows: list[dict[str, Any]] = []
     settings = settings_from(flags) | {"item_pipelines": [CallbackPipeline(lambda row, _: rows.append(row))]}
     with PracticeSite() as site:
-        report, _, outputs = crawling.crawl(Catalogue(site.url), settings, view)
+        report, _, outputs = crawling.crawl(plan_for(Catalogue(site.url), settings), view)
     if rows and not view.quiet:
         table = Table(*rows[0], caption=f"{min(len(rows), _ROWS_SHOWN)} of {len(rows)} rows from {site.url}/")
         for row in sorted(rows, key=lambda row: row["sku"])[:_ROWS_SHOWN]:

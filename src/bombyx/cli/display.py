@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any
 from bombyx.base.logs import printable
 from bombyx.cli.flags import View
 from bombyx.cli.summary import Line, duration
-from bombyx.engine.coordinator.crawl import Progress
+from bombyx.engine.coordinator.plan import Progress
 from bombyx.report import counted
 
 if TYPE_CHECKING:
@@ -26,6 +26,7 @@ _LIVE_SECONDS = 0.25
 _PLAIN_SECONDS = (5.0, 60.0)
 """The least and the most time between two plain lines; it doubles with each."""
 _RATE_SECONDS = 10.0
+_STOPPING = "Stopping. Ctrl-C again leaves at once; either way, it can be resumed."
 
 
 def terminal() -> Console | None:
@@ -48,8 +49,7 @@ def show(console: Console | None, lines: Iterable[Line]) -> None:
 
 def show_json(level: str, event: str, fields: dict[str, Any]) -> None:
     texts = {
-        name: printable(value, lines=True) if isinstance(value, str) else value
-        for name, value in fields.items()
+        key: printable(each, lines=True) if isinstance(each, str) else each for key, each in fields.items()
     }
     line = {**texts, "time": time.strftime("%Y-%m-%dT%H:%M:%S%z"), "level": level, "event": event}
     show(None, [("", json.dumps(line, default=lambda value: printable(str(value))))])
@@ -70,35 +70,22 @@ class Display(logging.Handler):
         self._said_stopping = False
 
     def emit(self, record: logging.LogRecord) -> None:
+        level = record.levelname.lower()
         if self._view.log_json:
             fields = {**getattr(record, "fields", {}), "logger": record.name}
             if record.exc_info:
                 fields["exception"] = self.format(record)
-            show_json(
-                record.levelname.lower(), getattr(record, "event", printable(record.getMessage())), fields
-            )
+            show_json(level, getattr(record, "event", printable(record.getMessage())), fields)
         else:
-            style = (
-                "red"
-                if record.levelno >= logging.ERROR
-                else "yellow"
-                if record.levelno >= logging.WARNING
-                else ""
-            )
-            show(
-                self.console,
-                [(style, f"{record.levelname.lower()}: {printable(self.format(record), lines=True)}")],
-            )
+            style = {"warning": "yellow", "error": "red", "critical": "red"}.get(level, "")
+            show(self.console, [(style, f"{level}: {printable(self.format(record), lines=True)}")])
 
     def tick(self, progress: Callable[[], Progress], interrupted: bool) -> None:
         if self._view.quiet:
             return
         if interrupted and not self._said_stopping and not self._view.log_json:
             self._said_stopping = True
-            show(
-                self.console,
-                [("yellow", "Stopping. Ctrl-C again leaves at once; either way, it can be resumed.")],
-            )
+            show(self.console, [("yellow", _STOPPING)])
         now = time.monotonic()
         if not self._samples:
             totals = progress().totals
@@ -160,11 +147,8 @@ class Display(logging.Handler):
         top.add_row(
             line((self._name, "bold")), bar, line(f"{totals.pages:,} done, {totals.pending:,} queued, {left}")
         )
-        rows = [
-            line(
-                (counted(totals.items, "item"), "bold"), f"   {rates}   ", (troubles, "red" if failed else "")
-            )
-        ]
+        items = (counted(totals.items, "item"), "bold")
+        rows = [line(items, f"   {rates}   ", (troubles, "red" if failed else ""))]
         if progress.slowed_hosts:
             rows.append(line(("throttled  ", "dim"), (printable(", ".join(progress.slowed_hosts)), "yellow")))
         rows.append(line(("latest  ", "dim"), printable(progress.latest_item)))

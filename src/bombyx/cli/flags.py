@@ -1,7 +1,5 @@
 """Flags: one for each setting, derived from RunConfig, and those that say how a crawl is shown."""
 
-from __future__ import annotations
-
 import dataclasses
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -18,6 +16,8 @@ _SETTINGS = {field.name: field for field in dataclasses.fields(RunConfig)}
 
 @dataclass(frozen=True)
 class View:
+    """The flags that say how a crawl is shown."""
+
     quiet: bool = False
     log_level: str = "warning"
     log_json: bool = False
@@ -44,15 +44,9 @@ def _view_options() -> list[click.Option]:
     levels = click.Choice(["debug", "info", "warning", "error"], case_sensitive=False)
     return [
         click.Option(["-q", "--quiet"], is_flag=True, help="Show nothing unless the crawl is not ok."),
-        click.Option(
-            ["--log-level"], type=levels, default="warning", help="The least level of log line to show."
-        ),
-        click.Option(
-            ["--log-json"], is_flag=True, help="Write logs, progress and the summary as JSON lines."
-        ),
-        click.Option(
-            ["--report"], metavar="PATH", help="Also write the closing report to this file, as JSON."
-        ),
+        click.Option(["--log-level"], type=levels, default="warning", help="The least level of log line."),
+        click.Option(["--log-json"], is_flag=True, help="Write logs, progress and summary as JSON lines."),
+        click.Option(["--report"], metavar="PATH", help="Also write the closing report here, as JSON."),
     ]
 
 

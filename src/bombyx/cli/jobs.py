@@ -1,7 +1,5 @@
 """The jobs that the command keeps under .bombyx/, so that nobody has to have planned for a crash."""
 
-from __future__ import annotations
-
 import os
 import re
 import time
@@ -11,7 +9,7 @@ from pathlib import Path
 import msgspec
 
 from bombyx.base.errors import ConfigError
-from bombyx.job import job
+from bombyx.job import files, job
 from bombyx.job.state import Command
 
 FOLDER = Path(".bombyx")
@@ -26,7 +24,7 @@ def _folder() -> Path:
 
 
 def fresh(spider: str) -> Path:
-    name = job.file_name(spider)
+    name = files.file_name(spider)
     try:
         return _folder() / f"{name}-{time.strftime('%Y%m%d-%H%M%S')}-{os.getpid()}.job"
     except OSError as error:
@@ -57,12 +55,11 @@ def latest() -> Path:
 def remove_earlier(current: Path, command: Command) -> None:
     """Remove the jobs of earlier runs with this spider, arguments and outputs: this run has replaced them."""
     for path in FOLDER.glob("*.job"):
-        if is_automatic(path) and path != current and not job.is_running(path):
+        if is_automatic(path) and path != current and not files.is_running(path):
             with suppress(ConfigError):
-                with job.reading(path) as (_, state):
-                    earlier = state.command
+                earlier = job.read(path)[0].command
                 if earlier and _what(earlier) == _what(command):
-                    job.delete(path)
+                    files.delete(path)
 
 
 def _what(command: Command) -> object:

@@ -1,7 +1,5 @@
 """From FILE.py[:Class] and -a name=value to a spider."""
 
-from __future__ import annotations
-
 import difflib
 import importlib.util
 import inspect
@@ -9,6 +7,7 @@ import sys
 import typing
 from collections.abc import Sequence
 from contextlib import suppress
+from itertools import product
 from pathlib import Path
 from types import ModuleType, UnionType
 from typing import Any
@@ -87,12 +86,9 @@ def _parameters(spider_class: type[Spider]) -> tuple[dict[str, Any], bool]:
     """Each argument's type, and whether others are taken too. With no __init__, they are the class's attributes."""
     if spider_class.__init__ is object.__init__:
         defaults = {k: v for k, v in inspect.getmembers(spider_class) if k[0] != "_" and not callable(v)}
-        hints = {
-            **_hints(spider_class),
-            "start_urls": list[str],
-            "allowed_domains": list[str],
-            "sitemap_urls": list[str],
-        }
+        hints = _hints(spider_class) | dict.fromkeys(
+            ("start_urls", "allowed_domains", "sitemap_urls"), list[str]
+        )
         del defaults["log"], defaults["config"]
         takes_any = False
     else:
@@ -130,18 +126,12 @@ def _value(name: str, texts: list[str], wanted: Any) -> Any:
     """As one value if the type takes that, else as a list, else as JSON."""
     text = texts[-1]
     members = text.split(",") if len(texts) == 1 and "://" not in text else texts
-    readings: list[Any] = (
-        [text, _BOOLEANS.get(text.lower(), text), members] if len(texts) == 1 else [members, text]
-    )
+    readings: list[Any] = [members, text] if texts[1:] else [text, _BOOLEANS.get(text.lower(), text), members]
     if text.startswith(("[", "{")):
         with suppress(msgspec.DecodeError):
             readings.insert(1, msgspec.json.decode(text))
-    for option in (
-        typing.get_args(wanted) if typing.get_origin(wanted) in (typing.Union, UnionType) else [wanted]
-    ):
-        for reading in readings:
-            with suppress(ValueError, TypeError):
-                return msgspec.convert(
-                    reading, option, strict=False, dec_hook=lambda kind, value: kind(value)
-                )
+    is_union = typing.get_origin(wanted) in (typing.Union, UnionType)
+    for option, reading in product(typing.get_args(wanted) if is_union else [wanted], readings):
+        with suppress(ValueError, TypeError):
+            return msgspec.convert(reading, option, strict=False, dec_hook=lambda kind, value: kind(value))
     raise ConfigError(f"-a {name} must be {getattr(wanted, '__name__', wanted)}, not {text!r}.")

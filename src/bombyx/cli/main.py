@@ -23,7 +23,7 @@ class _Commands(click.Group):
             ctx.exit(super().invoke(ctx) or 0)
         except BombyxError as error:
             if not isinstance(error.__cause__, BombyxError | None):
-                from bombyx.engine.faults import user_traceback
+                from bombyx.engine.failures import user_traceback
 
                 click.echo(user_traceback(error.__cause__), err=True, nl=False)
             click.echo(f"{type(error).__name__}: {printable(str(error))}", err=True)

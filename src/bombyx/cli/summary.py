@@ -1,7 +1,5 @@
 """A report as people read it. Each line is a style and plain text: nothing from a site is markup."""
 
-from __future__ import annotations
-
 import shlex
 import textwrap
 from collections.abc import Iterator, Mapping
@@ -46,10 +44,8 @@ def _headline(report: Report, running: bool) -> Line:
         return "bold yellow", f"Interrupted: {figures}"
     if not report.ok:
         return "bold red", f"Not ok: {figures}"
-    return (
-        "bold green",
-        f"{'Done' if report.finished else f'Stopped at {flag_name(report.reason)}'}: {figures}",
-    )
+    ending = "Done" if report.finished else f"Stopped at {flag_name(report.reason)}"
+    return "bold green", f"{ending}: {figures}"
 
 
 def _details(report: Report) -> Iterator[tuple[str, str, str]]:
@@ -66,13 +62,11 @@ def _details(report: Report) -> Iterator[tuple[str, str, str]]:
     for label, counts in (("skipped", report.skipped), ("unreadable", report.unreadable)):
         if counts:
             yield "", label, _counts(counts)
-    for label, count, noun in (
-        ("retried", report.retries, "time"),
-        ("dropped", report.dropped, "item"),
-        ("held back", report.held_items, "item"),
-    ):
+    if report.retries:
+        yield "", "retried", counted(report.retries, "time")
+    for label, count in (("dropped", report.dropped), ("held back", report.held_items)):
         if count:
-            yield "", label, counted(count, noun)
+            yield "", label, counted(count, "item")
     if report.missing:
         yield "", "missing", f"{counted(report.missing_count, 'dead link')}, such as {report.missing[0].url}"
     if report.pending:

@@ -1,7 +1,5 @@
 """Catching a script that starts its crawl when it is imported."""
 
-from __future__ import annotations
-
 import os
 import sys
 import threading

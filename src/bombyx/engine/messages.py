@@ -1,20 +1,18 @@
-"""What passes between the coordinator and a worker, by direct call or as a message.
-
-Jobs store `Recipe` and `Entry`, so a change to either is a new job format.
-"""
-
-from __future__ import annotations
+"""What passes between the coordinator and a worker, by direct call or in batches over a socket."""
 
 from collections.abc import Awaitable
 from typing import Any, Literal, NamedTuple, Protocol
 
 from msgspec import Struct
 
+from bombyx.job.entries import Entry, Recipe
+from bombyx.job.failures import Fault as Fault
+
 Purpose = Literal["start", "link", "asset", "robots"]
 """Why a hop is made, which decides the rules that apply to it."""
 
 
-class Terms(NamedTuple):
+class RunInfo(NamedTuple):
     """What every worker of a run must agree on, wherever it runs."""
 
     began: float
@@ -25,41 +23,7 @@ class Terms(NamedTuple):
 
 
 class Message(Struct, array_like=True, tag=True, gc=False):
-    pass
-
-
-class Recipe(Struct, array_like=True, frozen=True, gc=False):
-    """All of a request but its URL, with the parts that the coordinator needs left in the open."""
-
-    fields: bytes = b""
-    callback: str = ""
-    errback: str = ""
-    variant: str = ""
-    """What the dedupe key has besides the URL; nothing for a plain GET."""
-    is_get: bool = True
-    dont_filter: bool = False
-    priority: int = 0
-    session: str | None = None
-    proxy: str | None = None
-    referer: str | None = None
-
-
-class Entry(Struct, array_like=True, gc=False):
-    """A request in the frontier."""
-
-    rank: int
-    """The priority, negated, so that the least (rank, id) goes first."""
-    id: int
-    url: str
-    recipe: Recipe
-    depth: int = 0
-    """0 for a start request."""
-    tries: int = 0
-    excused: int = 0
-    """Retries that were not held against it."""
-    errback_done: bool = False
-    only: list[int] | None = None
-    """On a rerun for items that could not be encoded: their places among the page's items."""
+    """The base of all that can be sent."""
 
 
 class Batch(Struct, array_like=True, gc=False):
@@ -68,9 +32,23 @@ class Batch(Struct, array_like=True, gc=False):
     recipe: Recipe
     urls: list[str]
     canonical: list[str] | None = None
-    """The canonical URLs, if any differs."""
     live: list[Any] | None = None
     """Objects that the recipe refers to and that cannot be stored."""
+
+
+class Ask(Message):
+    """A request for a permit. The answer is a `Permit` or a `Refusal`."""
+
+    url: str
+    purpose: Purpose
+    session: str | None = None
+    proxy: str | None = None
+
+
+class HasLanded(Message):
+    """Whether the page with this landing key has been delivered already."""
+
+    key: str
 
 
 class Refusal(Message):
@@ -78,13 +56,6 @@ class Refusal(Message):
 
     reason: str
     message: str = ""
-
-
-class Ask(Struct, array_like=True, gc=False):
-    url: str
-    purpose: Purpose
-    session: str | None = None
-    proxy: str | None = None
 
 
 class Permit(Message):
@@ -98,18 +69,31 @@ class Permit(Message):
     """Whether the origin is one that the user named, and so may see the `headers` setting's credentials."""
     public_only: bool = True
     spaced: bool = False
-    """The host has a delay. That runs from the real send, which the worker must announce."""
+    """The host has a delay. That runs from the real send, which the worker must announce with `Sending`."""
+    rationed: bool = False
+    """The host serves some requests and refuses others, so a 429 or 503 is not this request's fault."""
 
 
 class Lease(Message):
+    """A request for a worker to run. It stays in the job's queue until its outcome is entered."""
+
     entry: Entry
     permit: Permit | Refusal | None
     """For the first hop. With None, the worker asks."""
-    excuse_throttling: bool = False
     live: list[Any] | None = None
+    deaths: int = 0
+    """How many workers were lost while they had it."""
+
+
+class Sending(Message):
+    """The hop of this permit leaves now."""
+
+    token: int
 
 
 class Release(Message):
+    """A permit comes back, with what the host did."""
+
     token: int
     status: int = 0
     retry_after: float = 0
@@ -117,20 +101,20 @@ class Release(Message):
 
 
 class Cookies(Message):
+    """For a session's jar: the cookies that the spider gave a request, and its answer's Set-Cookie lines."""
+
     session: str | None
     url: str
     lines: list[str]
     by_hand: dict[str, str]
 
 
-class Fault(Struct, array_like=True, gc=False):
-    reason: str
-    message: str
-    cause: str
-    """What like faults have in common."""
-    traceback: str = ""
-    place: int | None = None
-    """For an item that could not be encoded: its place among the page's items."""
+class NextTry(NamedTuple):
+    """When a request goes again, and its counts of retries by then, as in `Entry`."""
+
+    delay: float
+    tries: int
+    excused: int
 
 
 class Outcome(Message):
@@ -147,39 +131,36 @@ class Outcome(Message):
     bad_items: list[Fault] = []
     fault: Fault | None = None
     landing: str = ""
-    """The final URL's key and the callback, where a second delivery would be a duplicate."""
+    """The landing key of the page that was delivered."""
     redirected: bool = False
-    delay: float = 0
-    counted: bool = True
+    next_try: NextTry | None = None
     replacement: Batch | None = None
+    """For a retry: the request that a middleware wants tried in place of this one."""
     unreadable: dict[str, int] | None = None
     selectors: dict[str, str | None] | None = None
+    error: Any = None
+    """The exception behind `fault`, if it arose in the coordinator's process."""
 
 
-def landing(canonical_url: str, recipe: Recipe) -> str:
-    """The key under which a delivery is remembered, or "" if this request may be delivered twice."""
-    return (
-        f"{canonical_url}{recipe.variant} {recipe.callback}"
-        if recipe.is_get and not recipe.dont_filter
-        else ""
-    )
+Query = Ask | HasLanded
+Notice = Sending | Release | Cookies | Outcome
 
 
 class Channel(Protocol):
     """The coordinator, as a worker sees it."""
 
-    def permit(self, ask: Ask) -> Awaitable[Permit | Refusal]: ...
-    async def has_landed(self, key: str) -> bool: ...
-    def sending(self, token: int) -> None: ...
-    def keep(self, cookies: Cookies) -> None: ...
-    def release(self, release: Release) -> None: ...
-    def finish(self, outcome: Outcome, error: BaseException | None = None) -> None: ...
+    def ask(self, query: Query) -> Awaitable[Any]:
+        """Send a query, and wait for its answer."""
+
+    def tell(self, notice: Notice) -> None:
+        """Send what needs no answer. Notices and queries arrive in the order in which they were sent."""
 
 
 class Workers(Protocol):
     """The workers, as the coordinator sees them."""
 
-    def start(self, lease: Lease) -> None: ...
+    def start(self, lease: Lease) -> None:
+        """Run a lease. Its outcome comes over the channel."""
 
     async def halt(self) -> None:
         """Abandon every lease."""

@@ -1,13 +1,14 @@
 """The small part of a job: saved whole with every commit. A change here is a new job format."""
 
-from __future__ import annotations
-
+import os
 from typing import Any
 
 from msgspec import Struct, field
 
 
 class OutputState(Struct):
+    """How far one output has been written."""
+
     format: str
     written: int = 0
     """The last batch that is known to be safe in the file."""
@@ -16,12 +17,14 @@ class OutputState(Struct):
     checksum: int = 0
     """For a file that is appended to: the CRC-32 of its bytes from `start` to `end`."""
     ahead: int = 0
-    """How many bytes of the batches after `written` lie before `end`."""
+    """How much of the batches after `written` is there already: a file's bytes, or a stream's items."""
     stamp: tuple[int, int] | None = None
-    """For a file that is owned: its size and time when it was last known to be replaceable."""
+    """For a file that is replaced: its size and time when it was last known to be replaceable."""
 
 
 class Totals(Struct):
+    """The counts behind a `Report`, over all runs of the job."""
+
     requests: int = 0
     pages: int = 0
     pending: int = 0
@@ -40,6 +43,7 @@ class Totals(Struct):
     unreadable: dict[str, int] = {}
 
     def skip(self, reason: str, count: int = 1) -> None:
+        """Count requests that were left out. A negative count takes some back."""
         if count:
             self.skipped[reason] = self.skipped.get(reason, 0) + count
             if not self.skipped[reason]:
@@ -57,9 +61,13 @@ class Command(Struct):
 
 
 class State(Struct):
+    """All of a job that is not in a table of its own."""
+
     spider: str
     created: str
     """What `{time}` stands for in output paths."""
+    id: str = field(default_factory=lambda: os.urandom(16).hex())
+    """The name under which outputs know the job."""
     finished: bool = False
     reason: str = ""
     problems: list[str] = []
@@ -67,10 +75,12 @@ class State(Struct):
     seeds_read: int = 0
     seeds_done: bool = False
     any_redirect: bool = False
+    """Until a page has redirected, none can be a second delivery, so that need not be checked."""
     callbacks: set[str] = set()
+    """The names that queued requests have used, which a resume must find again."""
     paused_hosts: dict[str, float] = {}
+    """Until when each host has asked not to be asked, on the wall clock."""
     outputs: list[OutputState] | None = None
-    unread: list[bytes] = []
-    """Items that were ready for `stream`, and that its reader has not taken."""
+    stream: OutputState = field(default_factory=lambda: OutputState("stream"))
     totals: Totals = field(default_factory=Totals)
     command: Command | None = None

@@ -1,7 +1,5 @@
 """Which faults are worth another try."""
 
-from __future__ import annotations
-
 from collections.abc import Collection
 from typing import Any
 
@@ -25,6 +23,7 @@ class RetryMiddleware(Middleware):
         self.statuses = frozenset(statuses)
 
     def process_response(self, response: Response, spider: Any) -> None:
+        """Raise `Retry` if the response has one of `statuses`, and its request may be sent again."""
         status, request = response.status, response.request
         if status in self.statuses and status not in request.allow_status:
             declined = status in _DECLINED_STATUSES and not response.history
@@ -32,5 +31,6 @@ class RetryMiddleware(Middleware):
                 raise Retry() from response.status_error()
 
     def process_error(self, error: HttpError, request: Request, spider: Any) -> None:
+        """Raise `Retry` if the error may pass, and the request may be sent again."""
         if error.transient and (request.idempotent or not error.sent):
             raise Retry() from error

@@ -1,7 +1,5 @@
 """Rotating the User-Agent."""
 
-from __future__ import annotations
-
 import zlib
 from collections.abc import Iterable
 from typing import Any
@@ -21,6 +19,7 @@ class UserAgentMiddleware(Middleware):
         self._turn = -1
 
     def process_request(self, request: Request, spider: Any) -> None:
+        """Give the request the next agent, unless it has one."""
         if "user-agent" not in request.headers:
             self._turn += 1
             pick = zlib.crc32(request.session.encode()) if request.session else self._turn

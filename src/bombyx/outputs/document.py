@@ -1,6 +1,4 @@
-"""One file in one format. The methods block, so the writer runs them in its thread."""
-
-from __future__ import annotations
+"""One file in one format. The methods block, so they run in a thread."""
 
 import os
 from pathlib import Path
@@ -8,6 +6,7 @@ from typing import Any, ClassVar
 
 import msgspec
 
+from bombyx.base import system
 from bombyx.base.items import decode_lines
 
 STANDARD_OUTPUT = Path("-")
@@ -27,15 +26,6 @@ def write_all(descriptor: int, data: bytes) -> None:
     view = memoryview(data)
     while view:
         view = view[os.write(descriptor, view) :]
-
-
-def sync_directory(path: Path) -> None:
-    """Make the file's name as safe from a power loss as its bytes."""
-    descriptor = os.open(path.resolve().parent, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
 
 
 class Document:
@@ -92,7 +82,7 @@ class Document:
         return real.with_name(f".{real.name}.tmp")
 
     def publish_spare(self) -> None:
-        with self.spare.open("rb") as file:
-            os.fsync(file.fileno())
+        """Put the spare file in the place of the output."""
+        system.sync_path(self.spare)
         self.spare.chmod(self.path.stat().st_mode)
         self.spare.replace(self.path.resolve())

@@ -1,7 +1,5 @@
 """Telling, after a crash, which bytes of an output are the job's own."""
 
-from __future__ import annotations
-
 import gzip
 import os
 import zlib
@@ -13,9 +11,10 @@ from typing import BinaryIO
 import msgspec
 from msgspec.structs import replace
 
+from bombyx.base import system
 from bombyx.job.state import OutputState
 from bombyx.outputs.document import Document
-from bombyx.pipelines.json import GzipLines
+from bombyx.outputs.json import GzipLines
 
 _CHUNK = 2**16
 
@@ -52,11 +51,8 @@ def _is_start_of(found: bytes, expected: bytes) -> bool:
     if expected.startswith(found):
         return True
     holed = b"\0" * 8 in found or found.endswith(b"\0")
-    return (
-        holed
-        and len(found) <= len(expected)
-        and all(a in (b, 0) for a, b in zip(found, expected, strict=False))
-    )
+    pairs = zip(found, expected, strict=False)
+    return holed and len(found) <= len(expected) and all(a in (b, 0) for a, b in pairs)
 
 
 def examine_appended(document: Document, state: OutputState, pending: list[tuple[int, bytes]]) -> Mend:
@@ -87,7 +83,7 @@ def examine_appended(document: Document, state: OutputState, pending: list[tuple
             file.seek(offset)
             file.write(data)
             file.flush()
-            os.fsync(file.fileno())
+            system.sync(file.fileno())
 
     def mend() -> Iterator[OutputState]:
         current = state
@@ -112,7 +108,7 @@ def _check_rows(file: BinaryIO, zipped: bool) -> None:
         raise Changed("what was added to it is not JSON Lines") from None
 
 
-def examine_owned(path: Path, twin: Document, batches: Iterable[bytes]) -> None:
+def examine_replaced(path: Path, twin: Document, batches: Iterable[bytes]) -> None:
     """Write the job's rows again as `twin`. The file must be a leading part of that, before or after its finish."""
 
     def is_start_of_twin() -> bool:

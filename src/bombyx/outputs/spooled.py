@@ -1,10 +1,7 @@
 """Formats whose columns have types, and which can so be written only once every item is known."""
 
-from __future__ import annotations
-
 import tempfile
 from collections.abc import Iterator
-from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -18,8 +15,7 @@ class Spooled(Document):
 
     def open(self) -> None:
         super().open()
-        self._resources = ExitStack()
-        self._spool = self._resources.enter_context(tempfile.TemporaryFile(dir=self.spare.parent))  # noqa: SIM115
+        self._spool = tempfile.TemporaryFile(dir=self.spare.parent)  # noqa: SIM115
 
     def write(self, lines: bytes) -> None:
         self._spool.write(lines)
@@ -40,7 +36,7 @@ class Spooled(Document):
     def close(self) -> None:
         if self.descriptor >= 0:
             super().close()
-            self._resources.close()
+            self._spool.close()
 
 
 def fits(number: int, bits: int) -> bool:

@@ -1,7 +1,5 @@
 """A pipeline made from a function."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any
 
@@ -17,11 +15,11 @@ class CallbackPipeline(ItemPipeline):
         self.function = function
 
     async def open(self, spider: Any) -> None:
-        pass
+        """Does nothing. The same goes for `close`."""
+
+    close = open
 
     async def process_item(self, item: Item, spider: Any) -> Item:
+        """What the function returns for the item; or if that is None, the item."""
         result = await call(self.function, item, spider)
         return item if result is None else result
-
-    async def close(self, spider: Any) -> None:
-        pass

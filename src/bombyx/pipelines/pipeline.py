@@ -1,8 +1,5 @@
 """The interface of an item pipeline."""
 
-from __future__ import annotations
-
-from collections.abc import Awaitable
 from typing import Any
 
 from bombyx.base.items import Item
@@ -15,18 +12,15 @@ class ItemPipeline:
     Any object with a `process_item` method does as well as a subclass.
     """
 
-    def open(self, spider: Spider) -> Awaitable[None] | None:
+    def open(self, spider: Spider) -> Any:
         """Runs before the first item."""
-        return None
 
     def process_item(self, item: Item, spider: Spider) -> Any:
         """Return the item for the next stage, or raise `DropItem`. None passes on the same item."""
         return item
 
-    def flush(self) -> Awaitable[None] | None:
+    def flush(self) -> Any:
         """Runs before each commit. Make the items so far safe: a resume will not bring them again."""
-        return None
 
-    def close(self, spider: Spider) -> Awaitable[None] | None:
+    def close(self, spider: Spider) -> Any:
         """Runs at the end, however the crawl ends."""
-        return None

@@ -1,7 +1,5 @@
 """How a spider reaches the crawl that it runs in."""
 
-from __future__ import annotations
-
 from contextvars import ContextVar
 from pathlib import Path
 from typing import Protocol
@@ -11,6 +9,8 @@ from bombyx.http.response import HtmlResponse
 
 
 class Fetch(Protocol):
+    """Fetches a request with retries. With `save_to`, the body goes to that file."""
+
     async def __call__(self, request: Request, save_to: Path | None = None) -> HtmlResponse: ...
 
 

@@ -1,7 +1,5 @@
 """Saving files that a page links to."""
 
-from __future__ import annotations
-
 import asyncio
 import hashlib
 import re
@@ -12,6 +10,7 @@ from pathlib import Path
 from urllib.parse import unquote
 
 from bombyx.base import urls
+from bombyx.base.calls import side_by_side
 from bombyx.base.errors import HttpError, SpiderError
 from bombyx.base.logs import log
 from bombyx.http.request import Request
@@ -33,9 +32,8 @@ class Download:
 def _file_name(request: Request, url: str) -> str:
     """The URL's last segment made harmless, with a hash that keeps different URLs apart."""
     identity = urls.canonical(url).encode() + (request.payload()[0] or b"")
-    stem, dot, suffix = re.sub(r"[^\w.-]+", "_", unquote(urls.path_of(url).rpartition("/")[2])).rpartition(
-        "."
-    )
+    segment = unquote(urls.path_of(url).rpartition("/")[2])
+    stem, dot, suffix = re.sub(r"[^\w.-]+", "_", segment).rpartition(".")
     if not (dot and suffix.isalnum() and len(suffix) <= 8):
         stem, dot, suffix = stem + dot + suffix, "", ""
     return f"{stem.strip('._-')[:40] or 'file'}-{hashlib.sha256(identity).hexdigest()[:16]}{dot}{suffix}"
@@ -68,6 +66,7 @@ async def _one(fetch: Fetch, source: str | Request, directory: Path) -> Download
 async def download(
     fetch: Fetch, sources: str | Request | Iterable[str | Request], directory: Path
 ) -> list[Download]:
+    """`Spider.download`."""
     listed = [sources] if isinstance(sources, str | Request) else list(sources)
     results: dict[int, Download] = {}
     waiting = enumerate(listed)
@@ -76,15 +75,9 @@ async def download(
         for index, source in waiting:
             results[index] = await _one(fetch, source, directory)
 
-    tasks: list[asyncio.Task[None]] = []
     try:
         directory.mkdir(parents=True, exist_ok=True)
-        tasks = [asyncio.create_task(work()) for _ in listed[:_AT_ONCE]]
-        await asyncio.gather(*tasks)
+        await side_by_side([work() for _ in listed[:_AT_ONCE]])
     except OSError as error:
         raise SpiderError(f"cannot save files in {directory}: {error.strerror}") from None
-    finally:
-        for task in tasks:
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
     return [results[index] for index in range(len(listed))]

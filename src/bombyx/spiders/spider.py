@@ -1,7 +1,5 @@
 """What a user subclasses."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
@@ -47,10 +45,13 @@ class Spider:
     """The label in logs, jobs and `{name}` paths. The default is the class's name in lower case."""
 
     start_urls: Iterable[str] | Path = ()
+    """URLs, one string, or the path of a file with one on each line."""
+
     allowed_domains: Collection[str] = ()
     """If given, requests stay on these hosts and their subdomains."""
 
     config: RunConfig | None = None
+    """The spider's own settings. They are laid over those of its base classes."""
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
@@ -61,6 +62,7 @@ class Spider:
 
     @property
     def log(self) -> Logger:
+        """A logger whose keywords are fields: `self.log.info("saved", rows=3)`."""
         return Logger(f"bombyx.spider.{self.name}", spider=self.name)
 
     def start_requests(self) -> Any:
@@ -78,14 +80,26 @@ class Spider:
         """Runs once in each run, however it ends."""
 
     async def fetch(self, request: Request | str) -> HtmlResponse:
-        """Fetch a page now, politely and with retries but with no dedupe. Raises `HttpError`."""
+        """Fetch `request`, a URL or a `Request`, now: politely and with retries, but with no dedupe.
+
+        Raises `HttpError` if there is no answer, or its status is not allowed.
+        """
         return await _fetch()(Request(request) if isinstance(request, str) else request)
 
     async def download(
         self, urls: str | Request | Iterable[str | Request], directory: PathLike
     ) -> list[downloads.Download]:
-        """Save files under safe names. A file that fails has its `error` set; nothing is raised."""
+        """Save the files at `urls` in `directory`, under safe names.
+
+        A file that fails has its `error` set; nothing is raised.
+        """
         return await downloads.download(_fetch(), urls, Path(directory))
+
+
+def own_configs(spider: Spider) -> list[RunConfig | None]:
+    """The `config` of each of its classes and then its own, so that each overrides only what it sets."""
+    declared = [vars(base).get("config") for base in reversed(type(spider).__mro__)]
+    return [*(config for config in declared if isinstance(config, RunConfig)), spider.config]
 
 
 def _fetch() -> Fetch:

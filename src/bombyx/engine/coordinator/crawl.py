@@ -1,338 +1,273 @@
-"""The one owner of a crawl's state: it opens everything, settles outcomes, commits, and closes."""
-
-from __future__ import annotations
+"""The crawl loop: it opens everything, enters outcomes, commits, and closes."""
 
 import asyncio
 import sqlite3
 import time
 from collections.abc import Awaitable, Callable
-from contextlib import AsyncExitStack, suppress
+from contextlib import AsyncExitStack
 from functools import partial
-from itertools import islice
-from typing import Any, NamedTuple
+from typing import Any
 
-from bombyx.base.calls import call
+from bombyx.base.calls import cancel_all
 from bombyx.base.errors import BombyxError, ConfigError, SpiderError, StopCrawl
 from bombyx.base.logs import log
-from bombyx.config import RunConfig
-from bombyx.engine.coordinator.admission import Intake
+from bombyx.engine.coordinator.admission import Admission
+from bombyx.engine.coordinator.channel import Inbox
 from bombyx.engine.coordinator.dispatcher import Dispatcher
-from bombyx.engine.coordinator.ledger import Ledger
-from bombyx.engine.coordinator.pipelines import Chain, is_output
-from bombyx.engine.coordinator.results import Settler
+from bombyx.engine.coordinator.frontier import Frontier
+from bombyx.engine.coordinator.pace import Pace
+from bombyx.engine.coordinator.pipelines import Pipelines, reserved
+from bombyx.engine.coordinator.plan import Ending, Plan, Progress
+from bombyx.engine.coordinator.results import Results
+from bombyx.engine.coordinator.robots import Robots
 from bombyx.engine.coordinator.scope import Scope, allowed_domains
 from bombyx.engine.coordinator.seeds import Seeds
+from bombyx.engine.coordinator.sessions import Sessions
+from bombyx.engine.coordinator.stats import Stats
 from bombyx.engine.coordinator.stopping import Stopping
-from bombyx.engine.coordinator.stream import Feed
-from bombyx.engine.faults import fault_from
-from bombyx.engine.messages import Terms, Workers
+from bombyx.engine.failures import run_hook
+from bombyx.engine.messages import RunInfo, Workers
+from bombyx.engine.serialization.requests import Codec
+from bombyx.engine.worker.fetcher import Fetcher
 from bombyx.engine.worker.worker import Worker
-from bombyx.job import reporting
+from bombyx.job import reports
 from bombyx.job.job import Job
-from bombyx.job.state import Command, Totals
 from bombyx.net import proxies
-from bombyx.net.transport import Transport
-from bombyx.outputs.delivery import Outputs
-from bombyx.pipelines.formats import pipeline_for
-from bombyx.report import Report
+from bombyx.outputs.formats import output_for
+from bombyx.outputs.outputs import Outputs
+from bombyx.outputs.pipeline import current_crawl
 from bombyx.spiders.context import current_fetch
-from bombyx.spiders.spider import Spider
 
 _COMMIT_SECONDS = 0.5
+_STREAM_COMMIT_SECONDS = 0.05
 _COMMIT_BYTES = 2**20
 _TICK_SECONDS = 0.1
 
 
-class Progress(NamedTuple):
-    totals: Totals
-    slowed_hosts: list[str]
-    latest_item: str
-    stopping: str | None
-
-
 class Coordinator:
-    job: Job
-    dispatcher: Dispatcher
+    """Owns one run of a crawl, and every part of it. `stack` closes them.
 
-    def __init__(
-        self,
-        spider: Spider,
-        config: RunConfig,
-        *,
-        feed: Feed | None = None,
-        transport: Transport | None = None,
-    ) -> None:
-        self.spider, self.config, self._feed, self._transport = spider, config, feed, transport
-        self.command: Command | None = None
-        self.job_is_automatic = False
-        """A job that the user did not ask for must not rule out closures."""
-        self.on_tick: Callable[[], None] = lambda: None
-        self._woken = asyncio.Event()
-        self.stopping = Stopping(self._woken.set)
+    Making it raises ConfigError for whatever is wrong, before anything is fetched or changed.
+    """
+
+    def __init__(self, plan: Plan, stopping: Stopping, stack: AsyncExitStack) -> None:
+        self._plan, self._stopping = plan, stopping
+        self._spider, self._config = spider, config = plan.spider, plan.config
+        stages = [*config.item_pipelines, *map(output_for, config.output)]
+        stack.enter_context(reserved(stages))
+        self._job = job = Job(config.job, spider.name)
+        stack.callback(job.close)
+        stopping.at_exit(job.discard)
+        self._state, self._totals, self._rows = job.state, job.totals, job.rows
+        scope, sessions = Scope(job, allowed_domains(spider.allowed_domains)), Sessions(job)
+        self._frontier = frontier = Frontier(job.queue, job.state, Pace.of(config))
+        self._admission = admission = Admission(job, scope, frontier, config.max_depth)
+        streaming = plan.reader is not None
+        self._pipelines = Pipelines(stages, spider, config, job, stopping, self._complete, streaming)
+        self._outputs = Outputs(self._pipelines.outputs, plan.reader, job, stopping.by_error, stack)
+        self._stats = Stats(job)
+        self._results = results = Results(
+            job, config, frontier, admission, self._pipelines, self._stats, stopping
+        )
+        self._robots = robots = Robots(job, config, frontier, stopping, lambda: self._fetcher)
+        self._dispatcher = Dispatcher(
+            config, job.state, frontier, scope, robots, sessions, results, stopping.wake
+        )
+        stack.callback(self._dispatcher.cancel_timer)
+        self._inbox = Inbox(self._dispatcher, sessions, results)
+        allow_live = not config.distributed and (config.job is None or plan.job_is_automatic)
+        self._info = RunInfo(time.time(), proxies.from_environment(), allow_live)
+        self._fetcher: Fetcher = Fetcher(spider, config, self._inbox, self._info, plan.transport)
+        stack.push_async_callback(self._fetcher.close)
+        stack.push_async_callback(robots.halt)
+        self._codec = Codec(spider, allow_live)
+        self._seeds = Seeds(
+            job.state, admission, self._dispatcher, results, 2 * config.concurrency, stopping.wake
+        )
         self._workers: Workers | None = None
         self._seeding: asyncio.Task[None] | None = None
-        self._job_in_doubt = False
-        self.began = self._committed_at = time.monotonic()
+        self._spider_is_open = self._job_in_doubt = False
+        self._began = self._committed_at = time.monotonic()
+        self._commit_seconds = _STREAM_COMMIT_SECONDS if streaming else _COMMIT_SECONDS
+        self._elapsed_before = job.totals.elapsed
 
-    async def run(self) -> Report:
-        """Raises ConfigError before anything is fetched or changed. Later errors end up in the report."""
-        async with AsyncExitStack() as stack:
-            self._assemble(stack)
-            job, state = self.job, self.job.state
-            if self._prepare():
-                await self._crawl()
-            else:
-                log.warning("the job has already finished, so there is nothing to do", job=self.config.job)
-                state.reason = "already_finished"
-            named = str(self.config.job) if job.durable else None
-            return reporting.report(job.db, state, self._problems(), job=named, signal=self.stopping.signal)
-
-    def progress(self) -> Progress:
-        hosts = self.dispatcher.frontier.hosts.values()
-        now = time.monotonic()
-        slowed = (host.name for host in hosts if host.throttle or host.paused_until > now)
-        latest = self._settler.tally.latest_item
-        return Progress(self.job.state.totals, list(islice(slowed, 100)), latest, self.stopping.reason)
-
-    def cancel(self) -> None:
-        self.stopping.request("cancelled", "it was cancelled", grace=0)
-        if self._feed is not None:
-            self._feed.abandoned = True
-
-    def abandon(self) -> None:
-        """The process is about to exit with no further ado."""
-        if hasattr(self, "job"):
-            self.job.discard()
-
-    def _assemble(self, stack: AsyncExitStack) -> None:
-        spider, config, stopping, wake = self.spider, self.config, self.stopping, self._woken.set
-        pipelines = [*config.item_pipelines, *map(pipeline_for, config.output)]  # type: ignore[arg-type]
-        domains = allowed_domains(spider.allowed_domains)
-        allow_live = not config.distributed and (config.job is None or self.job_is_automatic)
-        self._terms = Terms(time.time(), proxies.from_environment(), allow_live)
-        self.job = job = Job(config.job, spider.name)
-        stack.callback(job.close)
-        self.outputs = Outputs(job, list(filter(is_output, pipelines)))
-        for output in self.outputs.all:
-            stack.callback(output.release)
-        scope = Scope(job, domains)
-        self.dispatcher = Dispatcher(job, config, scope, wake, stopping.by_spider)
-        self._worker = Worker(spider, config, self.dispatcher, self._terms, self._transport)
-        stack.push_async_callback(self._worker.fetcher.close)
-        self.dispatcher.robots.fetcher = self._worker.fetcher
-        stack.push_async_callback(self.dispatcher.close)
-        ledger = Ledger(job, config, stopping.by_failure)
-        self._intake = intake = Intake(job, scope, self.dispatcher, config.max_depth)
-        self._chain = Chain(pipelines, spider, needs_final=self._feed is not None)
-        self._seeds = Seeds(job.state, intake, self.dispatcher, ledger, 2 * config.concurrency, wake)
-        self._settler = Settler(
-            job, config, self.dispatcher, intake, ledger, self._chain, self.outputs, self._feed, stopping
-        )
-        self._elapsed_before = job.state.totals.elapsed
+    async def run(self) -> Ending:
+        """Crawl until the job is finished or the crawl is stopped. Errors from here on end up in the report."""
+        job, state, stopping = self._job, self._state, self._stopping
+        if self._prepare():
+            current_fetch.set(partial(self._fetcher.fetch, "start", None))
+            current_crawl.set(self._pipelines)
+            body = asyncio.create_task(self._guarded(self._open_and_work))
+            self._tick(body)
+            try:
+                while not body.done():
+                    await self._guarded(partial(asyncio.wait, [body]))
+                await self._close()
+            finally:
+                self._ticker.cancel()
+        else:
+            log.warning("the job has already finished, so there is nothing to do", job=self._config.job)
+            state.reason, state.problems = "already_finished", self._problems()
+        named = str(self._config.job) if job.durable else None
+        report = reports.report(state, job.failures, job=named, signal=stopping.signal)
+        return Ending(report, stopping.error, self._outputs.written, self._config.fail_fast)
 
     def _prepare(self) -> bool:
         """Check all that can be checked, in a transaction that an error undoes. False if there is no work."""
-        state = self.job.state
-        self._intake.take_back_deep()
-        if self.config.retry_failed:
-            self._settler.revive_failures()
-        if state.finished and self.dispatcher.frontier.is_empty and not state.totals.held_items:
+        state, table = self._state, self._job.queue
+        self._admission.take_back_deep()
+        if self._config.retry_failed:
+            self._results.retry_failed()
+        if state.finished and self._is_finished():
             return False
-        self._check_callbacks()
-        for output in self.outputs.all:
-            output.claim()
+        for name in filter(None, state.callbacks):
+            try:
+                self._codec.find(name)
+            except SpiderError as error:
+                if table.needs(name):
+                    raise ConfigError(f"cannot resume: {error}. Restore it, or start afresh.") from None
+        self._outputs.check()
         state.finished, state.reason, state.problems = False, "", []
-        state.command = self.command or state.command
-        if self._feed is not None:
-            self._feed.on_room = self._woken.set
-            self._feed.add(b"\n".join(state.unread))
+        state.command = self._plan.command or state.command
         return True
 
-    def _check_callbacks(self) -> None:
-        for name in filter(None, self.job.state.callbacks):
-            try:
-                self._worker.codec.names.find(name)
-            except SpiderError as error:
-                if self.dispatcher.frontier.queue.needs(name):
-                    raise ConfigError(f"cannot resume: {error}. Restore it, or start afresh.") from None
+    def _tick(self, body: asyncio.Task[None]) -> None:
+        self._ticker = asyncio.get_running_loop().call_later(_TICK_SECONDS, self._tick, body)
+        now, stopping, limit = time.monotonic(), self._stopping, self._config.max_seconds
+        if limit is not None and now - self._began >= limit:
+            stopping.request("max_seconds")
+        if now > stopping.deadline + 2 * _TICK_SECONDS:
+            body.cancel()  # it is stuck in a hook or a pipeline
+        if stopping.is_cancelled:
+            self._outputs.abandon_reader()
+        stopping.wake()
+        self._plan.on_tick(self._progress, stopping.signal is not None)
 
-    async def _crawl(self) -> None:
-        current_fetch.set(partial(self._worker.fetcher.fetch, "start", None))
-        self._opened = False
-        body = asyncio.create_task(self._guarded(self._open_and_work))
-        while not body.done():
-            await self._guarded(partial(asyncio.wait, [body], timeout=_TICK_SECONDS))
-            self._tick()
-            if time.monotonic() > self.stopping.deadline + 2 * _TICK_SECONDS:
-                body.cancel()  # it is stuck in a hook or a pipeline
-        await self._close()
-
-    def _tick(self) -> None:
-        limit = self.config.max_seconds
-        if limit is not None and time.monotonic() - self.began >= limit:
-            self.stopping.request("max_seconds")
-        if error := self.outputs.error:
-            self.stopping.by_error(error)
-        self._woken.set()
-        self.on_tick()
+    def _progress(self) -> Progress:
+        return Progress(
+            self._totals, self._frontier.slowed()[:100], self._stats.latest_item, self._stopping.reason
+        )
 
     async def _guarded(self, step: Callable[[], Awaitable[Any]]) -> None:
         """Run a step. What it raises stops the crawl, and never keeps the steps after it from running."""
         try:
             await step()
         except asyncio.CancelledError:  # a loop that shuts down cancels every task, not only `crawl`
-            if self.stopping.reason is None:
-                self.cancel()
+            if self._stopping.reason is None:
+                self._stopping.cancel()
         except StopCrawl as stop:
-            self.stopping.by_spider(stop.reason)
+            self._stopping.by_spider(stop.reason)
         except BombyxError as error:
-            self.stopping.by_error(error)
+            self._stopping.by_error(error)
         except Exception as error:
             self._job_in_doubt = True  # SQLite has undone the transaction, or a bug has left it half made
             what = "cannot write the job" if isinstance(error, sqlite3.Error) else "Bombyx itself failed"
             wrapped = BombyxError(f"{what}: {error}")
             wrapped.__cause__ = error
-            self.stopping.by_error(wrapped)
-
-    async def _spider_hook(self, name: str, hook: Callable[[], Any]) -> None:
-        try:
-            await call(hook)
-        except (StopCrawl, ConfigError):
-            raise
-        except Exception as error:
-            raise SpiderError(f"{name}() failed: {fault_from(error, 'callback').message}") from error
+            self._stopping.by_error(wrapped)
 
     async def _open_and_work(self) -> None:
-        self.job.commit()
-        for output in self.outputs.all:
-            output.recover()
-        await self._spider_hook("open", self.spider.open)
-        self._opened = True
-        await self._chain.open()
-        if self.config.distributed:
+        spider, config, stopping = self._spider, self._config, self._stopping
+        self._job.commit()
+        await self._outputs.open()
+        if stopping.error is not None:
+            return
+        await run_hook(SpiderError, "open", spider.open)
+        self._spider_is_open = True
+        await self._pipelines.open()
+        if config.distributed:
             from bombyx.engine.remote.pool import Pool
 
-            self._workers = pool = Pool(
-                self.spider, self.config, self._terms, self.dispatcher, self.stopping.by_error
-            )
+            self._workers = pool = Pool(spider, config, self._info, self._inbox, stopping.by_error)
             await pool.open()
         else:
-            self._workers = self._worker
-        if not self.job.state.seeds_done:
-            self._seeding = asyncio.create_task(self._guarded(self._seed))
-            self._seeding.add_done_callback(lambda _: self._woken.set())
+            self._workers = Worker(spider, config, self._inbox, self._fetcher, self._codec)
+        if not self._state.seeds_done:
+            read = partial(run_hook, SpiderError, "start_requests", self._seeds.read, spider, self._codec)
+            self._seeding = asyncio.create_task(self._guarded(read))
+            self._seeding.add_done_callback(lambda _: stopping.wake())
         # What the spider's hooks fetch, the user has named. What a pipeline fetches comes from a page.
-        current_fetch.set(partial(self._worker.fetcher.fetch, "link", None))
+        current_fetch.set(partial(self._fetcher.fetch, "link", None))
         await self._work()
 
-    async def _seed(self) -> None:
-        with suppress(asyncio.CancelledError):
-            await self._spider_hook(
-                "start_requests", partial(self._seeds.read, self.spider, self._worker.codec)
-            )
-
     async def _work(self) -> None:
-        dispatcher, stopping, totals, feed = self.dispatcher, self.stopping, self.job.state.totals, self._feed
+        results, stopping, leased = self._results, self._stopping, self._frontier.leased
         while True:
-            self._woken.clear()
-            while not (feed and feed.is_full) and self._check_limits():
-                if totals.held_items and stopping.reason is None:
-                    await self._settler.settle_held()
-                elif dispatcher.outcomes:
-                    await self._settler.settle(*dispatcher.outcomes.popleft())
+            while self._may_go_on():
+                if self._totals.held_items and stopping.reason is None:
+                    await results.enter_held()
+                elif results.waiting:
+                    await results.enter_next()
                 else:
                     break
-                if self._chain.custom:  # they may be slow, and the network need not idle meanwhile
-                    self._dispatch()
-                    await self._commit_if_due()
-            self._dispatch()
-            await self._commit_if_due()
-            leased = dispatcher.frontier.queue.leased
+                if self._pipelines.run_user_code:  # that may be slow, and the network need not idle meanwhile
+                    await self._dispatch_and_commit()
+            await self._dispatch_and_commit()
             if stopping.is_overdue() or (not leased and (stopping.reason is not None or self._is_finished())):
                 return
-            await self._woken.wait()
+            await stopping.sleep()
 
-    def _dispatch(self) -> None:
-        self._check_limits()
-        self.dispatcher.workers = self._workers if self.stopping.reason is None else None
-        self.dispatcher.dispatch()
+    async def _dispatch_and_commit(self) -> None:
+        wanted = self._may_go_on() and self._stopping.reason is None and not self._outputs.are_behind
+        self._dispatcher.dispatch(self._workers if wanted else None)
         self._seeds.nudge()
+        is_due = time.monotonic() - self._committed_at >= self._commit_seconds
+        if is_due or self._rows.uncommitted_bytes >= _COMMIT_BYTES:
+            await self._commit()
 
-    def _check_limits(self) -> bool:
-        totals, config = self.job.state.totals, self.config
-        if self.stopping.reason is None:
+    def _may_go_on(self) -> bool:
+        """Ask for a stop if a limit is reached. False once the time for stopping has run out."""
+        totals, config, stopping = self._totals, self._config, self._stopping
+        if stopping.reason is None:
             if config.max_items is not None and totals.items >= config.max_items:
-                self.stopping.request("max_items")
+                stopping.request("max_items")
             elif config.max_pages is not None and totals.pages >= config.max_pages:
-                self.stopping.request("max_pages")
-        return not self.stopping.is_overdue()
+                stopping.request("max_pages")
+        return not stopping.is_overdue()
 
     def _problems(self) -> list[str]:
         """Why the crawl is not ok."""
-        return self.stopping.problems + reporting.verdict(self.job.state, self.config)
+        return self._stopping.problems + reports.verdict(self._state.totals, self._config)
 
     def _is_finished(self) -> bool:
-        state, unread = self.job.state, self._feed and self._feed.lines
-        return (
-            state.seeds_done
-            and not state.totals.held_items
-            and not unread
-            and self.dispatcher.frontier.is_empty
-        )
-
-    async def _commit_if_due(self) -> None:
-        if (
-            time.monotonic() - self._committed_at >= _COMMIT_SECONDS
-            or self.outputs.uncommitted_bytes >= _COMMIT_BYTES
-        ):
-            await self._commit()
-            for output in self.outputs.all:
-                await output.pump()
+        return self._state.seeds_done and not self._totals.held_items and self._frontier.is_empty
 
     @property
     def _may_commit(self) -> bool:
         """If not, the last commit stands, and the pages since then run again on resume."""
-        return not (self._job_in_doubt or self._chain.in_doubt)
+        return not (self._job_in_doubt or self._pipelines.in_doubt)
 
     async def _commit(self) -> None:
         if self._may_commit:
-            await self._chain.flush()
-            self._save()
-
-    def _save(self) -> None:
-        if self._may_commit:
+            await self._pipelines.flush()
             self._committed_at = time.monotonic()
-            self.job.state.totals.elapsed = self._elapsed_before + self._committed_at - self.began
-            if self._feed is not None:
-                self.job.state.unread = list(self._feed.lines)
-            self.job.commit()
+            self._totals.elapsed = self._elapsed_before + self._committed_at - self._began
+            self._job.commit()
+            self._outputs.deliver()
 
-    async def _let_reader_finish(self) -> None:
-        while self._feed is not None and self._feed.lines and not self._feed.abandoned:
-            self._woken.clear()
-            await self._woken.wait()
+    async def _complete(self, bits: int = -1) -> None:
+        """Commit, and complete the outputs with these bits, by default all."""
+        await self._guarded(self._commit)
+        if not self._may_commit:
+            self._job.roll_back()
+        await self._outputs.close(lambda: not self._problems(), bits)
 
     async def _close(self) -> None:
-        state, stopping = self.job.state, self.stopping
-        self.dispatcher.workers = None
+        state, stopping = self._state, self._stopping
         if self._seeding is not None:
-            self._seeding.cancel()
-            await self._guarded(partial(asyncio.wait, [self._seeding]))
+            await self._guarded(partial(cancel_all, [self._seeding]))
         if self._workers is not None:
             await self._guarded(self._workers.halt)
-        await self.dispatcher.robots.halt()
-        self.dispatcher.release_all()
-        await self._guarded(self._let_reader_finish)
+        await self._robots.halt()
+        self._dispatcher.release_all()
         await self._guarded(self._commit)
-        await self._guarded(self._chain.close)
-        if self._opened:
-            await self._guarded(partial(self._spider_hook, "close", self.spider.close))
-        if not self._may_commit:
-            self.job.roll_back()
-        ok = not self._problems()
-        for output in self.outputs.all:
-            await self._guarded(partial(output.close, even_if_empty=ok))
-        state.finished = stopping.error is None and self._may_commit and self._is_finished()
+        await self._guarded(self._pipelines.close)
+        if self._spider_is_open:
+            await self._guarded(partial(run_hook, SpiderError, "close", self._spider.close))
+        await self._guarded(self._complete)
+        is_whole = stopping.error is None and self._may_commit and not stopping.is_cancelled
+        state.finished = is_whole and self._is_finished()
         state.reason = "finished" if state.finished and not stopping.problems else stopping.reason or "error"
         state.problems = self._problems()
-        await self._guarded(partial(call, self._save))
+        await self._guarded(self._commit)
+        state.problems = self._problems()  # that commit may have failed

@@ -1,151 +1,120 @@
-"""The coordinator's end of the channel: it hands out leases and permits, and takes them back."""
-
-from __future__ import annotations
+"""Handing out leases and permits, and taking permits back."""
 
 import asyncio
-import random
 import time
 from collections import deque
 from collections.abc import Callable
 from itertools import count
-from typing import Any, Literal
+from typing import Literal
+
+from msgspec.structs import replace
 
 from bombyx.base import urls
 from bombyx.config import RunConfig
 from bombyx.engine.coordinator.frontier import Frontier
 from bombyx.engine.coordinator.hosts import Host
+from bombyx.engine.coordinator.results import Results
 from bombyx.engine.coordinator.robots import Robots
 from bombyx.engine.coordinator.scope import Scope
-from bombyx.engine.messages import (
-    Ask,
-    Cookies,
-    Entry,
-    Lease,
-    Outcome,
-    Permit,
-    Purpose,
-    Refusal,
-    Release,
-    Workers,
-    landing,
-)
-from bombyx.job.job import Job
-from bombyx.job.stores import KeySet, Shelf
-from bombyx.net.cookies import Cookie, Jars
+from bombyx.engine.coordinator.sessions import Sessions
+from bombyx.engine.messages import Ask, Lease, Permit, Refusal, Release, Sending, Workers
+from bombyx.job.state import State
 
 _MAX_OVERBOOKING = 4
 
 
 class Dispatcher:
+    """Owns the permits that are out. Every hop needs one, so scope, robots.txt and pace are decided here."""
+
     def __init__(
-        self, job: Job, config: RunConfig, scope: Scope, wake: Callable[[], None], stop: Callable[[str], None]
+        self,
+        config: RunConfig,
+        state: State,
+        frontier: Frontier,
+        scope: Scope,
+        robots: Robots,
+        sessions: Sessions,
+        results: Results,
+        wake: Callable[[], None],
     ) -> None:
-        self._config, self._scope, self._state, self._wake = config, scope, job.state, wake
-        self.frontier = Frontier(job, config.concurrency_per_host)
-        self.robots = Robots(job, config, self._pause, stop)
-        self.landed = KeySet(job, "landed", memory_share=0.25)
-        self.live: dict[int, list[Any]] = {}
-        self.workers: Workers | None = None
-        """Who takes leases. While there is nobody, only asks are served."""
-        self.outcomes: deque[tuple[Outcome, BaseException | None]] = deque()
-        """Those that wait to be settled, each with its error if that arose in this process."""
-        self._jars = Jars(Shelf(job, "cookies", list[Cookie]))
-        self._session_proxies: Shelf[str] = Shelf(job, "proxy", str)
-        self._delays = config.delay if isinstance(config.delay, tuple) else None
+        self._config, self._state, self._frontier, self._scope = config, state, frontier, scope
+        self._robots, self._sessions, self._results, self._wake = robots, sessions, results, wake
         self._tokens = count()
         self._on_wire: dict[int, tuple[Host, str, float, float]] = {}
+        """For each permit: its host and URL, when it was granted, and when the host was asked before."""
         self._asks = 0
         self._timer: asyncio.TimerHandle | None = None
         self._timer_at = 0.0
 
     def room(self) -> int:
         """How many more leases may be out. One that waits for a slow host does not take up a place."""
-        limit, config = self._config.concurrency, self._config
-        if self._asks or self.robots.fetching:
-            limit = min(limit + self._asks - len(self.robots.fetching), limit * _MAX_OVERBOOKING)
-            if len(self.robots.fetching) >= config.concurrency * _MAX_OVERBOOKING:
-                limit = 0
+        limit, config, fetching = self._config.concurrency, self._config, len(self._robots.fetching)
+        if self._asks or fetching:
+            most = limit * _MAX_OVERBOOKING
+            limit = min(limit + self._asks - fetching, most) if fetching < most else 0
         if config.max_pages is not None:
             limit = min(limit, config.max_pages - self._state.totals.pages)
-        return limit - len(self.frontier.queue.leased)
+        return limit - len(self._frontier.leased)
 
-    def dispatch(self) -> None:
-        """Start all that may start now, and see to it that this runs again when more may."""
-        now, frontier = time.monotonic(), self.frontier
+    def dispatch(self, workers: Workers | None) -> None:
+        """Start all that may start now, and set a timer for when more may. With no workers, serve only asks."""
+        now, frontier = time.monotonic(), self._frontier
         while len(self._on_wire) < self._config.concurrency:
-            host = frontier.next_host(now, self.workers is not None and self.room() > 0)
+            host = frontier.next_host(now, workers is not None and self.room() > 0)
             if host is None:
                 self._set_timer(now, frontier.next_wake(now))
                 break
             if host.asks:
                 self._answer(host, now)
-            else:
-                self._lease(host, now)
+            elif workers is not None and (lease := self._lease(host, now)):
+                workers.start(lease)
             frontier.place(host)
 
     def _set_timer(self, now: float, wait: float | None) -> None:
         if wait is not None and (self._timer is None or now + wait < self._timer_at - 0.001):
-            if self._timer is not None:
-                self._timer.cancel()
+            self.cancel_timer()
             self._timer_at = now + wait
             self._timer = asyncio.get_running_loop().call_later(max(wait, 0.001), self._on_timer)
 
-    def _on_timer(self) -> None:
-        self._timer = None
-        self._resume()
-
-    def _resume(self) -> None:
-        # Asks cannot wait for the coordinator: it may be the one that is asking, from a pipeline.
-        if self._asks:
-            self.dispatch()
-        self._wake()
-
-    async def close(self) -> None:
-        await self.robots.halt()
+    def cancel_timer(self) -> None:
+        """Leave nothing behind in the event loop."""
         if self._timer is not None:
             self._timer.cancel()
 
-    def _lease(self, host: Host, now: float) -> None:
-        assert self.workers is not None
-        queue = self.frontier.queue
-        entry = queue.first(host, len(self.frontier.hosts))
-        url, recipe = entry.url, entry.recipe
-        origin = urls.origin_of(url)
-        proxy = self._proxy(recipe.session, recipe.proxy)
+    def _on_timer(self) -> None:
+        self._timer = None
+        self._changed(None)
+
+    def _changed(self, host: Host | None) -> None:
+        if host is not None:
+            self._frontier.place(host)
+        # Asks cannot wait for the crawl loop: it may be the one that is asking, from a pipeline.
+        if self._asks:
+            self.dispatch(None)
+        self._wake()
+
+    def _lease(self, host: Host, now: float) -> Lease | None:
+        """The host's next entry as a lease, or None if it must wait after all."""
+        entry = self._frontier.first(host)
+        url, session = entry.url, entry.recipe.session
+        origin, proxy = urls.origin_of(url), self._sessions.proxy(session, entry.recipe.proxy)
         verdict = self._robots_verdict(host, origin, url, proxy)
         if verdict is None:
             host.held = True
-            self.robots.fetch(origin, proxy, recipe.session).add_done_callback(lambda _: self._unhold(host))
-            return
+            self._robots.fetch(origin, proxy, session).add_done_callback(lambda _: self._unhold(host))
+            return None
         if verdict is True:
-            if host.crawl_delay and host.free_at() > now:  # the delay has only just become known
-                return
-            if self._state.any_redirect and self._is_delivered(entry):
+            if host.pace.crawl_delay and host.free_at() > now:  # the delay has only just become known
+                return None
+            if self._state.any_redirect and self._results.is_delivered(entry):
                 verdict = Refusal("redirect_duplicate")
-        queue.lease(host)
-        permit = self._grant(host, url, origin, recipe.session, proxy, now) if verdict is True else verdict
-        excuse = host.is_rationing(url, now) and self._config.retries > 0
-        self.workers.start(Lease(entry, permit, excuse, self.live.get(entry.id)))
-
-    def _is_delivered(self, entry: Entry) -> bool:
-        return entry.only is None and landing(urls.canonical(entry.url), entry.recipe) in self.landed
+        self._frontier.lease(host)
+        permit = self._grant(host, url, origin, session, proxy, now) if verdict is True else verdict
+        return Lease(entry, permit, self._frontier.live.get(entry.id))
 
     def _unhold(self, host: Host) -> None:
         host.held = False
-        self.frontier.place(host)
-        self._resume()
-
-    def _pause(self, name: str, seconds: float) -> None:
-        host = self.frontier.host(name)
-        host.paused_until = max(host.paused_until, time.monotonic() + seconds)
-
-    def _proxy(self, session: str | None, asked_for: str | None) -> str | None:
-        """A session keeps the proxy that one of its requests was last given."""
-        if session is None:
-            return asked_for
-        if asked_for is not None and asked_for != self._session_proxies.get(session):
-            self._session_proxies.put(session, asked_for)
-        return self._session_proxies.get(session)
+        self._changed(host)
 
     def _robots_verdict(
         self, host: Host, origin: str, url: str, proxy: str | None
@@ -153,10 +122,11 @@ class Dispatcher:
         """True to go ahead, a Refusal, or None while the rules are unknown."""
         if not self._config.obey_robots:
             return True
-        rules = self.robots.known(origin, proxy)
+        rules = self._robots.known(origin, proxy)
         if rules is None or isinstance(rules, Refusal):
             return rules
-        host.crawl_delay = 0 if self._config.offline else rules.delay
+        if rules.delay != host.pace.crawl_delay and not self._config.offline:
+            host.pace = replace(host.pace, crawl_delay=rules.delay)
         return True if rules.allow(url) else Refusal("robots")
 
     def _grant(
@@ -164,49 +134,36 @@ class Dispatcher:
     ) -> Permit:
         token = next(self._tokens)
         self._on_wire[token] = (host, url, now, host.sent_at)
-        host.send(now, random.uniform(*self._delays) if self._delays else self._config.delay)  # type: ignore[arg-type]
-        if host.delay or host.crawl_delay:
+        if spaced := host.send(now):
             host.starting = token
-        standing, cookies = self._scope.standing(origin), self._jars.header(session, url)
-        return Permit(
-            token, cookies, proxy, standing.origin_named, not standing.host_named, host.starting == token
-        )
-
-    def sending(self, token: int) -> None:
-        host = self._on_wire[token][0]
-        host.starting, host.sent_at = None, time.monotonic()
-        self.frontier.place(host)
-        self._resume()
+        standing, cookies = self._scope.standing(origin), self._sessions.cookie_header(session, url)
+        rationed = host.is_rationing(url, now)
+        return Permit(token, cookies, proxy, standing.origin_named, not standing.host_named, spaced, rationed)
 
     async def permit(self, ask: Ask) -> Permit | Refusal:
+        """Wait until the hop may be made. It goes ahead of the host's queue."""
         origin, name = urls.origin_of(ask.url), urls.host_of(ask.url)
-        ask.proxy = self._proxy(ask.session, ask.proxy)
-        if refusal := self._out_of_scope(ask.url, origin, ask.purpose):
-            return refusal
+        ask.proxy = self._sessions.proxy(ask.session, ask.proxy)
+        if ask.purpose == "start":
+            self._scope.add_start(ask.url)
+        # A page may need its scripts from a CDN, and a robots.txt may redirect anywhere.
+        elif rule := self._scope.standing(origin).rule_broken(on_site_only=ask.purpose == "link"):
+            return Refusal(rule)
         while ask.purpose != "robots":
-            verdict = self._robots_verdict(self.frontier.host(name), origin, ask.url, ask.proxy)
+            verdict = self._robots_verdict(self._frontier.host(name), origin, ask.url, ask.proxy)
             if verdict is True:
                 break
             if verdict is not None:
                 return verdict
-            await asyncio.shield(self.robots.fetch(origin, ask.proxy, ask.session))
-        return await self._wait_turn(self.frontier.host(name), ask)
-
-    def _out_of_scope(self, url: str, origin: str, purpose: Purpose) -> Refusal | None:
-        if purpose == "start":
-            self._scope.add_start(url)
-            return None
-        # A page may need its scripts from a CDN, and a robots.txt may redirect anywhere.
-        rule = self._scope.standing(origin).rule_broken(on_site_only=purpose == "link")
-        return Refusal(rule) if rule else None
+            await asyncio.shield(self._robots.fetch(origin, ask.proxy, ask.session))
+        return await self._wait_turn(self._frontier.host(name), ask)
 
     async def _wait_turn(self, host: Host, ask: Ask) -> Permit:
         turn: asyncio.Future[Permit] = asyncio.get_running_loop().create_future()
         host.asks = host.asks or deque()
         (host.asks.appendleft if ask.purpose == "asset" else host.asks.append)((ask, turn))
         self._asks += 1
-        self.frontier.place(host)
-        self._resume()
+        self._changed(host)
         try:
             return await turn
         except asyncio.CancelledError:
@@ -222,10 +179,14 @@ class Dispatcher:
         if not turn.cancelled():
             turn.set_result(self._grant(host, ask.url, urls.origin_of(ask.url), ask.session, ask.proxy, now))
 
-    def keep(self, cookies: Cookies) -> None:
-        self._jars.receive(cookies.session, cookies.url, cookies.lines, cookies.by_hand)
+    def sending(self, sending: Sending) -> None:
+        """Start the host's delay."""
+        host = self._on_wire[sending.token][0]
+        host.starting, host.sent_at = None, time.monotonic()
+        self._changed(host)
 
     def release(self, release: Release) -> None:
+        """Free the permit's slot, and let the host's pace follow its answer."""
         host, url, sent_at, sent_before = self._on_wire.pop(release.token)
         host.active -= 1
         if host.starting == release.token:
@@ -236,15 +197,7 @@ class Dispatcher:
             host.sent_at = sent_before
         if release.retry_after:
             self._state.paused_hosts[host.name] = host.paused_until - time.monotonic() + time.time()
-        self.frontier.place(host)
-        self._resume()
-
-    async def has_landed(self, key: str) -> bool:
-        return key in self.landed
-
-    def finish(self, outcome: Outcome, error: BaseException | None = None) -> None:
-        self.outcomes.append((outcome, error))
-        self._wake()
+        self._changed(host)
 
     def release_all(self) -> None:
         """Take back the permits of leases that were abandoned."""

@@ -1,74 +1,93 @@
-"""Which host is next: priority, then FIFO, among those that may be asked now."""
-
-from __future__ import annotations
+"""Which request is next: priority, then first in, first out, among the hosts that may be asked now."""
 
 import heapq
 import math
 import time
 from itertools import count
+from typing import Any
 
 from bombyx.base import urls
 from bombyx.engine.coordinator.hosts import Host
+from bombyx.engine.coordinator.pace import Pace
 from bombyx.engine.coordinator.queue import Queue
-from bombyx.engine.messages import Entry
-from bombyx.job.job import Job
+from bombyx.job.entries import Entry
+from bombyx.job.queue import QueueTable
+from bombyx.job.state import State
 
 _FORGET_AFTER = 1024
 
 
 class Frontier:
-    """A host with work and a free slot holds one ticket in a heap. An outdated ticket is dropped
-    when it comes up, and a host that must wait moves to a heap of alarms."""
+    """Owns the hosts and every pending request: queued, delayed or leased.
 
-    def __init__(self, job: Job, per_host: int) -> None:
-        self.queue = Queue(job)
-        self.hosts: dict[str, Host] = {}
-        self._state = job.state
-        self._per_host = per_host
+    A host with work and a free slot holds one ticket in a heap. An outdated ticket is dropped when it
+    comes up, and a host that must wait moves to a heap of alarms.
+    """
+
+    def __init__(self, table: QueueTable, state: State, pace: Pace) -> None:
+        self._table, self._state, self._totals, self._pace = table, state, state.totals, pace
+        self._hosts: dict[str, Host] = {}
+        self._queue = queue = Queue(table, self._hosts)
+        self.leased, self.first, self.lease = queue.leased, queue.first, queue.lease
+        self.live: dict[int, list[Any]] = {}
+        """By an entry's id, the objects that it refers to and that cannot be stored."""
         self._tickets: list[tuple[float, int, Host]] = []
         self._alarms: list[tuple[float, str]] = []
         self._arrivals = count()
         self._forget_at = _FORGET_AFTER
-        for name, head in self.queue.heads():
+        self._next_due = table.first_due()
+        for name, head in table.heads():
             (host := self.host(name)).beyond = head
             self.place(host)
-        for name, until in job.state.paused_hosts.items():
+        for name, until in list(state.paused_hosts.items()):
             self.host(name).paused_until = until - time.time() + time.monotonic()
-        job.before_commit.append(self._drop_old_pauses)
-
-    def _drop_old_pauses(self) -> None:
-        now = time.time()
-        self._state.paused_hosts = {
-            name: until for name, until in self._state.paused_hosts.items() if until > now
-        }
 
     def host(self, name: str) -> Host:
-        if (host := self.hosts.get(name)) is None:
-            if len(self.hosts) >= self._forget_at:
+        """The host of this name, made if need be."""
+        if (host := self._hosts.get(name)) is None:
+            if len(self._hosts) >= self._forget_at:
                 self._forget_idle()
-            host = self.hosts[name] = Host(name)
+            host = self._hosts[name] = Host(name, self._pace)
         return host
 
     def _forget_idle(self) -> None:
         now = time.monotonic()
-        for name in [
-            name for name, host in self.hosts.items() if not (host.head() or host.active or host.asks)
-        ]:
-            host = self.hosts[name]
+        for host in [host for host in self._hosts.values() if not (host.head() or host.active or host.asks)]:
             if not host.held and host.free_at() + (60 if host.throttle else 0) < now:
-                del self.hosts[name]
-        self._forget_at = len(self.hosts) + max(_FORGET_AFTER, len(self.hosts) // 4)
+                del self._hosts[host.name]
+                self._state.paused_hosts.pop(host.name, None)
+        self._forget_at = len(self._hosts) + max(_FORGET_AFTER, len(self._hosts) // 4)
 
-    def push(self, entry: Entry) -> None:
+    def add(self, entry: Entry, live: list[Any] | None = None, delay: float = 0) -> None:
+        """Make an entry pending, now or after `delay` seconds. Nothing is checked here."""
+        self._totals.pending += 1
+        if live:
+            self.live[entry.id] = live
+        if entry.recipe.callback or entry.recipe.errback:
+            self._state.callbacks.update((entry.recipe.callback, entry.recipe.errback))
+        if delay:
+            self._table.delay(entry, due := time.time() + delay)
+            self._next_due = min(due, self._next_due or due)
+        else:
+            self._push(entry)
+
+    def _push(self, entry: Entry) -> None:
         host = self.host(urls.host_of(entry.url))
-        self.queue.push(host, entry, len(self.hosts))
+        self._queue.push(host, entry)
         if host.ticket is None or (entry.rank, entry.id) < host.ticket[:2]:
             self.place(host)
+
+    def remove(self, entry: Entry) -> list[Any] | None:
+        """End a leased entry, and return its live objects."""
+        del self.leased[entry.id]
+        self._table.remove(urls.host_of(entry.url), entry)
+        self._totals.pending -= 1
+        return self.live.pop(entry.id, None)
 
     def place(self, host: Host) -> None:
         """Call after any change to what a host has to do."""
         order: tuple[float, int] | None = None
-        if host.active < self._per_host and host.starting is None:
+        if host.active < host.pace.concurrency and host.starting is None:
             if host.asks:
                 order = (-math.inf, next(self._arrivals))
             elif not host.held:
@@ -81,11 +100,12 @@ class Frontier:
 
     def next_host(self, now: float, entries_too: bool) -> Host | None:
         """Take the best host that may be asked now. The caller must `place` it again."""
-        if self.queue.next_due is not None and self.queue.next_due <= time.time():
-            for entry in self.queue.take_due():
-                self.push(entry)
+        if self._next_due is not None and self._next_due <= time.time():
+            for entry in self._table.take_due(time.time()):
+                self._push(entry)
+            self._next_due = self._table.first_due()
         while self._alarms and self._alarms[0][0] <= now:
-            if host := self.hosts.get(heapq.heappop(self._alarms)[1]):
+            if host := self._hosts.get(heapq.heappop(self._alarms)[1]):
                 self.place(host)
         while self._tickets:
             ticket = self._tickets[0]
@@ -106,15 +126,20 @@ class Frontier:
     def next_wake(self, now: float) -> float | None:
         """Seconds until a waiting host or a delayed entry is due."""
         waits = [self._alarms[0][0] - now] if self._alarms else []
-        if self.queue.next_due is not None:
-            waits.append(self.queue.next_due - time.time())
+        if self._next_due is not None:
+            waits.append(self._next_due - time.time())
         return min(waits, default=None)
+
+    def slowed(self) -> list[str]:
+        """The hosts that are throttled or paused."""
+        now = time.monotonic()
+        return [host.name for host in self._hosts.values() if host.throttle or host.paused_until > now]
 
     @property
     def is_empty(self) -> bool:
         """Whether nothing is queued, delayed or leased."""
-        if self.queue.leased or self.queue.next_due is not None:
+        if self.leased or self._next_due is not None:
             return False
-        if any(self.hosts[name].head() for _, name in self._alarms[:1] if name in self.hosts):
+        if any(self._hosts[name].head() for _, name in self._alarms[:1] if name in self._hosts):
             return False  # the usual answer while every host waits, without a look at them all
-        return not any(host.head() for host in self.hosts.values())
+        return not any(host.head() for host in self._hosts.values())

@@ -1,26 +1,52 @@
-"""Items on their way through the pipelines. Nothing here touches the job."""
+"""Items on their way through the pipelines."""
 
-from __future__ import annotations
-
-import asyncio
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
 from inspect import isawaitable
 from typing import Any
 
 import msgspec
 
-from bombyx.base.calls import call
-from bombyx.base.errors import DropItem, PipelineError, StopCrawl
+from bombyx.base.calls import is_interruption
+from bombyx.base.errors import ConfigError, DropItem, PipelineError, StopCrawl
 from bombyx.base.items import encode_item
-from bombyx.engine.faults import fault_from
-from bombyx.pipelines.file import FilePipeline
+from bombyx.config import RunConfig
+from bombyx.engine.coordinator.stopping import Stopping
+from bombyx.engine.failures import run_hook
+from bombyx.job.job import Job
+from bombyx.job.rows import FINAL, FIRST_OUTPUT, STREAM
+from bombyx.outputs.output import Output
+from bombyx.outputs.pipeline import FilePipeline
+from bombyx.pipelines.callback import CallbackPipeline
 from bombyx.spiders.spider import Spider
 
+_in_use: set[int] = set()
 
-def is_output(pipeline: Any) -> bool:
-    """Whether the engine writes this pipeline's file itself. A subclass with its own hooks is called instead."""
+
+def _has_own_code(stage: Any) -> bool:
+    """Whether it must be called for each item, as opposed to an output that only takes the rows."""
     hooks = ("open", "process_item", "flush", "close")
-    return all(getattr(type(pipeline), hook, None) is getattr(FilePipeline, hook) for hook in hooks)
+    is_plain_file = all(getattr(type(stage), hook, None) is getattr(FilePipeline, hook) for hook in hooks)
+    return not (is_plain_file or isinstance(stage, Output))
+
+
+@contextmanager
+def reserved(stages: list[Any]) -> Iterator[None]:
+    """Keep other crawls in this process from the stages that have state, where their items would mix."""
+    stateful = {
+        id(stage): stage
+        for stage in stages
+        if isinstance(stage, Output) or (_has_own_code(stage) and type(stage) is not CallbackPipeline)
+    }
+    for shared in stateful.keys() & _in_use:
+        raise ConfigError(
+            f"another crawl is using this {type(stateful[shared]).__name__}. Give each its own."
+        )
+    _in_use.update(stateful)
+    try:
+        yield
+    finally:
+        _in_use.difference_update(stateful)
 
 
 class Passage(msgspec.Struct):
@@ -32,50 +58,94 @@ class Passage(msgspec.Struct):
     """The items that reached the end."""
     count: int = 0
     dropped: int = 0
-    failed: list[tuple[bytes, int, Exception]] = []
+    failed: list[tuple[bytes, int, BaseException]] = []
     held: list[tuple[bytes, int]] = []
-    """Lines that must wait for a resume, each with the outputs that already have them."""
-    stop: str | None = None
+    """Lines that must wait for a resume. These and the failed ones name the outputs that have them already."""
 
 
-class Chain:
-    def __init__(self, pipelines: list[Any], spider: Spider, needs_final: bool) -> None:
-        self._spider, self._needs_final = spider, needs_final
-        self.custom = [pipeline for pipeline in pipelines if not is_output(pipeline)]
+class _JobSink(msgspec.Struct):
+    """Takes the rows of a file pipeline's subclass, which reach its file from the job like any others."""
+
+    bit: int
+    taken: list[tuple[int, bytes]]
+    complete: Callable[[int], Awaitable[None]]
+
+    async def add(self, lines: bytes, flush: bool = False) -> None:
+        self.taken.append((self.bit, lines))
+
+    async def close(self) -> None:
+        await self.complete(self.bit)
+
+
+class Pipelines:
+    """Owns the user's pipelines, and knows each output's place among them.
+
+    `complete` commits, and completes the output with a given bit.
+    """
+
+    def __init__(
+        self,
+        stages: list[Any],
+        spider: Spider,
+        config: RunConfig,
+        job: Job,
+        stopping: Stopping,
+        complete: Callable[[int], Awaitable[None]],
+        streaming: bool,
+    ) -> None:
+        self._spider, self._config, self._job, self._stopping = spider, config, job, stopping
+        self.outputs = [stage for stage in stages if isinstance(stage, FilePipeline | Output)]
         self._stages: list[tuple[int, Any]] = []
-        """Each custom pipeline, after the outputs that stand right before it."""
-        self._last_outputs, bit = 0, 1
-        for pipeline in pipelines:
-            if is_output(pipeline):
-                self._last_outputs |= bit
-                bit <<= 1
+        """Each pipeline that is called, after the outputs that stand right before it."""
+        self._sinks: dict[int, _JobSink] = {}
+        self._taken: list[tuple[int, bytes]] = []
+        before = 0
+        for stage in stages:
+            bit = FIRST_OUTPUT << self.outputs.index(stage) if isinstance(stage, FilePipeline | Output) else 0
+            if _has_own_code(stage):
+                self._stages.append((before, stage))
+                self._sinks[id(stage)], before = _JobSink(bit, self._taken, complete), 0
             else:
-                self._stages.append((self._last_outputs, pipeline))
-                self._last_outputs = 0
+                before |= bit
+        self._last_outputs = before | FINAL | STREAM * streaming
+        self.run_user_code = bool(self._stages)
         self._open: list[Any] = []
+        self._reached = 0
+        """The outputs that the item in hand has reached."""
         self.in_doubt = False
-        """A flush failed, or a call was cut short: the pipeline may have lost items that it had taken."""
+        """A flush failed, or a call was cut short: a pipeline may have lost items that it had taken."""
+
+    def sink_for(self, pipeline: FilePipeline) -> _JobSink | None:
+        """The way into the job, if the pipeline is one of the crawl's outputs."""
+        path = pipeline.path
+        is_replaced = path.is_file() and path.stat().st_size and not pipeline.document(path).appends
+        if id(pipeline) not in self._sinks and is_replaced and not self._job.is_new:
+            raise PipelineError(
+                f"opening {path} would erase the earlier run's rows. List it in item_pipelines"
+            )
+        return self._sinks.get(id(pipeline))
 
     async def _hook(self, pipeline: Any, name: str, *arguments: Any) -> None:
-        try:
-            if hook := getattr(pipeline, name, None):
-                await call(hook, *arguments)
-        except Exception as error:
-            message = fault_from(error, "pipeline").message
-            raise PipelineError(f"{type(pipeline).__name__}.{name}() failed: {message}") from error
+        if hook := getattr(pipeline, name, None):
+            await run_hook(PipelineError, f"{type(pipeline).__name__}.{name}", hook, *arguments)
 
     async def open(self) -> None:
-        for pipeline in self.custom:
+        """Open each pipeline in turn."""
+        for _, pipeline in self._stages:
             await self._hook(pipeline, "open", self._spider)
             self._open.append(pipeline)
 
     async def flush(self) -> None:
+        """Have each pipeline make its items safe, and enter the rows that any has passed on meanwhile."""
         try:
             for pipeline in self._open:
                 await self._hook(pipeline, "flush")
         except BaseException:
             self.in_doubt = True
             raise
+        for bit, lines in self._taken:
+            self._job.rows.add(bit, lines)
+        self._taken.clear()
 
     async def close(self) -> None:
         """Close each in turn, whatever those before it raise."""
@@ -85,58 +155,57 @@ class Chain:
             finally:
                 await self.close()
 
-    def pass_plainly(self, rows: bytes, count: int, written: int, room: int | None) -> Passage:
-        """With no custom pipeline, lines need not even be decoded."""
-        held = []
-        if room is not None and count > room:
-            rest = rows.split(b"\n", room)[-1]
-            rows, count, held = rows[: -len(rest)], room, [(rest, written)]
-        return Passage([(self._last_outputs & ~written, rows)], rows, count, held=held)
-
-    async def pass_through(
-        self, rows: bytes, written: int, room: int | None, fail_fast: bool, halted: Callable[[], bool]
-    ) -> Passage:
-        passage, final = Passage(), []
-        lines = rows.splitlines(keepends=True)
+    async def take(self, rows: bytes, count: int, written: int) -> Passage:
+        """Pass `count` items, given as JSON Lines. The outputs in `written` have them already."""
+        limit = self._config.max_items
+        room = count if limit is None else max(limit - self._job.totals.items, 0)
+        if not self._stages and count <= room:  # then the lines need not even be decoded
+            return Passage([(self._last_outputs & ~written, rows)], rows, count)
+        passage, final, lines = Passage(), [], rows.splitlines(keepends=True)
         for index, line in enumerate(lines):
             if (
                 passage.count == room
-                or passage.stop is not None
-                or (fail_fast and passage.failed)
-                or halted()
+                or (passage.failed and self._config.fail_fast)
+                or self._stopping.is_overdue()
             ):
                 passage.held.append((b"".join(lines[index:]), written))
                 break
-            item, reached = msgspec.json.decode(line), written
             try:
-                for outputs, pipeline in self._stages:
-                    if outputs & ~written:
-                        passage.rows.append((outputs & ~written, encode_item(item) + b"\n"))
-                        reached |= outputs
-                    result = pipeline.process_item(item, self._spider)
-                    if type(result) is not dict and isawaitable(result):
-                        result = await result
-                    item = item if result is None else result
-                final.append(self._final_line(item))
+                final.append(await self._pass_one(line, written, passage.rows))
                 passage.count += 1
-            except asyncio.CancelledError:
-                self.in_doubt = True
-                raise
             except DropItem:
                 passage.dropped += 1
             except StopCrawl as stop:
-                passage.stop = stop.reason
-                passage.held.append((line, reached))
-            except Exception as error:
-                passage.failed.append((line, reached, error))
+                self._stopping.by_spider(stop.reason)
+                passage.held += [(line, written | self._reached), (b"".join(lines[index + 1 :]), written)]
+                break
+            except BaseException as error:
+                if is_interruption(error):
+                    self.in_doubt = True
+                    raise
+                passage.failed.append((line, written | self._reached, error))
         passage.final = b"".join(final)
         passage.rows.append((self._last_outputs & ~written, passage.final))
         return passage
 
-    def _final_line(self, item: Any) -> bytes:
+    async def _pass_one(self, line: bytes, written: int, rows: list[tuple[int, bytes]]) -> bytes:
+        """The line as the last pipeline leaves it. What outputs get on the way is added to `rows`."""
+        item, taken, earlier = msgspec.json.decode(line), self._taken, len(self._taken)
+        try:
+            for outputs, pipeline in self._stages:
+                if outputs:
+                    taken.append((outputs, encode_item(item) + b"\n"))
+                result = pipeline.process_item(item, self._spider)
+                if type(result) is not dict and isawaitable(result):
+                    result = await result
+                item = item if result is None else result
+        finally:
+            self._reached = sum({outputs for outputs, _ in taken[earlier:]})
+            rows += [(outputs & ~written, lines) for outputs, lines in taken[earlier:]]
+            del taken[earlier:]
         try:
             return encode_item(item) + b"\n"
         except PipelineError:
-            if self._last_outputs or self._needs_final:
+            if self._last_outputs != FINAL:
                 raise
-            return b""  # the last pipeline may return what it likes, if nothing is to write it
+            return line  # the last pipeline may return what it likes, if nothing is to write it

@@ -1,153 +1,142 @@
 """Entering outcomes in the job. Pipelines may wait; the entry itself is made in one step."""
 
-from __future__ import annotations
-
+from collections import deque
 from itertools import groupby
 
 from msgspec.structs import replace
 
-from bombyx.base import urls
+from bombyx.base.logs import log, printable
 from bombyx.config import RunConfig
-from bombyx.engine.coordinator.admission import Intake
-from bombyx.engine.coordinator.dispatcher import Dispatcher
-from bombyx.engine.coordinator.ledger import Ledger
-from bombyx.engine.coordinator.pipelines import Chain, Passage
-from bombyx.engine.coordinator.stats import Tally
+from bombyx.engine.coordinator.admission import Admission
+from bombyx.engine.coordinator.frontier import Frontier
+from bombyx.engine.coordinator.pipelines import Passage, Pipelines
+from bombyx.engine.coordinator.stats import Stats
 from bombyx.engine.coordinator.stopping import Stopping
-from bombyx.engine.coordinator.stream import Feed
-from bombyx.engine.faults import fault_from
-from bombyx.engine.messages import Entry, Outcome
-from bombyx.job.job import Job, decode_entry
-from bombyx.outputs.delivery import Outputs
+from bombyx.engine.failures import error_from, fault_from
+from bombyx.engine.keys import landing_key
+from bombyx.engine.messages import Outcome
+from bombyx.job.entries import Entry
+from bombyx.job.failures import Fault, Kind
+from bombyx.job.job import Job
 
 
-class Settler:
+class Results:
+    """Owns the outcomes that wait to be entered, and the set of pages that callbacks have had."""
+
     def __init__(
         self,
         job: Job,
         config: RunConfig,
-        dispatcher: Dispatcher,
-        intake: Intake,
-        ledger: Ledger,
-        chain: Chain,
-        outputs: Outputs,
-        feed: Feed | None,
+        frontier: Frontier,
+        admission: Admission,
+        pipelines: Pipelines,
+        stats: Stats,
         stopping: Stopping,
     ) -> None:
-        self._db, self._state, self._totals, self._config = job.db, job.state, job.state.totals, config
-        self._dispatcher, self._queue = dispatcher, dispatcher.frontier.queue
-        self._intake, self._ledger, self._chain, self._outputs = intake, ledger, chain, outputs
-        self._feed, self._stopping = feed, stopping
-        self.tally = Tally(job)
+        self._state, self._totals, self._rows, self._failures = job.state, job.totals, job.rows, job.failures
+        self._landed, self._config, self._frontier, self._admission = job.landed, config, frontier, admission
+        self._pipelines, self._stats, self._stopping = pipelines, stats, stopping
+        self.waiting: deque[Outcome] = deque()
+        self._causes: set[tuple[str, str]] = set()
 
-    async def settle(self, outcome: Outcome, error: BaseException | None) -> None:
-        entry, totals, state = self._queue.leased[outcome.id], self._totals, self._state
+    def receive(self, outcome: Outcome) -> None:
+        """Take an outcome, for the crawl loop to enter."""
+        self.waiting.append(outcome)
+        self._stopping.wake()
+
+    def has_landed(self, key: str) -> bool:
+        """Whether a callback has had the page with this landing key."""
+        return key in self._landed
+
+    def is_delivered(self, entry: Entry) -> bool:
+        """Whether a redirect has brought this entry's page to its callback already."""
+        return entry.only is None and landing_key(entry.url, entry.recipe) in self._landed
+
+    async def enter_next(self) -> None:
+        """Pass the first waiting outcome's items through the pipelines, and enter all that it brings."""
+        outcome, totals, state = self.waiting.popleft(), self._totals, self._state
+        entry = self._frontier.leased[outcome.id]
         state.any_redirect |= outcome.redirected
-        if outcome.landing and state.any_redirect and outcome.landing in self._dispatcher.landed:
+        if outcome.landing and state.any_redirect and outcome.landing in self._landed:
             outcome = Outcome(entry.id, "skipped", "redirect_duplicate", selectors=outcome.selectors)
-        passage = await self._pass(outcome.rows, outcome.count, 0) if outcome.rows else None
+        passage = await self._pipelines.take(outcome.rows, outcome.count, 0) if outcome.rows else None
 
         # From here on nothing waits, so that no commit can see half an outcome.
-        self._queue.remove(entry, urls.host_of(entry.url))
-        live = self._dispatcher.live.pop(entry.id, None)
-        totals.pending -= 1
+        live = self._frontier.remove(entry)
         if outcome.kind == "done":
             totals.pages += 1
             if outcome.landing:
-                self._dispatcher.landed.put(outcome.landing)
+                self._landed.put(outcome.landing)
         elif outcome.kind == "skipped":
             totals.skip(outcome.reason)
         elif outcome.kind == "stop":
-            self._intake.requeue(entry, live)
+            self._frontier.add(entry, live)
             self._stopping.by_spider(outcome.reason)
-        elif outcome.kind == "retry":
-            self._retry(entry, outcome, live)
+        elif outcome.next_try is not None:
+            totals.retries += 1
+            again = replace(entry, tries=outcome.next_try.tries, excused=outcome.next_try.excused)
+            if (other := outcome.replacement) is not None:
+                again.url, again.recipe, again.rank = other.urls[0], other.recipe, -other.recipe.priority
+            self._frontier.add(again, live if other is None else other.live, outcome.next_try.delay)
         elif outcome.fault is not None:
+            kind: Kind = "missing" if outcome.kind == "missing" else "request"
             heard = replace(entry, errback_done=outcome.reason != "errback")
-            self._ledger.fail(
-                "missing" if outcome.kind == "missing" else "request", entry.url, outcome.fault, error, heard
-            )
+            self.fail(kind, entry.url, outcome.fault, outcome.error, heard)
         for batch in outcome.batches:
-            self._intake.offer(batch, entry.depth + 1)
-        if outcome.unusable_links:
-            totals.requests += outcome.unusable_links
-            totals.skip("unusable_link", outcome.unusable_links)
+            self._admission.offer(batch, entry.depth + 1)
         for fault in outcome.bad_items:
             rerun = replace(entry, only=[fault.place or 0]) if outcome.kind == "done" else None
-            self._ledger.fail("item", entry.url, fault, entry=rerun)
-        if outcome.selectors or outcome.unreadable:
-            self._ledger.note(outcome)
+            self.fail("item", entry.url, fault, entry=rerun)
+        self._stats.add_page(outcome)
         if passage is not None:
-            self._enter(passage, entry.url)
+            self._enter_items(passage, entry.url)
 
-    def _retry(self, entry: Entry, outcome: Outcome, live: list[object] | None) -> None:
-        self._totals.retries += 1
-        entry = replace(
-            entry, tries=entry.tries + outcome.counted, excused=entry.excused + (not outcome.counted)
-        )
-        if (other := outcome.replacement) is not None:
-            entry.url, entry.recipe, entry.rank, live = (
-                other.urls[0],
-                other.recipe,
-                -other.recipe.priority,
-                other.live,
-            )
-        self._intake.requeue(entry, live, outcome.delay)
+    async def enter_held(self) -> None:
+        """Pass on the first of the items that an earlier run had to hold back."""
+        number, url, written, lines = self._rows.first_held()
+        passage = await self._pipelines.take(lines, count := lines.count(b"\n"), written)
+        self._rows.release_held(number, count)
+        self._enter_items(passage, url)
 
-    async def _pass(self, rows: bytes, count: int, written: int) -> Passage:
-        limit = self._config.max_items
-        room = None if limit is None else max(limit - self._totals.items, 0)
-        if not self._chain.custom:
-            return self._chain.pass_plainly(rows, count, written, room)
-        return await self._chain.pass_through(
-            rows, written, room, self._config.fail_fast, self._stopping.is_overdue
-        )
-
-    def _enter(self, passage: Passage, url: str) -> None:
+    def _enter_items(self, passage: Passage, url: str) -> None:
         for outputs, lines in passage.rows:
-            self._outputs.add(outputs, lines)
-        self.tally.add(passage.final, passage.count)
-        if self._feed is not None:
-            self._feed.add(passage.final)
+            self._rows.add(outputs, lines)
+        self._stats.add_items(passage.final, passage.count)
         self._totals.dropped += passage.dropped
         for line, written, error in passage.failed:
-            self._ledger.fail("item", url, fault_from(error, "pipeline"), error, item=line, written=written)
+            self.fail("item", url, fault_from(error, "pipeline"), error, item=line, written=written)
         for lines, written in passage.held:
-            self._hold(url, written, lines)
-        if passage.stop is not None:
-            self._stopping.by_spider(passage.stop)
+            self._rows.hold(url, written, lines)
 
-    def _hold(self, url: str, written: int, lines: bytes) -> None:
-        self._db.execute("INSERT INTO held VALUES (NULL, ?, ?, ?)", (url, written, lines))
-        self._totals.held_items += lines.count(b"\n")
+    def fail(
+        self,
+        kind: Kind,
+        url: str,
+        fault: Fault,
+        error: BaseException | None = None,
+        entry: Entry | None = None,
+        item: bytes | None = None,
+        written: int = 0,
+    ) -> None:
+        """Keep a failure with what it takes to run it again: the request, or the item."""
+        self._failures.add(kind, url := printable(url), fault, entry, item, written)
+        if kind != "missing" and (fault.reason, fault.cause) not in self._causes:
+            self._causes.add((fault.reason, fault.cause))
+            log.info("first failure of its kind", url=url, reason=fault.reason, error=fault.message)
+        if kind != "missing" and self._config.fail_fast:
+            self._stopping.by_failure(error_from(fault, url, error))
 
-    async def settle_held(self) -> None:
-        """Pass on the first of the items that an earlier run had to hold back."""
-        number, url, written, lines = self._db.execute("SELECT * FROM held ORDER BY id LIMIT 1").fetchall()[0]
-        passage = await self._pass(lines, count := lines.count(b"\n"), written)
-        self._db.execute("DELETE FROM held WHERE id = ?", (number,))
-        self._totals.held_items -= count
-        self._enter(passage, url)
-
-    def revive_failures(self) -> None:
+    def retry_failed(self) -> None:
         """Make failed requests and items pending again. A start URL that is no URL stays failed."""
-        where, totals = (
-            "FROM failure WHERE kind != 'missing' AND coalesce(entry, item) IS NOT NULL",
-            self._totals,
-        )
-        for url, written, item in self._db.execute(f"SELECT url, written, item {where} AND item IS NOT NULL"):
-            self._hold(url, written, item)
-            totals.failed_items -= 1
-        rows = self._db.execute(f"SELECT kind, entry {where} AND item IS NULL ORDER BY id")
         # The bad items of one page were entered together, and need that page only once.
-        for _, group in groupby(((kind, decode_entry(blob)) for kind, blob in rows), lambda row: row[1].id):
-            kinds, entries = zip(*group, strict=True)
+        for _, group in groupby(self._failures.take_all(), lambda failed: failed[1] and failed[1].id):
+            kinds, entries, items = zip(*group, strict=True)
+            if entries[0] is None:
+                for item in items:
+                    self._rows.hold(*item)
+                continue
             entry = replace(entries[0], tries=0, excused=0)
             if kinds[0] == "item":
                 entry.only = [place for each in entries for place in each.only]
-                totals.failed_items -= len(entries)
-                totals.pages -= 1
-            else:
-                totals.failed_requests -= 1
-            self._intake.requeue(entry)
-        self._db.execute(f"DELETE {where}")
+                self._totals.pages -= 1
+            self._frontier.add(entry)

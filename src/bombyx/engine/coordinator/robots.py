@@ -1,7 +1,5 @@
 """Each origin's robots.txt: fetched once however many requests wait for it, and kept in the job."""
 
-from __future__ import annotations
-
 import asyncio
 import time
 from collections.abc import Callable
@@ -9,17 +7,20 @@ from functools import partial
 
 from bombyx import meta_keys
 from bombyx.base import urls
+from bombyx.base.calls import cancel_all, is_interruption
 from bombyx.base.errors import HttpError, Retry, SkipRequest, StopCrawl
 from bombyx.base.headers import Headers
 from bombyx.config import RunConfig
-from bombyx.engine.faults import fault_from
-from bombyx.engine.messages import Refusal
-from bombyx.engine.worker.fetcher import Fetcher, gave_up
-from bombyx.engine.worker.redirects import Attempt
-from bombyx.engine.worker.retry import backoff
+from bombyx.engine.coordinator.frontier import Frontier
+from bombyx.engine.coordinator.stopping import Stopping
+from bombyx.engine.failures import fault_from
+from bombyx.engine.messages import NextTry, Refusal
+from bombyx.engine.worker.attempt import Attempt
+from bombyx.engine.worker.fetcher import Fetcher
+from bombyx.engine.worker.retry import next_try
 from bombyx.http.request import Request
 from bombyx.job.job import Job
-from bombyx.job.stores import Shelf
+from bombyx.job.stores import Store
 from bombyx.net import robots
 from bombyx.net.http import USER_AGENT
 from bombyx.spiders.context import current_fetch
@@ -33,18 +34,31 @@ Route = tuple[str, str | None]
 
 
 class Robots:
-    fetcher: Fetcher
+    """Owns each origin's rules, and the tasks that fetch them.
+
+    `fetcher` is a function because the fetcher asks the dispatcher for permits, which asks this.
+    """
 
     def __init__(
-        self, job: Job, config: RunConfig, pause: Callable[[str, float], None], stop: Callable[[str], None]
+        self,
+        job: Job,
+        config: RunConfig,
+        frontier: Frontier,
+        stopping: Stopping,
+        fetcher: Callable[[], Fetcher],
     ) -> None:
-        self._config, self._pause, self._stop = config, pause, stop
+        self._retries, self._frontier, self._stopping, self._fetcher = (
+            config.retries,
+            frontier,
+            stopping,
+            fetcher,
+        )
         self._agent = config.user_agent or Headers(config.headers).get("user-agent") or USER_AGENT
-        self._texts: Shelf[tuple[float, str]] = Shelf(job, "robots", tuple[float, str])
+        self._texts: Store[tuple[float, str]] = job.store("robots", tuple[float, str])
         self._rules: dict[str, tuple[float, robots.Rules]] = {}
         self._rules_bytes = 0
         self._refusals: dict[Route, tuple[float, Refusal]] = {}
-        self._tries: dict[Route, int] = {}
+        self._tries: dict[Route, NextTry] = {}
         self.fetching: dict[Route, asyncio.Task[None]] = {}
 
     def known(self, origin: str, proxy: str | None) -> robots.Rules | Refusal | None:
@@ -66,45 +80,37 @@ class Robots:
         return self.fetching[route]
 
     async def halt(self) -> None:
-        tasks = list(self.fetching.values())
-        for task in tasks:
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
+        """Abandon the fetches that are under way."""
+        await cancel_all(self.fetching.values())
         self.fetching.clear()
 
     async def _try(self, route: Route, session: str | None) -> None:
         origin, proxy = route
-        tries = self._tries.pop(route, 0)
-        try:
-            text = await self._text(origin, proxy, session)
-        except Retry as retry:
-            if retry.counted and tries >= self._config.retries:
-                self._refuse(route, gave_up(retry, tries + 1))
-            else:
-                self._tries[route] = tries + retry.counted
-                self._pause(
-                    urls.host_of(origin + "/"), backoff(tries) if retry.delay is None else retry.delay
-                )
-        except StopCrawl as stop:
-            self._refuse(route, stop)
-            self._stop(stop.reason)
-        except Exception as error:
-            self._refuse(route, error)
-        else:
-            self._texts.put(origin, (time.time(), text))
-            self._rules.pop(origin, None)
-        finally:
-            del self.fetching[route]
-
-    async def _text(self, origin: str, proxy: str | None, session: str | None) -> str:
+        attempt = Attempt("robots", *self._tries.pop(route, (0, 0, 0))[1:])
         request = Request(
             f"{origin}/robots.txt", session=session, meta={meta_keys.PROXY: proxy} if proxy else {}
         )
-        attempt = Attempt("robots")
-        # If a middleware fetches something on the way, that cannot wait for these very rules.
-        current_fetch.set(partial(self.fetcher.fetch, "robots", attempt))
         try:
-            response = await self.fetcher.attempt(request, attempt)
+            try:
+                self._texts.put(origin, (time.time(), await self._text(request, attempt)))
+                self._rules.pop(origin, None)
+            except Retry as retry:
+                self._tries[route] = later = next_try(retry, attempt, self._retries)
+                host = self._frontier.host(urls.host_of(request.url))
+                host.paused_until = max(host.paused_until, time.monotonic() + later.delay)
+        except BaseException as error:
+            if is_interruption(error):
+                raise
+            self._refuse(route, error)
+        finally:
+            del self.fetching[route]
+
+    async def _text(self, request: Request, attempt: Attempt) -> str:
+        fetcher = self._fetcher()
+        # If a middleware fetches something on the way, that cannot wait for these very rules.
+        current_fetch.set(partial(fetcher.fetch, "robots", attempt))
+        try:
+            response = await fetcher.attempt(request, attempt)
         except (SkipRequest, HttpError) as error:
             # A file that cannot be reached through its redirects counts as absent. So it does if a
             # middleware skips it, or the cache of an offline crawl lacks it.
@@ -113,10 +119,12 @@ class Robots:
             raise
         if response.status >= 500 or response.status in (408, 429):
             raise Retry() from response.status_error()
-        self.fetcher.cache(attempt)
+        fetcher.cache(attempt)
         return robots.text_of(response.body) if response.status_ok else ""
 
-    def _refuse(self, route: Route, error: Exception) -> None:
+    def _refuse(self, route: Route, error: BaseException) -> None:
+        if isinstance(error, StopCrawl):
+            self._stopping.by_spider(error.reason)
         fault = fault_from(error, "middleware")
         if len(self._refusals) > 10_000:
             del self._refusals[next(iter(self._refusals))]

@@ -1,7 +1,5 @@
 """Where a crawl may go."""
 
-from __future__ import annotations
-
 from collections.abc import Collection
 from functools import lru_cache
 
@@ -10,11 +8,13 @@ from msgspec import Struct
 from bombyx.base import urls
 from bombyx.base.errors import ConfigError
 from bombyx.job.job import Job
-from bombyx.job.stores import Shelf
+from bombyx.job.stores import Store
 from bombyx.net.addresses import is_private
 
 
 class Standing(Struct, frozen=True):
+    """How an origin stands to what the user named."""
+
     offsite: bool
     private: bool
     """A private address that the user did not name."""
@@ -22,6 +22,7 @@ class Standing(Struct, frozen=True):
     origin_named: bool
 
     def rule_broken(self, on_site_only: bool = True) -> str | None:
+        """The reason under which a request is skipped, if there is one."""
         return "offsite" if self.offsite and on_site_only else "private_address" if self.private else None
 
 
@@ -36,18 +37,20 @@ def _domain(given: str) -> str:
 
 
 def allowed_domains(given: Collection[str]) -> frozenset[str]:
+    """The host names in a spider's `allowed_domains`, however they are written."""
     return frozenset(map(_domain, given.replace(",", " ").split() if isinstance(given, str) else given or ()))
 
 
 class Scope:
-    """A host is named by the user if it has a start URL or lies within `allowed_domains`."""
+    """Owns the origins that the user named: those with a start URL, and those within `allowed_domains`."""
 
     def __init__(self, job: Job, domains: frozenset[str]) -> None:
         self._domains = domains
-        self._started: Shelf[bool] = Shelf(job, "start", bool)
+        self._started: Store[bool] = job.store("start", bool)
         self.standing = lru_cache(maxsize=2048)(self._standing)
 
     def add_start(self, url: str) -> None:
+        """Take this URL's origin as one that the user named."""
         origin = urls.origin_of(url)
         if not self._started.get(origin):
             self._started.put(origin, True)

@@ -1,7 +1,5 @@
 """Reading `start_requests`, no faster than the crawl needs them."""
 
-from __future__ import annotations
-
 import asyncio
 import inspect
 import time
@@ -12,10 +10,10 @@ from typing import Any
 from bombyx.base import urls
 from bombyx.base.errors import HttpError, SpiderError
 from bombyx.base.logs import log
-from bombyx.engine.coordinator.admission import Intake
+from bombyx.engine.coordinator.admission import Admission
 from bombyx.engine.coordinator.dispatcher import Dispatcher
-from bombyx.engine.coordinator.ledger import Ledger
-from bombyx.engine.faults import fault_from
+from bombyx.engine.coordinator.results import Results
+from bombyx.engine.failures import fault_from
 from bombyx.engine.serialization.requests import Codec
 from bombyx.http.links import Links
 from bombyx.http.request import Request
@@ -27,27 +25,29 @@ _MAX_READ_AHEAD = 250_000
 
 async def _flattened(source: Any) -> AsyncIterator[Any]:
     source = await source if inspect.isawaitable(source) else source
-    if isinstance(source, AsyncIterable):
-        async for value in source:
-            for member in value if isinstance(value, list | Links) else [value]:
-                yield member
-    else:
-        for value in [source] if isinstance(source, str | Request | None) else source:
-            for member in value if isinstance(value, list | Links) else [value]:
-                yield member
+    async for value in source if isinstance(source, AsyncIterable) else _one_by_one(source):
+        for member in value if isinstance(value, list | Links) else [value]:
+            yield member
+
+
+async def _one_by_one(source: Any) -> AsyncIterator[Any]:
+    for value in [source] if isinstance(source, str | Request | None) else source:
+        yield value
 
 
 class Seeds:
+    """Owns the reading of start requests. It pauses while more than `low_water` requests are pending."""
+
     def __init__(
         self,
         state: State,
-        intake: Intake,
+        admission: Admission,
         dispatcher: Dispatcher,
-        ledger: Ledger,
+        results: Results,
         low_water: int,
         wake: Callable[[], None],
     ) -> None:
-        self._state, self._intake, self._dispatcher, self._ledger = state, intake, dispatcher, ledger
+        self._state, self._admission, self._dispatcher, self._results = state, admission, dispatcher, results
         self._low_water, self._wake = low_water, wake
         self._wanted = asyncio.Event()
         self._paused_at = time.monotonic()
@@ -61,10 +61,12 @@ class Seeds:
         return starved and pending < _MAX_READ_AHEAD
 
     def nudge(self) -> None:
+        """Go on reading, if the queue has run low."""
         if not self._wanted.is_set() and self._is_wanted():
             self._wanted.set()
 
     async def read(self, spider: Spider, codec: Codec) -> None:
+        """Offer every start request of the spider."""
         position = 0
         async with aclosing(_flattened(spider.start_requests())) as seeds:  # type: ignore[type-var]
             async for seed in seeds:
@@ -92,8 +94,8 @@ class Seeds:
         if "://" not in request.url:
             request = request.replace(urls.with_scheme(request.url))
         if batch := codec.batch(request):
-            self._intake.offer_start(batch)
-        elif self._intake.offer_unusable_start(request.url):
+            self._admission.offer_start(batch)
+        elif self._admission.offer_unusable_start(request.url):
             limit = f"{urls.MAX_URL_LENGTH:,} characters"
             error = HttpError(f"a start URL must be an HTTP or HTTPS URL of at most {limit}", "unusable_link")
-            self._ledger.fail("request", request.url[:500], fault_from(error, ""), error)
+            self._results.fail("request", request.url[:500], fault_from(error, ""), error)

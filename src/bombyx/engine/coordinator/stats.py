@@ -1,6 +1,4 @@
-"""Counting items, and how many of them have each field filled."""
-
-from __future__ import annotations
+"""The health check: how often each field is filled, and which selectors have matched."""
 
 import re
 from collections import Counter
@@ -12,21 +10,40 @@ from typing import Any
 import msgspec
 
 from bombyx.base.items import decode_lines
+from bombyx.engine.messages import Outcome
 from bombyx.job.job import Job
 
 _EMPTY_VALUE = re.compile(rb':(?:""|null|\[\]|\{\})')
 _COUNT_AT_BYTES = 32 * 1024
 _MAX_FIELDS = 200
+_MAX_SELECTORS = 2000
 
 
-class Tally:
+class Stats:
+    """Owns the counts of items, fields and selectors in the job's totals."""
+
     def __init__(self, job: Job) -> None:
-        self._totals = job.state.totals
+        self._totals = job.totals
         self._uncounted = bytearray()
         self._latest = b""
-        job.before_commit.append(self._count_fields)
+        job.before_commit(self._count_fields)
 
-    def add(self, rows: bytes, count: int) -> None:
+    def add_page(self, outcome: Outcome) -> None:
+        """Count what a page left out or could not read, and take note of its selectors."""
+        totals = self._totals
+        if outcome.unusable_links:
+            totals.requests += outcome.unusable_links
+            totals.skip("unusable_link", outcome.unusable_links)
+        for what, count in outcome.unreadable.items() if outcome.unreadable else ():
+            totals.unreadable[what] = totals.unreadable.get(what, 0) + count
+        for selector, place in outcome.selectors.items() if outcome.selectors else ():
+            if selector in totals.selectors:
+                totals.selectors[selector] = place if place is None else totals.selectors[selector]
+            elif len(totals.selectors) < _MAX_SELECTORS:
+                totals.selectors[selector] = place
+
+    def add_items(self, rows: bytes, count: int) -> None:
+        """Count items that have passed the pipelines. Their fields are counted in bulk, a little later."""
         self._totals.items += count
         if rows:
             self._uncounted += rows
@@ -36,7 +53,7 @@ class Tally:
 
     @property
     def latest_item(self) -> str:
-        """Its start, to show."""
+        """The start of the latest item, to show."""
         return self._latest.rstrip().rpartition(b"\n")[2][:1000].decode(errors="ignore")
 
     def _count_fields(self) -> None:

@@ -1,8 +1,8 @@
 """Why and how soon a crawl is to stop."""
 
-from __future__ import annotations
-
+import asyncio
 import math
+import os
 import time
 from collections.abc import Callable
 
@@ -12,8 +12,15 @@ GRACE_SECONDS = 3.0
 
 
 class Stopping:
-    def __init__(self, wake: Callable[[], None]) -> None:
-        self._wake = wake
+    """Owns the reasons to stop, and the event that wakes the crawl loop. It is a caller's handle on a crawl."""
+
+    def __init__(self) -> None:
+        self._woken = asyncio.Event()
+        self.wake = self._woken.set
+        self._last_steps: list[Callable[[], None]] = []
+        self.at_exit = self._last_steps.append
+        """Have a function run even if the process leaves at once."""
+        self.is_cancelled = False
         self.reason: str | None = None
         self.problems: list[str] = []
         self.error: BombyxError | None = None
@@ -28,22 +35,43 @@ class Stopping:
         if problem is not None and problem not in self.problems:
             self.problems.append(problem)
         self.deadline = min(self.deadline, time.monotonic() + grace)
-        self._wake()
+        self.wake()
+
+    async def sleep(self) -> None:
+        """Wait until something has changed since the last call."""
+        await self._woken.wait()
+        self._woken.clear()
 
     def is_overdue(self) -> bool:
+        """Whether the time for finishing what is in flight has run out."""
         return time.monotonic() >= self.deadline
 
     def by_spider(self, reason: str) -> None:
+        """The user's code has raised `StopCrawl`."""
         self.request(reason or "stopped", f"it was stopped: {reason or 'StopCrawl'}")
 
     def by_signal(self, number: int) -> None:
+        """Ctrl-C or SIGTERM has come."""
         self.signal = number
         self.request("interrupted", "it was interrupted")
 
     def by_error(self, error: BombyxError) -> None:
+        """The crawl cannot go on."""
         self.error = self.error or error
         self.request("error", str(error), grace=0)
 
     def by_failure(self, error: BombyxError) -> None:
+        """A request or item has failed under `fail_fast`."""
         self.error = self.error or error
         self.request("fail_fast", "it stopped at the first failure", grace=0)
+
+    def cancel(self) -> None:
+        """The caller has left, and with it any reader of `stream`."""
+        self.is_cancelled = True
+        self.request("cancelled", "it was cancelled", grace=0)
+
+    def exit_now(self, signal: int) -> None:
+        """End the process without closing anything. The job's last commit stands."""
+        for step in self._last_steps:
+            step()
+        os._exit(128 + signal)

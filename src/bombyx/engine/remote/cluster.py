@@ -1,10 +1,7 @@
 """Workers as Dask actors, one on each of the cluster's workers. Dask only carries the batches."""
 
-from __future__ import annotations
-
 import asyncio
 import importlib.metadata
-import logging
 import platform
 import queue
 import sys
@@ -16,6 +13,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from bombyx.base.calls import cancel_all
 from bombyx.base.errors import ConfigError, SpiderError
 from bombyx.base.logs import log
 from bombyx.base.system import run_loop
@@ -41,9 +39,7 @@ class Actor:
         self._on_send: Callable[[], object] = lambda: None
         self._polled_at = time.monotonic()
         self._started = threading.Event()
-        threading.Thread(
-            target=lambda: run_loop(self._serve(code, setup)), name="bombyx-agent", daemon=True
-        ).start()
+        threading.Thread(target=run_loop, args=[self._serve(code, setup)], name="bombyx", daemon=True).start()
         self._started.wait()
 
     async def _serve(self, code: shipping.Code, setup: bytes) -> None:
@@ -51,9 +47,7 @@ class Actor:
         self._started.set()
         with tempfile.TemporaryDirectory(prefix="bombyx-") as folder:
             try:
-                await self._agent.serve(
-                    lambda: shipping.loads(setup, code, Path(folder)), logging.getLogger("bombyx")
-                )
+                await self._agent.serve(lambda: shipping.loads(setup, code, Path(folder)), log.logger)
             finally:
                 with suppress(ValueError):
                     sys.path.remove(folder)
@@ -80,6 +74,8 @@ class Actor:
 
 
 class _Line:
+    """Owns the batches that wait to go to one actor."""
+
     def __init__(self) -> None:
         self._outgoing: list[bytes] = []
         self._wake = asyncio.Event()
@@ -114,6 +110,8 @@ class _Line:
 
 
 class Cluster:
+    """Owns the Dask client, and keeps an actor on each of its workers."""
+
     def __init__(self, given: Any, spider: object, middlewares: Sequence[object]) -> None:
         self._address = given if isinstance(given, str) else given.scheduler.address
         self._security = getattr(given, "security", None)
@@ -149,9 +147,7 @@ class Cluster:
                     serving[address] = asyncio.create_task(self._keep_one(client, address, setup, join))
                 await asyncio.sleep(_LOOK_SECONDS)
         finally:
-            for task in serving.values():
-                task.cancel()
-            await asyncio.gather(*serving.values(), return_exceptions=True)
+            await cancel_all(serving.values())
             await client.close()
 
     async def _keep_one(

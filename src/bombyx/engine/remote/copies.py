@@ -1,7 +1,5 @@
 """Noticing that a callback has changed its worker's copy of the spider, a change that nobody else would see."""
 
-from __future__ import annotations
-
 import io
 import pickle
 import time
@@ -33,6 +31,8 @@ def _fingerprint(value: Any) -> object:
 
 
 class Watch:
+    """Owns the fingerprints that the spider's attributes had at the start."""
+
     def __init__(self, spider: Spider) -> None:
         self._spider = spider
         self._original = self._take()
@@ -54,6 +54,5 @@ class Watch:
             return None
         now = self._take()
         self._next_look = began + 100 * (time.monotonic() - began)
-        return next(
-            (name for name in now | self._original if now.get(name) != self._original.get(name)), None
-        )
+        changed = (name for name in now | self._original if now.get(name) != self._original.get(name))
+        return next(changed, None)

@@ -8,11 +8,13 @@ import logging
 import os
 from collections import deque
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 
+from bombyx.base.calls import cancel_all
 from bombyx.base.errors import BombyxError, SpiderError
 from bombyx.base.logs import log
 from bombyx.config import RunConfig
-from bombyx.engine.messages import Channel, Cookies, Lease, Outcome, Permit, Refusal, Release, Terms
+from bombyx.engine.messages import Channel, Lease, Notice, Outcome, Permit, Refusal, Release, RunInfo
 from bombyx.engine.remote import wire
 from bombyx.spiders.spider import Spider
 
@@ -23,11 +25,11 @@ _QUIT_SECONDS = 3
 
 
 class Member:
-    """One worker. After `lost`, nothing that it says counts."""
+    """Owns the leases and permits that one worker holds. After `lost`, nothing that it says counts."""
 
-    def __init__(self, pool: Pool, line: wire.Line) -> None:
-        self._pool, self._channel, self.line = pool, pool.channel, line
-        self.outbox = wire.Outbox(line.send)
+    def __init__(self, pool: Pool, channel: Channel, line: wire.Line) -> None:
+        self._pool, self._channel, self._line = pool, channel, line
+        self.post = wire.Outbox(line.send).post
         self.leases: dict[int, Lease] = {}
         self._tokens: set[int] = set()
         self._answering: set[asyncio.Task[None]] = set()
@@ -38,24 +40,19 @@ class Member:
         self.leases[lease.entry.id] = lease
         if type(lease.permit) is Permit:
             self._tokens.add(lease.permit.token)
-        self.outbox.post(lease)
+        self.post(lease)
 
     def received(self, data: bytes) -> None:
         channel, self.silent_seconds = self._channel, 0
         for message in wire.decode_for_pool(data):
             if self.gone.is_set():
                 return
-            if type(message) is Release:
-                self._tokens.remove(message.token)
-                channel.release(message)
-            elif type(message) is Outcome:
-                del self.leases[message.id]
-                self._pool.deaths.pop(message.id, None)
-                channel.finish(message)
-            elif type(message) is Cookies:
-                channel.keep(message)
-            elif type(message) is wire.Sending:
-                channel.sending(message.token)
+            if isinstance(message, Notice):
+                if type(message) is Release:
+                    self._tokens.remove(message.token)
+                elif type(message) is Outcome:
+                    del self.leases[message.id]
+                channel.tell(message)
             elif type(message) is wire.Question:
                 self._answering.add(task := asyncio.create_task(self._answer(message)))
                 task.add_done_callback(self._answering.discard)
@@ -72,34 +69,35 @@ class Member:
         self._pool.place_waiting()
 
     async def _answer(self, question: wire.Question) -> None:
-        about, channel = question.about, self._channel
-        value = await channel.has_landed(about) if isinstance(about, str) else await channel.permit(about)
+        value = await self._channel.ask(question.query)
         if isinstance(value, Permit):
             self._tokens.add(value.token)
-        self.outbox.post(wire.Reply(question.id, value))
+        self.post(wire.Reply(question.id, value))
 
     def lost(self) -> None:
         if not self.gone.is_set():
             self.gone.set()
-            self.line.cut()
+            self._line.cut()
             for task in self._answering:
                 task.cancel()
             for token in self._tokens:
-                self._channel.release(Release(token, fault=""))
+                self._channel.tell(Release(token, fault=""))
             self._pool.bury(self)
 
 
 class Pool:
+    """Owns the remote workers. It shares out the leases, and runs again those of a worker that is lost."""
+
     def __init__(
         self,
         spider: Spider,
         config: RunConfig,
-        terms: Terms,
+        info: RunInfo,
         channel: Channel,
         fail: Callable[[BombyxError], None],
     ) -> None:
-        self._spider, self._config, self._terms = spider, config, terms
-        self.channel, self.fail = channel, fail
+        self._spider, self._config, self._info = spider, config, info
+        self._channel, self.fail = channel, fail
         self._members: list[Member] = []
         self._any_ready = asyncio.Event()
         self._tasks: list[asyncio.Task[None]] = []
@@ -107,7 +105,6 @@ class Pool:
         self._suspects: deque[Lease] = deque()
         """Leases whose worker died. Each runs alone, so that the next death names the page at fault."""
         self._isolated: Member | None = None
-        self.deaths: dict[int, int] = {}
         self._halting = False
 
     async def open(self) -> None:
@@ -132,7 +129,7 @@ class Pool:
         if isinstance(vars(spider).get("start_urls"), Iterator):  # such as an open file, which is read here
             del spider.start_urls
         try:
-            setup = carrier.pickle((spider, theirs, self._terms, log.logger.getEffectiveLevel()))
+            setup = carrier.pickle((spider, theirs, self._info, log.logger.getEffectiveLevel()))
         except Exception as error:
             raise SpiderError(_why_not_copied(carrier, vars(spider), error)) from None
         self._tasks = [asyncio.create_task(self._carry(carrier, setup)), asyncio.create_task(self._watch())]
@@ -140,12 +137,11 @@ class Pool:
 
     async def _carry(self, carrier: wire.Carrier, setup: bytes) -> None:
         try:
-            await carrier.run(setup, lambda line: Member(self, line))
+            await carrier.run(setup, lambda line: Member(self, self._channel, line))
         except Exception as error:
-            failure = (
+            self.fail(
                 error if isinstance(error, BombyxError) else SpiderError(f"the workers failed: {error!r}")
             )
-            self.fail(failure)
 
     async def _watch(self) -> None:
         """Seconds are counted by this loop's own turns, so a stall here is never blamed on a worker."""
@@ -163,10 +159,7 @@ class Pool:
             self._any_ready.set()
 
     def start(self, lease: Lease) -> None:
-        members = (
-            self._members if self._isolated is None else [m for m in self._members if m is not self._isolated]
-        )
-        if members:
+        if members := [member for member in self._members if member is not self._isolated]:
             min(members, key=lambda member: len(member.leases)).start(lease)
             return
         if type(lease.permit) is Permit:  # it would be stale by the time that a worker is free
@@ -176,7 +169,7 @@ class Pool:
 
     def _give_back(self, token: int) -> None:
         if not self._halting:
-            self.channel.release(Release(token))
+            self._channel.tell(Release(token))
 
     def place_waiting(self) -> None:
         if self._halting or not self._members:
@@ -199,8 +192,8 @@ class Pool:
         if self._halting or not member.leases:
             return
         log.warning("a worker was lost, and its pages go to another", pages=len(member.leases))
-        for number, lease in member.leases.items():
-            self.deaths[number] = deaths = self.deaths.get(number, 0) + 1
+        for lease in member.leases.values():
+            lease.deaths = deaths = lease.deaths + 1
             if deaths >= MAX_DEATHS:
                 lease.permit = Refusal("worker", f"its worker died or hung {deaths} times")
                 lease.entry.errback_done |= deaths > MAX_DEATHS  # then it is the errback that kills
@@ -213,19 +206,14 @@ class Pool:
         self._halting = True
         members = list(self._members)
         for member in members:
-            member.outbox.post(wire.Quit())
+            member.post(wire.Quit())
         try:
-            async with asyncio.timeout(_QUIT_SECONDS):
-                for member in members:
-                    await member.gone.wait()
-        except TimeoutError:
-            pass
+            with suppress(TimeoutError):
+                await asyncio.wait_for(asyncio.gather(*(each.gone.wait() for each in members)), _QUIT_SECONDS)
         finally:
             for member in members:
                 member.lost()
-            for task in self._tasks:
-                task.cancel()
-            await asyncio.gather(*self._tasks, return_exceptions=True)
+            await cancel_all(self._tasks)
 
 
 def _why_not_copied(carrier: wire.Carrier, attributes: dict[str, object], error: Exception) -> str:
@@ -234,6 +222,4 @@ def _why_not_copied(carrier: wire.Carrier, attributes: dict[str, object], error:
             carrier.pickle(value)
         except Exception:
             return f"the spider's attribute {name!r} cannot be copied to workers ({error}). Keep it in a pipeline."
-    return (
-        f"the spider or a middleware cannot be copied to workers ({error}). Define it at the top of a module."
-    )
+    return f"the spider or a middleware cannot be sent to workers ({error}). Define it at a module's top."

@@ -1,24 +1,19 @@
 """Workers as child processes, each on one socket."""
 
-from __future__ import annotations
-
 import asyncio
 import logging
-import math
 import multiprocessing
 import multiprocessing.connection
 import os
 import pickle
-import signal
 import socket
 import threading
 import time
 from collections.abc import Callable
-from contextlib import suppress
-from pathlib import Path
 
+from bombyx.base import system
+from bombyx.base.calls import side_by_side
 from bombyx.base.errors import SpiderError
-from bombyx.base.system import run_loop
 from bombyx.engine.main_guard import MISSING_GUARD, MISSING_GUARD_STATUS
 from bombyx.engine.remote import wire
 from bombyx.engine.remote.agent import Agent
@@ -26,31 +21,11 @@ from bombyx.engine.remote.agent import Agent
 _MAX_FALSE_STARTS = 5
 
 
-def usable_cores() -> int:
-    """The cores that this process may use, within its CPU affinity and its container's quota."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    root = Path("/sys/fs/cgroup")
-    groups = [root]
-    with suppress(OSError, IndexError):
-        own = root / Path("/proc/self/cgroup").read_text().split("0::/")[1].splitlines()[0]
-        groups = [own, *own.parents]
-    limits = [[group / "cpu.max"] for group in groups] + [
-        [root / "cpu/cpu.cfs_quota_us", root / "cpu/cpu.cfs_period_us"]
-    ]
-    for files in limits:
-        with suppress(OSError, ValueError):  # no such file, or "max"
-            quota, period = map(int, " ".join(file.read_text() for file in files).split())
-            if quota > 0:
-                cores = min(cores, math.ceil(quota / period))
-    return cores
-
-
 class Frames(asyncio.Protocol):
     """Batches on a socket, each behind its length."""
 
-    listener: wire.Listener
-
-    def __init__(self) -> None:
+    def __init__(self, join: Callable[[wire.Line], wire.Listener]) -> None:
+        self._listener = join(self)
         self._buffer = bytearray()
         self.closed = asyncio.Event()
         self.heard = False
@@ -64,11 +39,11 @@ class Frames(asyncio.Protocol):
         while len(buffer) >= 8 and len(buffer) >= (end := 8 + int.from_bytes(buffer[:8])):
             frame = bytes(buffer[8:end])
             del buffer[:end]
-            self.listener.received(frame)
+            self._listener.received(frame)
 
     def connection_lost(self, error: Exception | None) -> None:
         self.closed.set()
-        self.listener.lost()
+        self._listener.lost()
 
     def send(self, data: bytes) -> None:
         if not self._transport.is_closing():
@@ -79,19 +54,16 @@ class Frames(asyncio.Protocol):
 
 
 class Processes:
+    """Owns the child processes, and starts another for each that ends."""
+
     def __init__(self, count: int | str) -> None:
-        self._count = count if isinstance(count, int) else usable_cores()
+        self._count = count if isinstance(count, int) else system.usable_cores()
 
     def pickle(self, value: object) -> bytes:
         return pickle.dumps(value)
 
     async def run(self, setup: bytes, join: Callable[[wire.Line], wire.Listener]) -> None:
-        try:
-            async with asyncio.TaskGroup() as group:
-                for _ in range(self._count):
-                    group.create_task(self._keep_one(setup, join))
-        except ExceptionGroup as errors:
-            raise errors.exceptions[0] from None
+        await side_by_side([self._keep_one(setup, join) for _ in range(self._count)])
 
     async def _keep_one(self, setup: bytes, join: Callable[[wire.Line], wire.Listener]) -> None:
         false_starts = 0
@@ -110,8 +82,7 @@ class Processes:
         process = multiprocessing.get_context("spawn").Process(
             target=_main, args=(theirs,), name="bombyx-worker"
         )
-        frames = Frames()
-        frames.listener = join(frames)
+        frames = Frames(join)
         with theirs:
             process.start()
         try:
@@ -140,19 +111,17 @@ def _die_with_parent() -> None:
 
 
 def _main(connection: socket.socket) -> None:
-    # A signal to the whole process group is the coordinator's to act on.
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    system.ignore_stop_signals()  # a signal to the whole process group is the coordinator's to act on
     threading.Thread(target=_die_with_parent, daemon=True).start()
     logging.getLogger().handlers.clear()  # records go to the coordinator, whose handlers the script also set up
     size = int.from_bytes(connection.recv(8, socket.MSG_WAITALL))
     setup = connection.recv(size, socket.MSG_WAITALL)
 
     async def serve() -> None:
-        frames = Frames()
-        frames.listener = agent = Agent(frames.send)
+        agent = Agent(lambda data: frames.send(data))
+        frames: Frames = Frames(lambda _: agent)
         await asyncio.get_running_loop().connect_accepted_socket(lambda: frames, connection)
         await agent.serve(lambda: pickle.loads(setup), logging.getLogger())
         await frames.closed.wait()
 
-    run_loop(serve())
+    system.run_loop(serve())

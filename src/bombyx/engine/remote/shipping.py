@@ -1,7 +1,5 @@
 """Bringing the user's own modules to a cluster's workers."""
 
-from __future__ import annotations
-
 import importlib
 import io
 import pickle
@@ -32,13 +30,10 @@ def collect(objects: Iterable[object]) -> Code:
         if (
             isinstance(file, str)
             and file.endswith(".py")
-            and not file.startswith(installed)
-            and not is_own_file(file)
+            and not (file.startswith(installed) or is_own_file(file))
         ):
             path, parts = Path(file).absolute(), (SHIPPED_MAIN if name == "__main__" else name).split(".")
-            relative = (
-                Path(*parts, "__init__.py") if path.name == "__init__.py" else Path(*parts).with_suffix(".py")
-            )
+            relative = Path("/".join(parts) + ("/__init__.py" if path.name == "__init__.py" else ".py"))
             if path.is_file() and len(relative.parts) <= len(path.parents):
                 files[name] = (path, relative)
 

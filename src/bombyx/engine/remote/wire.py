@@ -1,33 +1,31 @@
 """The channel's calls as messages, sent in batches."""
 
-from __future__ import annotations
-
 import asyncio
 from collections.abc import Callable
 from typing import Any, Protocol
 
 import msgspec
 
-from bombyx.engine.messages import Ask, Cookies, Lease, Message, Outcome, Permit, Refusal, Release
+from bombyx.engine.messages import Lease, Message, Notice, Permit, Query, Refusal
 
 
 class Question(Message):
-    """An ask for a permit, or whether a key has landed."""
+    """A query, with the number that its reply will carry."""
 
     id: int
-    about: Ask | str
+    query: Query
 
 
 class Reply(Message):
+    """The answer to a question."""
+
     id: int
     value: Permit | Refusal | bool
 
 
-class Sending(Message):
-    token: int
-
-
 class Log(Message):
+    """A log record, for the coordinator's handlers."""
+
     record: dict[str, Any]
 
 
@@ -36,40 +34,39 @@ class Pulse(Message):
 
 
 class Fatal(Message):
+    """An error that ends the crawl."""
+
     message: str
 
 
 class Quit(Message):
-    pass
+    """From the coordinator: stop. From a worker: it has."""
 
 
 decode_for_worker = msgspec.msgpack.Decoder(list[Lease | Reply | Quit]).decode
-decode_for_pool = msgspec.msgpack.Decoder(
-    list[Outcome | Release | Cookies | Question | Sending | Log | Pulse | Fatal | Quit]
-).decode
+decode_for_pool = msgspec.msgpack.Decoder(list[Notice | Question | Log | Pulse | Fatal | Quit]).decode
 _encode = msgspec.msgpack.Encoder().encode
 
 
 class Outbox:
-    """Sends as one batch all that is posted in one turn of the event loop."""
+    """Sends as one batch all that is posted in one turn of the event loop. `review` may change it first."""
 
-    def __init__(
-        self, send: Callable[[bytes], None], review: Callable[[list[Message]], None] | None = None
-    ) -> None:
+    def __init__(self, send: Callable[[bytes], None], review: Callable[[Any], None] = lambda _: None) -> None:
         self._send, self._review = send, review
         self._messages: list[Message] = []
         self._loop = asyncio.get_running_loop()
 
     def post(self, message: Message) -> None:
+        """Add a message to the next batch."""
         if not self._messages:
             self._loop.call_soon(self.flush)
         self._messages.append(message)
 
     def flush(self) -> None:
+        """Send the batch now."""
         messages, self._messages = self._messages, []
         if messages:
-            if self._review is not None:
-                self._review(messages)
+            self._review(messages)
             self._send(_encode(messages))
 
 
@@ -83,6 +80,8 @@ class Line(Protocol):
 
 
 class Listener(Protocol):
+    """What takes the batches that come over a line, and hears when it ends."""
+
     def received(self, data: bytes) -> None: ...
     def lost(self) -> None: ...
 

@@ -1,7 +1,5 @@
 """The names under which callbacks and classes are stored, and found again in any process."""
 
-from __future__ import annotations
-
 import importlib
 import inspect
 import sys
@@ -16,7 +14,7 @@ LOST = "which lived in the memory of an earlier run (to resume, use methods, and
 
 
 class Names:
-    """A spider's method is "name", and anything else is "module:name".
+    """Owns one spider's names. Its method is "name", and anything else is "module:name".
 
     The spider's own module has the empty name, since it is `__main__` in one run and not in the next.
     """
@@ -41,13 +39,12 @@ class Names:
         return self.of_global(callback)
 
     def of_global(self, thing: Any) -> str | None:
-        module, name = getattr(thing, "__module__", None), getattr(thing, "__qualname__", "<")
-        if module is None or "<" in name:
-            return None
-        if (
-            reduce(lambda owner, part: getattr(owner, part, None), name.split("."), sys.modules.get(module))
-            != thing
-        ):
+        """The name of a class or function at the top of a module, or None for any other."""
+        module, name = getattr(thing, "__module__", ""), getattr(thing, "__qualname__", "<")
+        found = reduce(
+            lambda owner, part: getattr(owner, part, None), name.split("."), sys.modules.get(module)
+        )
+        if found is None or found != thing:
             return None
         if module == self._home:
             return f":{name}"

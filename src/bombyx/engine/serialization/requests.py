@@ -1,30 +1,29 @@
 """Requests to recipes and back. A request is copied at its yield, the same way in every mode."""
 
-from __future__ import annotations
-
-import hashlib
 from dataclasses import asdict
 from typing import Any
-
-import msgspec
 
 from bombyx import meta_keys
 from bombyx.base import urls
 from bombyx.base.errors import SpiderError
-from bombyx.engine.messages import Batch, Entry, Recipe
+from bombyx.engine.keys import variant
+from bombyx.engine.messages import Batch
 from bombyx.engine.serialization import values
 from bombyx.engine.serialization.names import Names
 from bombyx.http.render import Render
 from bombyx.http.request import Request
+from bombyx.job.entries import Entry, Recipe
 from bombyx.spiders.spider import Spider
 
 _PLAIN_FIELDS = ("params", "meta", "cb_kwargs", "cookies")
 
 
 class Codec:
+    """Owns the names of one spider's callbacks. With `allow_live`, what cannot be stored is held in memory."""
+
     def __init__(self, spider: Spider, allow_live: bool) -> None:
-        self.names = Names(spider)
-        self._allow_live = allow_live
+        self._names = Names(spider)
+        self.find, self._allow_live = self._names.find, allow_live
 
     def recipe(self, request: Request) -> tuple[Recipe, list[Any] | None]:
         """The recipe, and the objects that it refers to but cannot hold."""
@@ -37,19 +36,9 @@ class Codec:
         if request.meta and not isinstance(request.proxy, str | None):
             raise SpiderError(f"a request's proxy is a URL, not a {type(request.proxy).__name__}.")
         session = None if request.session is None else str(request.session)
-        recipe = Recipe(
-            stored,
-            "" if callback == "parse" else callback,
-            errback,
-            _variant(request, session),
-            request.method == "GET",
-            bool(request.dont_filter),
-            request.priority,
-            session,
-            request.proxy,
-            request.referer,
-        )
-        return recipe, live
+        how = (request.method == "GET", bool(request.dont_filter), request.priority, session, request.proxy)
+        callback = "" if callback == "parse" else callback
+        return Recipe(stored, callback, errback, variant(request, session), *how, request.referer), live
 
     def _stored(self, fields: dict[str, Any]) -> tuple[bytes, list[Any] | None]:
         live: list[Any] = []
@@ -64,12 +53,12 @@ class Codec:
             live.append(value)
             return len(live) - 1
 
-        return values.encode(fields, self.names, keep_live), live or None
+        return values.encode(fields, self._names, keep_live), live or None
 
     def _name(self, function: Any, role: str, fields: dict[str, Any]) -> str:
         if not callable(function):
             raise SpiderError(f"a request's {role} must be callable, such as self.parse, not {function!r}.")
-        if name := self.names.of_callback(function):
+        if name := self._names.of_callback(function):
             return name
         fields[role] = function
         return f"<{getattr(function, '__qualname__', 'callable')}>"
@@ -101,21 +90,22 @@ class Codec:
         if (url := full_url(request)) is None:
             return None
         recipe, live = self.recipe(request)
-        return Batch(recipe, [url], urls.canonical_if_other([url]), live)
+        return Batch(recipe, [url], None, live)
 
     def request(self, entry: Entry, live: list[Any] | None) -> Request:
+        """The request that an entry stands for."""
         recipe = entry.recipe
         if recipe.fields:
-            fields = values.decode(recipe.fields, self.names, live)
+            fields = values.decode(recipe.fields, self._names, live)
             if "render" in fields:
                 fields["render"] = Render(**fields["render"])
             request = Request(entry.url, **fields)
         else:
             request = Request(entry.url)
         if recipe.callback and request.callback is None:
-            request.callback = self.names.find(recipe.callback)
+            request.callback = self.find(recipe.callback)
         if recipe.errback and request.errback is None:
-            request.errback = self.names.find(recipe.errback)
+            request.errback = self.find(recipe.errback)
         request.priority, request.dont_filter = recipe.priority, recipe.dont_filter
         request.session = recipe.session
         request.referer = recipe.referer
@@ -130,20 +120,3 @@ def full_url(request: Request) -> str | None:
     """What is fetched for this request, or None if that is no usable URL."""
     url = urls.normalize(request.url)
     return urls.normalize(urls.with_params(url, request.params)) if url and request.params else url
-
-
-def _variant(request: Request, session: str | None) -> str:
-    body = request.payload()[0]
-    if request.method == "GET" and body is None and session is None and not request.render:
-        return ""
-    if request.json is not None:
-        body = msgspec.json.encode(msgspec.json.decode(body or b""), order="sorted")
-    # To a script, "#/a" and "#/b" are two pages.
-    fragment = request.url.partition("#")[2]
-    view = request.render and [asdict(request.render), fragment if fragment.startswith(("/", "!")) else ""]
-    return (
-        " "
-        + hashlib.blake2b(
-            msgspec.msgpack.encode([request.method, body, session, view]), digest_size=16
-        ).hexdigest()
-    )

@@ -1,14 +1,14 @@
 """The one codec for `meta`, `cb_kwargs` and the rest of a request. It keeps types, and uses no pickle."""
 
-from __future__ import annotations
-
 import dataclasses
-import datetime
 import decimal
 import enum
 import pathlib
 import uuid
 from collections.abc import Callable
+from datetime import date, datetime, time, timedelta
+from functools import partial
+from operator import attrgetter
 from typing import Any
 
 import msgspec
@@ -17,24 +17,15 @@ from msgspec.msgpack import Ext
 from bombyx.base.errors import SpiderError
 from bombyx.engine.serialization.names import LOST, Names
 
+_UTF8 = {"encoding": "utf-8", "errors": "surrogatepass"}
 _AS_TEXT: dict[type, tuple[str, Callable[[Any], Any], Callable[[Any], Any]]] = {
-    int: ("int", hex, lambda text: int(text, 16)),
-    str: (
-        "str",
-        lambda text: text.encode(errors="surrogatepass"),
-        lambda raw: raw.decode(errors="surrogatepass"),
-    ),
+    int: ("int", hex, partial(int, base=16)),
+    str: ("str", partial(bytes, **_UTF8), partial(str, **_UTF8)),
     decimal.Decimal: ("decimal", str, decimal.Decimal),
     uuid.UUID: ("uuid", str, uuid.UUID),
     type(pathlib.Path()): ("path", str, pathlib.Path),
-    datetime.datetime: ("datetime", datetime.datetime.isoformat, datetime.datetime.fromisoformat),
-    datetime.date: ("date", datetime.date.isoformat, datetime.date.fromisoformat),
-    datetime.time: ("time", datetime.time.isoformat, datetime.time.fromisoformat),
-    datetime.timedelta: (
-        "timedelta",
-        lambda t: [t.days, t.seconds, t.microseconds],
-        lambda p: datetime.timedelta(*p),
-    ),
+    timedelta: ("timedelta", attrgetter("days", "seconds", "microseconds"), lambda parts: timedelta(*parts)),
+    **{kind: (kind.__name__, kind.isoformat, kind.fromisoformat) for kind in (datetime, date, time)},
 }
 _REBUILD: dict[str, Callable[[Any], Any]] = {
     **{tag: rebuild for tag, _, rebuild in _AS_TEXT.values()},
@@ -68,15 +59,14 @@ def encode(value: Any, names: Names, keep_live: Callable[[Any], int]) -> bytes:
     def pack(value: Any) -> Any:
         kind = type(value)
         if (
-            value is None
-            or kind in (bool, float, bytes)
+            kind in (type(None), bool, float, bytes)
             or _is_text(value)
             or (kind is int and abs(value) < 2**63)
         ):
             return value
         if kind is dict and all(map(_is_text, value)):
             return {key: pack(child) for key, child in value.items()}
-        if kind is list or kind.__name__ == "Selection":
+        if kind is list or (isinstance(value, list) and kind.__module__.startswith("bombyx.html")):
             return [pack(child) for child in value]
         if kind is dict:
             return _tagged("dict", [[pack(key), pack(child)] for key, child in value.items()])
@@ -89,16 +79,16 @@ def encode(value: Any, names: Names, keep_live: Callable[[Any], int]) -> bytes:
             if isinstance(value, enum.Enum):
                 return _tagged("enum", [name, pack(value.value)])
             if (fields := _field_names(kind)) is not None:
-                state = {field: getattr(value, field) for field in fields} | (
-                    getattr(value, "model_extra", None) or {}
-                )
-                return _tagged("record", [name, pack(state)])
+                state = {field: getattr(value, field) for field in fields}
+                return _tagged("record", [name, pack(state | (getattr(value, "model_extra", None) or {}))])
         return _tagged("live", keep_live(value))
 
     return msgspec.msgpack.encode(pack(value))
 
 
 def decode(data: bytes, names: Names, live: list[Any] | None) -> Any:
+    """The value that `encode` was given. `live` holds what `keep_live` took."""
+
     def unpack(_: int, packed: memoryview) -> Any:
         tag, payload = msgspec.msgpack.decode(packed, ext_hook=unpack)
         if tag == "live":
@@ -113,10 +103,10 @@ def decode(data: bytes, names: Names, live: list[Any] | None) -> Any:
 
 
 def _instance(kind: Any, state: Any) -> Any:
-    if _field_names(kind) is None and not issubclass(kind, enum.Enum):
-        raise TypeError(f"{kind.__name__} is no longer a record class")
     if issubclass(kind, enum.Enum):
         return kind(state)
+    if _field_names(kind) is None:
+        raise TypeError(f"{kind.__name__} is no longer a record class")
     if hasattr(kind, "model_construct"):
         return kind.model_construct(**state)
     if issubclass(kind, tuple | msgspec.Struct):

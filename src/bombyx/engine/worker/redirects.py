@@ -1,18 +1,14 @@
 """Following one request over the wire: a permit, cookies, a proxy and credentials for each hop."""
 
-from __future__ import annotations
-
-from pathlib import Path
-
 import can_ada
-import msgspec
 
 from bombyx.base import urls
 from bombyx.base.errors import HttpError, SkipRequest
 from bombyx.base.headers import CREDENTIAL_HEADERS, Headers
 from bombyx.config import RunConfig
-from bombyx.engine.messages import Ask, Channel, Cookies, Permit, Purpose, Refusal, Release
+from bombyx.engine.messages import Ask, Channel, Cookies, Permit, Refusal, Release, Sending
 from bombyx.engine.serialization.requests import full_url
+from bombyx.engine.worker.attempt import Attempt
 from bombyx.engine.worker.retry import retry_after
 from bombyx.http.request import Request
 from bombyx.http.response import REDIRECT_STATUSES, HtmlResponse, Response
@@ -30,23 +26,9 @@ _RESENDS = {"dropped": 1, "goaway": 20}
 _ORIGIN_BOUND = CREDENTIAL_HEADERS | {"host"}
 
 
-class Attempt(msgspec.Struct):
-    """One try of one request."""
+class Redirects:
+    """Owns the way from a request to its final answer: one hop after another, each with a permit."""
 
-    purpose: Purpose
-    permit: Permit | Refusal | None = None
-    """The lease's permit, until it is used."""
-    permit_for: tuple[str, str | None] | None = None
-    retrying: bool = False
-    save_to: Path | None = None
-    own_proxy: str | None = None
-    cookies: str = ""
-    """The Cookie header of the last hop."""
-    to_cache: list[tuple[object, ...]] = []
-    """Answers to store, unless someone refuses them with `Retry`."""
-
-
-class Hops:
     def __init__(
         self,
         config: RunConfig,
@@ -63,8 +45,9 @@ class Hops:
         """Until there is one, no connection has been kept alive."""
 
     def give_back(self, attempt: Attempt) -> None:
+        """Return the lease's permit, if it has not been used."""
         if type(attempt.permit) is Permit:
-            self._channel.release(Release(attempt.permit.token))
+            self._channel.tell(Release(attempt.permit.token))
         attempt.permit = None
 
     async def follow(self, request: Request, attempt: Attempt) -> HtmlResponse:
@@ -82,7 +65,7 @@ class Hops:
         while True:
             permit, attempt.permit = attempt.permit, None
             if permit is None:
-                permit = await self._channel.permit(Ask(hop.url, purpose, request.session, attempt.own_proxy))
+                permit = await self._channel.ask(Ask(hop.url, purpose, request.session, attempt.own_proxy))
             if isinstance(permit, Refusal):
                 raise refused(permit)
             try:
@@ -155,7 +138,7 @@ class Hops:
         try:
             shared = self._credentials if at_home and permit.trusted else {}
             hop.headers = sent = {**shared, **headers}
-            attempt.cookies = permit.cookies
+            attempt.cookies, attempt.rationed = permit.cookies, permit.rationed
             if by_hand or "cookie" in sent:
                 layers = (shared.get("cookie", ""), permit.cookies, headers.get("cookie", ""))
                 attempt.cookies = _cookie_header(parse_header(";".join(layers)) | by_hand)
@@ -174,16 +157,16 @@ class Hops:
             )
             lines = response.headers.get_all("set-cookie")
             if lines or by_hand:
-                self._channel.keep(
+                self._channel.tell(
                     Cookies(request.session, url, lines, {k: str(v) for k, v in by_hand.items()})
                 )
             return response
         finally:
-            self._channel.release(release)
+            self._channel.tell(release)
 
     async def _exchange(self, hop: Hop, permit: Permit, release: Release) -> HtmlResponse:
         if permit.spaced:
-            self._channel.sending(permit.token)
+            self._channel.tell(Sending(permit.token))
         release.fault = ""
         try:
             response = await self._transport.send(hop)
@@ -210,6 +193,7 @@ class Hops:
 
 
 def refused(refusal: Refusal) -> Exception:
+    """What to raise for a hop that may not be made."""
     return (
         HttpError(refusal.message, refusal.reason, sent=False)
         if refusal.message

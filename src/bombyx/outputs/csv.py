@@ -1,7 +1,5 @@
 """CSV, with nested items flattened and no field left out."""
 
-from __future__ import annotations
-
 import csv
 import io
 import os
@@ -13,7 +11,7 @@ from typing import Any, Literal
 from bombyx.base.errors import ConfigError
 from bombyx.base.items import unique_name
 from bombyx.outputs.document import Document, records, scalar_text
-from bombyx.pipelines.file import FilePipeline
+from bombyx.outputs.pipeline import FilePipeline
 
 _FORMULA_STARTS = frozenset("=+-@\t\r")
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", re.A)
@@ -44,6 +42,7 @@ class CsvPipeline(FilePipeline):
         self.escape_formulas = escape_formulas
 
     def document(self, path: Path) -> Document:
+        """The format's encoder, for a file at `path`."""
         return Table(path, self.fieldnames, self.escape_formulas)
 
 
@@ -66,6 +65,10 @@ def _flatten(item: dict[str, Any], parent: Key | None, cells: dict[Key, str]) ->
         else:
             cells[key] = _joined(value) if type(value) is list else "" if value == {} else scalar_text(value)
     return cells
+
+
+def _escaped(cell: str) -> str:
+    return cell if _NUMBER.fullmatch(cell) else f"'{cell}"
 
 
 def _name(key: Key) -> str:
@@ -95,13 +98,7 @@ class Table(Document):
 
     def _csv(self, rows: Iterable[list[str]]) -> bytes:
         if self._escapes:
-            rows = (
-                [
-                    f"'{cell}" if cell[:1] in _FORMULA_STARTS and not _NUMBER.fullmatch(cell) else cell
-                    for cell in row
-                ]
-                for row in rows
-            )
+            rows = ([_escaped(cell) if cell[:1] in _FORMULA_STARTS else cell for cell in row] for row in rows)
         text = io.StringIO()
         csv.writer(text).writerows(rows)
         return text.getvalue().encode()

@@ -1,7 +1,5 @@
 """An SQLite database with a column for each field."""
 
-from __future__ import annotations
-
 import sqlite3
 from contextlib import closing
 from pathlib import Path
@@ -9,18 +7,21 @@ from typing import Any
 
 from bombyx.base.items import unique_name
 from bombyx.outputs.document import Document, scalar_text
+from bombyx.outputs.pipeline import FilePipeline
 from bombyx.outputs.spooled import Spooled, fits
-from bombyx.pipelines.file import FilePipeline
 
 
 class SqlitePipeline(FilePipeline):
     """Writes a database with one table, `items`. Lists and objects are JSON text."""
 
     def document(self, path: Path) -> Document:
+        """The format's encoder, for a file at `path`."""
         return Database(path)
 
 
 class Database(Spooled):
+    """Reads the spool twice: for the columns' names, and for the rows."""
+
     format = "sqlite"
 
     def check(self) -> None:
@@ -28,7 +29,7 @@ class Database(Spooled):
             return
         try:
             with closing(sqlite3.connect(f"{self.path.resolve().as_uri()}?mode=ro", uri=True)) as db:
-                others = db.execute("SELECT name FROM sqlite_schema WHERE tbl_name != 'items'").fetchone()
+                others = db.execute("SELECT name FROM sqlite_master WHERE tbl_name != 'items'").fetchone()
         except sqlite3.Error as error:
             raise ValueError(f"it exists, and SQLite says: {error}") from None
         if others:
@@ -36,25 +37,22 @@ class Database(Spooled):
 
     def build(self, path: Path) -> None:
         keys = dict.fromkeys(key for records in self.chunks() for record in records for key in record)
+        keys = keys or {"value": None}
         taken: set[str] = set()
         columns = []
-        for key in keys or ["value"]:
+        for key in keys:
             name = key.replace("\0", "_")
             unique = unique_name(name.lower(), taken)  # SQLite's names ignore case
             taken.add(unique)
             columns.append('"' + (name + unique[len(name.lower()) :]).replace('"', '""') + '"')
 
         def cell(value: Any) -> Any:
-            kind = type(value)
-            return (
-                scalar_text(value) if kind in (dict, list) or (kind is int and not fits(value, 63)) else value
-            )
+            is_big = type(value) is int and not fits(value, 63)
+            return scalar_text(value) if is_big or type(value) in (dict, list) else value
 
         with closing(sqlite3.connect(path)) as db, db:
             db.execute("PRAGMA journal_mode = OFF")
             db.execute(f"CREATE TABLE items ({', '.join(columns)})")
             insert = f"INSERT INTO items VALUES ({', '.join('?' * len(columns))})"
             for records in self.chunks():
-                db.executemany(
-                    insert, ([cell(record.get(key)) for key in keys or ["value"]] for record in records)
-                )
+                db.executemany(insert, ([cell(record.get(key)) for key in keys] for record in records))

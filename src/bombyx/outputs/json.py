@@ -1,14 +1,12 @@
 """JSON Lines, plain or gzipped, and JSON arrays."""
 
-from __future__ import annotations
-
 import gzip
 import os
 import re
 from pathlib import Path
 
 from bombyx.outputs.document import STANDARD_OUTPUT, Document
-from bombyx.pipelines.file import FilePipeline
+from bombyx.outputs.pipeline import FilePipeline
 
 _C1_CONTROLS = re.compile(rb"\x7f|\xc2[\x80-\x9f]")
 
@@ -17,6 +15,7 @@ class JsonLinesPipeline(FilePipeline):
     """Appends one line of JSON for each item. A path that ends in .gz is compressed."""
 
     def document(self, path: Path) -> Document:
+        """The format's encoder, for a file at `path`."""
         return GzipLines(path) if self.path.suffix.lower() == ".gz" else Lines(path)
 
 
@@ -24,10 +23,13 @@ class JsonPipeline(FilePipeline):
     """Writes one JSON array."""
 
     def document(self, path: Path) -> Document:
+        """The format's encoder, for a file at `path`."""
         return Array(path)
 
 
 class Lines(Document):
+    """The job's lines, as they are."""
+
     format = "jsonl"
     appends = True
 
@@ -62,6 +64,8 @@ class GzipLines(Document):
 
 
 class Array(Document):
+    """The job's lines, between brackets and with commas."""
+
     format = "json"
     _started = False
 

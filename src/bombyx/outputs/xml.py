@@ -1,7 +1,5 @@
 """Nested XML that is always well-formed."""
 
-from __future__ import annotations
-
 import os
 from functools import lru_cache
 from pathlib import Path
@@ -11,11 +9,14 @@ from xml.parsers import expat
 from bombyx.base.items import decode_lines
 from bombyx.html.xml import NOT_XML_CHARACTERS
 from bombyx.outputs.document import Document, scalar_text
-from bombyx.pipelines.file import FilePipeline
+from bombyx.outputs.pipeline import FilePipeline
 
 
 class XmlPipeline(FilePipeline):
-    """Writes an element for each item, a child for each field, and an <item> for each member of a list."""
+    """Writes an element for each item, a child for each field, and an <item> for each member of a list.
+
+    `path` is the file. `root_element` and `item_element` name the outermost element and each item's.
+    """
 
     def __init__(
         self, path: str | os.PathLike[str], root_element: str = "items", item_element: str = "item"
@@ -25,6 +26,7 @@ class XmlPipeline(FilePipeline):
         self.item_element = item_element
 
     def document(self, path: Path) -> Document:
+        """The format's encoder, for a file at `path`."""
         return Tree(path, _tag(self.root_element), _tag(self.item_element))
 
 
@@ -54,6 +56,8 @@ def _element(tag: str, value: Any) -> str:
 
 
 class Tree(Document):
+    """An element named `item` for each line, inside one named `root`."""
+
     format = "xml"
 
     def __init__(self, path: Path, root: str, item: str) -> None:

@@ -1,7 +1,5 @@
 """Parquet, with the narrowest type that holds each column whole."""
 
-from __future__ import annotations
-
 import importlib.util
 from collections import defaultdict
 from pathlib import Path
@@ -10,14 +8,15 @@ from typing import Any
 import msgspec
 
 from bombyx.outputs.document import Document
+from bombyx.outputs.pipeline import FilePipeline
 from bombyx.outputs.spooled import Spooled, fits
-from bombyx.pipelines.file import FilePipeline
 
 
 class ParquetPipeline(FilePipeline):
     """Writes Parquet. A column with objects or mixed types holds each value as JSON text."""
 
     def document(self, path: Path) -> Document:
+        """The format's encoder, for a file at `path`."""
         return Parquet(path)
 
 
@@ -28,6 +27,8 @@ def _kind(value: Any) -> str:
 
 
 class Parquet(Spooled):
+    """Reads the spool twice: for the columns' types, and for the rows."""
+
     format = "parquet"
 
     def check(self) -> None:

@@ -1,33 +1,31 @@
 """Exceptions as the report and the job keep them."""
 
-from __future__ import annotations
-
 import os
 import traceback
+from collections.abc import Callable
 from types import TracebackType
+from typing import Any
 
-from bombyx.base.errors import BombyxError, HttpError, PipelineError, SpiderError
+from bombyx.base.calls import call, is_interruption
+from bombyx.base.errors import BombyxError, ConfigError, HttpError, PipelineError, SpiderError, StopCrawl
 from bombyx.base.logs import printable
-from bombyx.engine.messages import Fault
 from bombyx.html.usage import is_own_file
+from bombyx.job.failures import Fault
 
 _MAX_MESSAGE = 2000
 
 
 def _is_users(filename: str) -> bool:
-    return not (
-        is_own_file(filename) or filename.startswith("<frozen") or f"{os.sep}asyncio{os.sep}" in filename
-    )
+    return not (is_own_file(filename) or filename.startswith("<frozen") or "/asyncio/" in filename)
 
 
 def user_traceback(error: BaseException) -> str:
     """The traceback without Bombyx's own lines, unless they are all that there is."""
     whole = traceback.TracebackException.from_exception(error)
-    part: traceback.TracebackException | None = whole
-    if not isinstance(error, BombyxError | SyntaxError) and not any(
-        _is_users(f.filename) for f in whole.stack
-    ):
-        part = None
+    is_bug = not (
+        isinstance(error, BombyxError | SyntaxError) or any(_is_users(f.filename) for f in whole.stack)
+    )
+    part = None if is_bug else whole
     while part is not None:
         part.stack[:] = [frame for frame in part.stack if _is_users(frame.filename)]
         part = part.__cause__ or part.__context__
@@ -52,21 +50,25 @@ def fault_from(error: BaseException, reason: str) -> Fault:
         # Unlike str(), this cannot itself raise.
         message = f"{type(error).__name__}: {traceback.TracebackException.from_exception(error, limit=0)}"
     message = printable(message[:_MAX_MESSAGE]) + (f" ({line})" if line else "")
-    has_trace = line or not isinstance(error, BombyxError)
-    return Fault(
-        reason, message, f"{type(error).__name__} {line}", user_traceback(error) if has_trace else ""
-    )
+    trace = user_traceback(error) if line or not isinstance(error, BombyxError) else ""
+    return Fault(reason, message, f"{type(error).__name__} {line}", trace)
 
 
 def error_from(fault: Fault, url: str, original: BaseException | None) -> BombyxError:
     """What `fail_fast` raises."""
     message = printable(f"{url}: {fault.message}")
-    error: BombyxError
-    if fault.reason in ("pipeline", "item"):
-        error = PipelineError(message)
-    elif fault.reason in ("callback", "middleware", "errback", "worker"):
-        error = SpiderError(message)
-    else:
-        error = HttpError(message, fault.reason, response=getattr(original, "response", None))
+    error: BombyxError = HttpError(message, fault.reason, response=getattr(original, "response", None))
+    if fault.reason in ("pipeline", "item", "callback", "middleware", "errback", "worker"):
+        error = (PipelineError if fault.reason in ("pipeline", "item") else SpiderError)(message)
     error.__cause__ = original
     return error
+
+
+async def run_hook(kind: type[BombyxError], name: str, hook: Callable[..., Any], *arguments: Any) -> None:
+    """Call a user's hook. Its own errors are raised as `kind`, with the hook's name and the user's line."""
+    try:
+        await call(hook, *arguments)
+    except BaseException as error:
+        if is_interruption(error) or isinstance(error, StopCrawl | ConfigError):
+            raise
+        raise kind(f"{name}() failed: {fault_from(error, '').message}") from error

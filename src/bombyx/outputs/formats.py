@@ -1,16 +1,15 @@
 """Which pipeline an output's suffix stands for."""
 
-from __future__ import annotations
-
 import os
 
 from bombyx.base.errors import ConfigError
-from bombyx.pipelines.csv import CsvPipeline
-from bombyx.pipelines.file import FilePipeline
-from bombyx.pipelines.json import JsonLinesPipeline, JsonPipeline
-from bombyx.pipelines.parquet import ParquetPipeline
-from bombyx.pipelines.sqlite import SqlitePipeline
-from bombyx.pipelines.xml import XmlPipeline
+from bombyx.outputs.csv import CsvPipeline
+from bombyx.outputs.json import JsonLinesPipeline, JsonPipeline
+from bombyx.outputs.output import Output
+from bombyx.outputs.parquet import ParquetPipeline
+from bombyx.outputs.pipeline import FilePipeline
+from bombyx.outputs.sqlite import SqlitePipeline
+from bombyx.outputs.xml import XmlPipeline
 
 _BY_SUFFIX: dict[str, type[FilePipeline]] = {
     **dict.fromkeys((".jsonl", ".jl", ".ndjson", ".jsonl.gz", ".jl.gz"), JsonLinesPipeline),
@@ -22,7 +21,10 @@ _BY_SUFFIX: dict[str, type[FilePipeline]] = {
 }
 
 
-def pipeline_for(output: str | os.PathLike[str]) -> FilePipeline:
+def output_for(output: str | os.PathLike[str] | Output) -> FilePipeline | Output:
+    """What writes one member of the `output` setting."""
+    if isinstance(output, Output):
+        return output
     path = os.fspath(output)
     if path in ("-", os.devnull):
         return JsonLinesPipeline(path)

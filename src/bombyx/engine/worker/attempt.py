@@ -1,0 +1,34 @@
+"""What is known of one try of one request."""
+
+from pathlib import Path
+
+from msgspec import Struct
+
+from bombyx.engine.messages import Permit, Purpose, Refusal
+from bombyx.http.request import Request
+
+
+class Attempt(Struct):
+    """It passes through the worker, the fetcher and the redirects, and each fills in its part."""
+
+    purpose: Purpose
+    tries: int = 0
+    excused: int = 0
+    """The retries so far, as in `Entry`."""
+    retrying: bool = False
+    """Whether this or the page that fetches it has been tried before, so that the cache must not answer."""
+    permit: Permit | Refusal | None = None
+    """The lease's permit, until it is used."""
+    permit_for: tuple[str, str | None] | None = None
+    """The URL and session that the lease's permit is good for."""
+    save_to: Path | None = None
+    request: Request | None = None
+    """As the middlewares have left it."""
+    own_proxy: str | None = None
+    """The proxy that the spider itself gave the request, as opposed to a middleware."""
+    rationed: bool = False
+    """As the last hop's permit said."""
+    cookies: str = ""
+    """The Cookie header of the last hop."""
+    to_cache: list[tuple[object, ...]] = []
+    """Answers to store, unless someone refuses them with `Retry`."""

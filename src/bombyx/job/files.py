@@ -1,0 +1,54 @@
+"""A job's files on disk: naming, locking and deleting them."""
+
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from bombyx.base import system
+from bombyx.base.errors import ConfigError
+
+
+def file_name(spider: str) -> str:
+    """A spider's name, made fit to stand in a path."""
+    return re.sub(r"[^\w-]+", "_", spider)
+
+
+def _lock_path(path: Path) -> Path:
+    # Not the job itself: closing any descriptor of that would drop SQLite's own locks on it.
+    return Path(f"{path.resolve()}-lock")
+
+
+@contextmanager
+def locked(path: Path) -> Iterator[None]:
+    """Hold the job at `path` against every other crawl."""
+    lock = _lock_path(path)
+    try:
+        lock.parent.mkdir(parents=True, exist_ok=True)
+        descriptor = os.open(lock, os.O_RDWR | os.O_CREAT, 0o600)
+    except OSError as error:
+        raise ConfigError(f"cannot open the job {path}: {error.strerror}") from None
+    with open(descriptor):
+        # A crawl that ended just now has removed the file, and a lock on a removed file holds nobody off.
+        if not system.try_lock(descriptor) or not os.fstat(descriptor).st_nlink:
+            raise ConfigError(f"another crawl is using the job {path}. Stop it, or choose another job.")
+        try:
+            yield
+        finally:
+            lock.unlink(missing_ok=True)
+
+
+def is_running(path: Path) -> bool:
+    """Whether a crawl holds the job."""
+    try:
+        with _lock_path(path).open() as lock:
+            return not system.try_lock(lock.fileno(), shared=True)
+    except OSError:
+        return False
+
+
+def delete(path: Path) -> None:
+    """Remove the job, with SQLite's files beside it."""
+    for suffix in ("-wal", "-shm", ""):
+        Path(f"{path}{suffix}").unlink(missing_ok=True)

@@ -1,0 +1,41 @@
+"""The report, as it is drawn from a job."""
+
+from typing import Any
+
+from msgspec.structs import asdict
+
+from bombyx.config import RunConfig
+from bombyx.job.failures import Failures
+from bombyx.job.state import State, Totals
+from bombyx.report import Report, counted
+
+
+def verdict(totals: Totals, config: RunConfig) -> list[str]:
+    """What the totals have against calling the crawl ok."""
+    problems = []
+    for count, what in ((totals.failed_requests, "request"), (totals.failed_items, "item")):
+        if count and totals.failed_requests + totals.failed_items > config.max_failures:
+            problems.append(f"{counted(count, what)} failed")
+    if totals.items < config.min_items:
+        problems.append(f"min_items is {config.min_items:,}, and the crawl has {totals.items:,}")
+    return problems
+
+
+def report(state: State, failures: Failures, **more: Any) -> Report:
+    """The job's report. `more` are the fields that only the present run knows."""
+    totals = asdict(state.totals)
+    return Report(
+        ok=not state.problems,
+        reason=state.reason,
+        finished=state.finished,
+        problems=state.problems,
+        missing_count=totals.pop("missing"),
+        failures=failures.listed(missing=False),
+        missing=failures.listed(missing=True),
+        failure_groups=failures.groups(),
+        unmatched_selectors={
+            name: place for name, place in totals.pop("selectors").items() if place is not None
+        },
+        **totals,
+        **more,
+    )
