@@ -1,7 +1,5 @@
 """HTTP headers."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator, Mapping, MutableMapping
 from functools import lru_cache
 

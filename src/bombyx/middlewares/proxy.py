@@ -1,7 +1,5 @@
 """Rotating proxies."""
 
-from __future__ import annotations
-
 import hashlib
 import time
 from collections.abc import Collection, Iterable

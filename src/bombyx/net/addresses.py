@@ -1,7 +1,5 @@
 """Telling public hosts from those on this machine or its networks."""
 
-from __future__ import annotations
-
 import asyncio
 import ipaddress
 import socket

@@ -1,7 +1,5 @@
 """Answers kept in one SQLite file, so that the next run costs the site nothing."""
 
-from __future__ import annotations
-
 import hashlib
 import sqlite3
 import time

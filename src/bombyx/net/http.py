@@ -1,7 +1,5 @@
 """HTTP on wreq. No other module imports it, and none of its errors gets out."""
 
-from __future__ import annotations
-
 import asyncio
 import os
 import re
@@ -13,7 +11,7 @@ from typing import Any
 
 import wreq
 
-from bombyx.base import urls
+from bombyx.base import system, urls
 from bombyx.base.errors import ConfigError, HttpError, SkipRequest
 from bombyx.base.headers import CREDENTIAL_HEADERS, Headers
 from bombyx.base.urls import proxy_url
@@ -207,7 +205,7 @@ async def _save(answer: wreq.Response, path: Path) -> bytes:
             if type(chunk) is memoryview:
                 file.write(chunk)
         file.flush()
-        await asyncio.to_thread(os.fsync, file.fileno())
+        await asyncio.to_thread(system.sync, file.fileno())
     return b""
 
 

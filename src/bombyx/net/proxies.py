@@ -1,7 +1,5 @@
 """Proxy URLs, and the usual environment variables."""
 
-from __future__ import annotations
-
 import ipaddress
 import os
 from contextlib import suppress

@@ -1,7 +1,5 @@
 """robots.txt by RFC 9309."""
 
-from __future__ import annotations
-
 from bombyx.html.decoding import decode
 
 MAX_ROBOTS_BYTES = 512 * 1024

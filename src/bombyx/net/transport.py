@@ -1,7 +1,5 @@
 """The interface that sends one request: real HTTP implements it, and so does the test double."""
 
-from __future__ import annotations
-
 from pathlib import Path
 from typing import Protocol
 
