@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from bombyx import HtmlResponse, Request, Spider
 from bombyx.base import urls
+from bombyx.engine.keys import dedupe_keys
 from bombyx.engine.messages import Outcome
 from bombyx.engine.serialization.requests import Codec
 from bombyx.engine.worker.collector import Collector
@@ -63,7 +64,7 @@ def collected(result):
     requests = [
         (url, key, batch.recipe, batch.live)
         for batch in outcome.batches
-        for url, key in zip(batch.urls, batch.canonical or batch.urls, strict=True)
+        for url, key in zip(batch.urls, dedupe_keys(batch.urls, batch.recipe), strict=True)
     ]
     outcome.batches = []
     return requests, outcome

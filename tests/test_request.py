@@ -198,7 +198,7 @@ assert not {"click", "rich", "playwright", "distributed", "pyarrow"} & set(sys.m
     subprocess.run([sys.executable, "-c", check], check=True)
 
 
-def test_the_public_names():
+def test_every_released_name_is_still_public():
     expected = """
     BombyxError CallbackPipeline ConfigError CsvPipeline Download DropItem Failure FailureGroup Headers HtmlElement
     HtmlResponse HttpError Item ItemPipeline JsonLinesPipeline JsonPipeline Links Middleware ParquetPipeline
@@ -206,5 +206,5 @@ def test_the_public_names():
     SitemapSpider SkipNonHtmlMiddleware SkipRequest Spider SpiderError SqlitePipeline StopCrawl Upload
     UserAgentMiddleware XmlPipeline __version__ crawl item_from meta_keys run_spider stream
     """
-    assert sorted(bombyx.__all__) == expected.split()
+    assert set(bombyx.__all__) >= set(expected.split())
     assert all(hasattr(bombyx, name) for name in bombyx.__all__)

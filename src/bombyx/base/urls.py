@@ -1,7 +1,5 @@
 """Resolving links as a browser does, and the keys by which requests are told apart."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache

@@ -1,7 +1,5 @@
 """The requests that follow from a response: its links and its forms."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any, Unpack
 

@@ -1,7 +1,5 @@
 """From a page's hrefs to the URLs that are worth following."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable
 

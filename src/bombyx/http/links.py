@@ -1,11 +1,9 @@
 """The requests for many links at once, and the count of the links that were left out."""
 
-from __future__ import annotations
-
 from collections import UserList
 from contextvars import ContextVar
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 from bombyx.http.request import Request
 
@@ -35,7 +33,7 @@ class Links(UserList[Request]):
     urls: list[str]
 
     @classmethod
-    def like(cls, template: Request, urls: list[str], unusable: int) -> Links:
+    def like(cls, template: Request, urls: list[str], unusable: int) -> Self:
         """A copy of `template` for each of the normalized `urls`. `unusable` more links had no URL."""
         leave_out("unusable_link", unusable)
         links = cls.__new__(cls)
@@ -48,7 +46,7 @@ class Links(UserList[Request]):
         template, self.template = self.template, None
         return [template.replace(url) for url in self.urls] if template else []
 
-    def __copy__(self) -> Links:
+    def __copy__(self) -> Self:
         return self.copy()
 
     def __len__(self) -> int:

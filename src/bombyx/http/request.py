@@ -1,7 +1,5 @@
 """The unit of work that a crawl queues and fetches."""
 
-from __future__ import annotations
-
 import copy
 from collections.abc import Callable, Collection, Mapping
 from functools import cached_property

@@ -1,21 +1,19 @@
 """Taking in what a callback yields or returns."""
 
-from __future__ import annotations
-
 import inspect
 import re
 from types import GeneratorType
 from typing import Any
 
-from bombyx.base import urls
 from bombyx.base.errors import PipelineError, SpiderError
 from bombyx.base.items import encode_all, encode_item
 from bombyx.base.logs import printable
-from bombyx.engine.messages import Batch, Fault, Outcome
+from bombyx.engine.messages import Batch, Outcome
 from bombyx.engine.serialization.requests import Codec, full_url
 from bombyx.http.following import PLAIN_FIELDS
 from bombyx.http.links import Links, leave_out, left_out
 from bombyx.http.request import Request
+from bombyx.job.failures import Fault
 
 _HAS_SCHEME = re.compile(r"\s*[a-zA-Z][a-zA-Z0-9+.-]*:")
 _BARE_LINK = PLAIN_FIELDS | {"url", "_normal_url", "referer"}
@@ -94,7 +92,7 @@ class Collector:
         if targets:
             recipe, live = self._codec.recipe(like)
             if live or not self._batches or self._batches[-1].recipe != recipe:
-                self._batches.append(Batch(recipe, [], None, live))
+                self._batches.append(Batch(recipe, [], live=live))
             self._batches[-1].urls += targets
 
     def _add_request(self, request: Request) -> None:
@@ -119,8 +117,6 @@ class Collector:
         lines, outcome.count = self._lines, self._count
         if only is None:
             outcome.batches, outcome.unusable_links = self._batches, self._left_out.get("unusable_link", 0)
-            for batch in self._batches:
-                batch.canonical = urls.canonical_if_other(batch.urls)
         if only is not None or self._bad_items:
             places = range(self._count) if only is None else set(only)
             outcome.bad_items = [fault for fault in self._bad_items if fault.place in places]
@@ -130,6 +126,3 @@ class Collector:
         if lines:
             outcome.rows = b"\n".join([*lines, b""])
         return outcome
-
-
-Harvest = Collector
