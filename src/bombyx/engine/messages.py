@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple, Protocol
 from msgspec import Struct
 
 from bombyx.job.entries import Entry, Recipe
-from bombyx.job.failures import Fault as Fault
+from bombyx.job.failures import Fault
 
 Purpose = Literal["start", "link", "asset", "robots"]
 """Why a hop is made, which decides the rules that apply to it."""
@@ -31,7 +31,6 @@ class Batch(Struct, array_like=True, gc=False):
 
     recipe: Recipe
     urls: list[str]
-    canonical: list[str] | None = None
     live: list[Any] | None = None
     """Objects that the recipe refers to and that cannot be stored."""
 

@@ -90,7 +90,7 @@ class Codec:
         if (url := full_url(request)) is None:
             return None
         recipe, live = self.recipe(request)
-        return Batch(recipe, [url], None, live)
+        return Batch(recipe, [url], live)
 
     def request(self, entry: Entry, live: list[Any] | None) -> Request:
         """The request that an entry stands for."""
