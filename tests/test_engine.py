@@ -200,7 +200,9 @@ def test_property_the_frontier_goes_by_priority_then_fifo(serve, seed, monkeypat
             Request(f"{sites[n % len(sites)].url}/{n}", priority=priority) for n, priority in children[number]
         ]
 
-    collect(Doing(parse, f"{sites[0].url}/0"), concurrency=1, obey_robots=False)
+    collect(
+        Doing(parse, f"{sites[0].url}/0", allowed_domains=["127.0.0.1"]), concurrency=1, obey_robots=False
+    )
     queue, expected = [(0, 0)], []
     while queue:
         queue.sort(key=lambda pair: -pair[1])

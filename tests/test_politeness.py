@@ -156,7 +156,8 @@ def test_redirects_that_wait_for_a_slow_host_hold_up_no_other(serve):
     site = serve(
         {"*": lambda hit: redirect(slow.url + hit.path) if int(hit.path[1:]) < 10 else page("quick")}
     )
-    report, _ = collect(Titles(*numbered(site, 60)), concurrency=8, concurrency_per_host=2, max_items=50)
+    spider = Titles(*numbered(site, 60), allowed_domains=["127.0.0.1"])
+    report, _ = collect(spider, concurrency=8, concurrency_per_host=2, max_items=50)
     assert (report.items, len(slow.hits)) == (50, 2)
 
 

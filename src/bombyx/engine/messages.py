@@ -8,7 +8,7 @@ from msgspec import Struct
 from bombyx.job.entries import Entry, Recipe
 from bombyx.job.failures import Fault
 
-Purpose = Literal["start", "link", "asset", "robots"]
+Purpose = Literal["start", "link", "asset", "robots", "login", "probe"]
 """Why a hop is made, which decides the rules that apply to it."""
 
 
@@ -71,6 +71,9 @@ class Permit(Message):
     """The host has a delay. That runs from the real send, which the worker must announce with `Sending`."""
     rationed: bool = False
     """The host serves some requests and refuses others, so a 429 or 503 is not this request's fault."""
+    userinfo: str = ""
+    logins: dict[str, str] | None = None
+    """These two are as the session's `Identity` notices left them."""
 
 
 class Lease(Message):
@@ -108,6 +111,15 @@ class Cookies(Message):
     by_hand: dict[str, str]
 
 
+class Identity(Message):
+    """Who a session is at a URL: the "user:password" for its origin, or steps of logging in to its site."""
+
+    session: str | None
+    url: str
+    userinfo: str = ""
+    logins: dict[str, str] = {}
+
+
 class NextTry(NamedTuple):
     """When a request goes again, and its counts of retries by then, as in `Entry`."""
 
@@ -142,7 +154,7 @@ class Outcome(Message):
 
 
 Query = Ask | HasLanded
-Notice = Sending | Release | Cookies | Outcome
+Notice = Sending | Release | Cookies | Identity | Outcome
 
 
 class Channel(Protocol):

@@ -53,6 +53,8 @@ class Admission:
         is_new = self._seen.add(key)
         if batch.recipe.dont_filter:
             is_new = self._table.is_new_repeat(key)
+        if (bare := urls.origin_of(key) + key[key.find("/", 8) :]) != key:
+            self._seen.add(bare)  # a link back to this page will not have the password in it
         self._scope.add_start(batch.urls[0])
         if self._count_start(is_new):
             self._queue(batch.urls[0], batch, 0)

@@ -6,7 +6,7 @@ from typing import Any
 from bombyx.engine.coordinator.dispatcher import Dispatcher
 from bombyx.engine.coordinator.results import Results
 from bombyx.engine.coordinator.sessions import Sessions
-from bombyx.engine.messages import Ask, Cookies, Notice, Outcome, Query, Release, Sending
+from bombyx.engine.messages import Ask, Cookies, Identity, Notice, Outcome, Query, Release, Sending
 
 
 class Inbox:
@@ -18,6 +18,7 @@ class Inbox:
             Sending: dispatcher.sending,
             Release: dispatcher.release,
             Cookies: sessions.keep,
+            Identity: sessions.identify,
             Outcome: results.receive,
         }
 

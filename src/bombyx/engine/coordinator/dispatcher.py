@@ -98,7 +98,9 @@ class Dispatcher:
         entry = self._frontier.first(host)
         url, session = entry.url, entry.recipe.session
         origin, proxy = urls.origin_of(url), self._sessions.proxy(session, entry.recipe.proxy)
-        verdict = self._robots_verdict(host, origin, url, proxy)
+        # The entry was in scope when it was queued, but an earlier run may have had wider allowed_domains.
+        rule = self._scope.standing(origin).rule_broken() if entry.depth else None
+        verdict = Refusal(rule) if rule else self._robots_verdict(host, origin, url, proxy)
         if verdict is None:
             host.held = True
             self._robots.fetch(origin, proxy, session).add_done_callback(lambda _: self._unhold(host))
@@ -138,7 +140,9 @@ class Dispatcher:
             host.starting = token
         standing, cookies = self._scope.standing(origin), self._sessions.cookie_header(session, url)
         rationed = host.is_rationing(url, now)
-        return Permit(token, cookies, proxy, standing.origin_named, not standing.host_named, spaced, rationed)
+        trusted, public_only = standing.origin_named, not standing.host_named
+        userinfo, logins = self._sessions.identity(session, origin)
+        return Permit(token, cookies, proxy, trusted, public_only, spaced, rationed, userinfo, logins)
 
     async def permit(self, ask: Ask) -> Permit | Refusal:
         """Wait until the hop may be made. It goes ahead of the host's queue."""

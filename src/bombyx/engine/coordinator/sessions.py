@@ -1,22 +1,50 @@
 """What each session carries from one request to the next."""
 
-from bombyx.engine.messages import Cookies
+from __future__ import annotations
+
+from bombyx.base import urls
+from bombyx.base.logs import log
+from bombyx.engine.messages import Cookies, Identity
 from bombyx.job.job import Job
 from bombyx.job.stores import Store
-from bombyx.net.cookies import Cookie, Jars
+from bombyx.net.cookies import Cookie, Jars, site_of
+
+_MAX_LOGIN_STEPS = 100
 
 
 class Sessions:
-    """Owns the sessions' cookie jars and proxies, which live in the job."""
+    """Owns the sessions' cookie jars, passwords and proxies, which live in the job."""
 
     def __init__(self, job: Job) -> None:
         self._jars = Jars(job.store("cookies", list[Cookie]))
         self._proxies: Store[str] = job.store("proxy", str)
+        self._userinfo: Store[str] = job.store("userinfo", str)
+        self._logins: Store[dict[str, str]] = job.store("logins", dict[str, str])
         self.cookie_header = self._jars.header
 
     def keep(self, cookies: Cookies) -> None:
         """Put cookies in their session's jar."""
         self._jars.receive(cookies.session, cookies.url, cookies.lines, cookies.by_hand)
+
+    def identity(self, session: str | None, origin: str) -> tuple[str, dict[str, str] | None]:
+        """The session's "user:password" for this origin, and the steps by which it logged in to the site."""
+        if self._userinfo.is_empty and self._logins.is_empty:
+            return "", None
+        site, name = site_of(urls.hostname_of(origin + "/")), session or ""
+        return self._userinfo.get(f"{origin} {name}") or "", self._logins.get(f"{site} {name}")
+
+    def identify(self, identity: Identity) -> None:
+        """Add to what `identity` will say."""
+        origin, name = urls.origin_of(identity.url), identity.session or ""
+        userinfo, logins = self.identity(identity.session, origin)
+        if identity.userinfo:
+            if userinfo and userinfo.partition(":")[0] != identity.userinfo.partition(":")[0]:
+                log.warning("two users share a session, and links will use the later one", origin=origin)
+            self._userinfo.put(f"{origin} {name}", identity.userinfo)
+        if identity.logins:
+            steps = list(((logins or {}) | identity.logins).items())
+            del steps[_MAX_LOGIN_STEPS:-1]  # the first steps say who it is, and the last what it just did
+            self._logins.put(f"{site_of(urls.hostname_of(identity.url))} {name}", dict(steps))
 
     def proxy(self, session: str | None, asked_for: str | None) -> str | None:
         """A session keeps the proxy that one of its requests was last given."""

@@ -1,6 +1,7 @@
 """What is known of one try of one request."""
 
 from pathlib import Path
+from typing import Literal
 
 from msgspec import Struct
 
@@ -30,5 +31,7 @@ class Attempt(Struct):
     """As the last hop's permit said."""
     cookies: str = ""
     """The Cookie header of the last hop."""
+    browser: Literal["", "home", "away"] = ""
+    """Set if Chromium asks, and so decides on cookies itself. Only "home" gets the user's credentials."""
     to_cache: list[tuple[object, ...]] = []
     """Answers to store, unless someone refuses them with `Retry`."""
