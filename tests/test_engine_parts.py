@@ -33,7 +33,7 @@ few = settings(max_examples=40)
 @contextlib.contextmanager
 def frontier_in(path=None, pace=Pace(99, 0, 0)):  # noqa: B008
     with contextlib.closing(Job(path, "spider")) as job:
-        yield job, Frontier(job.queue, job.state, pace)
+        yield job, Frontier(job.queue, job.state, lambda _: pace)
 
 
 def entry(number, host="a", priority=0):

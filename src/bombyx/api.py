@@ -83,6 +83,8 @@ def concluded(ending: Ending) -> Report:
         log.info("crawl ended", **fields)
     else:
         log.warning(f"crawl not ok: {'; '.join(report.problems)}", **fields)
+    for sentence in report.hints.values():
+        log.warning(sentence)
     for selector, place in report.unmatched_selectors.items():
         log.info("a selector never matched", selector=selector, at=place)
     return report

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import difflib
+import json
 import os
 import pkgutil
 import re
@@ -13,7 +14,7 @@ from typing import Any, Self
 
 from bombyx.base.errors import ConfigError
 from bombyx.base.headers import Headers
-from bombyx.base.urls import proxy_url
+from bombyx.base.urls import host_of, normalize, proxy_url
 
 PathLike = str | os.PathLike[str]
 
@@ -105,6 +106,7 @@ _WORKERS = Kind(
 _CLUSTER = Kind(
     "a scheduler's address or a Dask Client", lambda v: _is_line(v) or hasattr(v, "scheduler"), "ADDRESS", str
 )
+_HOSTS = Kind("a dict of settings for each host", lambda v: all(map(dict.keys, dict(v).values())), "JSON", json.loads)
 _PIPELINES = _objects("process_item()", "process_item")
 _MIDDLEWARES = _objects("a process_* hook", "process_request", "process_response", "process_error")
 
@@ -128,6 +130,9 @@ class RunConfig:
     concurrency_per_host: int = _setting(8, _POSITIVE, "Requests at once to one host.")
     delay: float | tuple[float, float] = _setting(
         0, _DELAY, "Seconds between requests to one host, or a range such as 1-3."
+    )
+    hosts: Mapping[str, Mapping[str, Any]] | None = _setting(
+        None, _HOSTS, 'The delay and concurrency_per_host of some hosts: {"slow.example": {"delay": 2}}.'
     )
     obey_robots: bool = _setting(True, _SWITCH, "Keep to robots.txt.")
     retries: int = _setting(3, _COUNT, "Further tries after a passing fault.")
@@ -196,6 +201,17 @@ class RunConfig:
         """A copy with `middleware` added after the other middlewares."""
         return self.replace(middlewares=[*self.middlewares, middleware])
 
+    def by_host(self) -> dict[str, Mapping[str, Any]]:
+        """The `hosts` setting, with each name as it stands in a normalized URL. Raises for a wrong one."""
+        named = {}
+        for name, own in (self.hosts or {}).items():
+            url = normalize(name if "://" in name else f"https://{name.lstrip('*.')}")
+            if url is None or own.keys() - {"delay", "concurrency_per_host"}:
+                raise ConfigError(f"hosts takes host names, each with delay or concurrency_per_host, not {name!r}: {own}.")
+            RunConfig(**own)
+            named[host_of(url)] = own
+        return named
+
     @property
     def distributed(self) -> bool:
         """Whether callbacks run in other processes."""
@@ -210,6 +226,7 @@ def layered(*layers: RunConfig | Mapping[str, Any] | None) -> RunConfig:
             raise ConfigError(f"a config must be a RunConfig, not {type(layer).__name__}.")
         settings |= layer.given() if isinstance(layer, RunConfig) else layer or {}
     config = RunConfig(**settings)
+    config.by_host()
     for name, needs in (("offline", "cache"), ("cache_max_age", "cache"), ("retry_failed", "job")):
         if getattr(config, name) is not getattr(RunConfig, name) and getattr(config, needs) is None:
             raise ConfigError(f"{name} needs a {needs}: set {needs}=PATH.")

@@ -87,6 +87,16 @@ class Report:
     """The selectors that never matched, each with its file and line."""
     unreadable: dict[str, int] = field(default_factory=dict)
     """Parts of pages that could not be read: "json_ld" blocks, a rendered page's "page_resource"."""
+    hints: dict[str, str] = field(default_factory=dict)
+    """Advice, one sentence for each subject: what a rule has guessed, and how to overrule it."""
+    counters: dict[str, float] = field(default_factory=dict)
+    """What the spider has added up with `count`."""
+    statuses: dict[int, int] = field(default_factory=dict)
+    """How many answers the sites gave with each status, redirects and robots.txt included."""
+    bytes: int = 0
+    """The size of those answers' bodies, after decompression."""
+    latency: dict[str, float] = field(default_factory=dict)
+    """The seconds within which half, 90% and 99% of those answers came: "p50", "p90" and "p99"."""
     job: str | None = None
     signal: int | None = None
 

@@ -126,6 +126,7 @@ class Display(logging.Handler):
                 f"{counted(totals.pages, 'page')}, {totals.pending:,} queued, {counted(totals.items, 'item')}"
             )
             show(self.console, [("", f"{self._name}: {done}; {rates}; {troubles}; {left}")])
+            show(self.console, [("", f"  {printable(sentence)}") for sentence in totals.hints.values()])
 
     def _draw(self, progress: Progress, left: str, rates: str, troubles: str, failed: int) -> None:
         from rich.console import Group
@@ -151,6 +152,7 @@ class Display(logging.Handler):
         rows = [line(items, f"   {rates}   ", (troubles, "red" if failed else ""))]
         if progress.slowed_hosts:
             rows.append(line(("throttled  ", "dim"), (printable(", ".join(progress.slowed_hosts)), "yellow")))
+        rows += [Text(printable(sentence), "yellow") for sentence in totals.hints.values()]
         rows.append(line(("latest  ", "dim"), printable(progress.latest_item)))
         if self._live is None:
             self._live = Live(

@@ -67,6 +67,10 @@ def _details(report: Report) -> Iterator[tuple[str, str, str]]:
     for label, count in (("dropped", report.dropped), ("held back", report.held_items)):
         if count:
             yield "", label, counted(count, "item")
+    if report.counters:
+        yield "", "counted", ", ".join(f"{name} {amount:,}" for name, amount in report.counters.items())
+    for sentence in report.hints.values():
+        yield "yellow", "hint", sentence
     if report.missing:
         yield "", "missing", f"{counted(report.missing_count, 'dead link')}, such as {report.missing[0].url}"
     if report.pending:

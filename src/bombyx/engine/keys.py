@@ -1,6 +1,7 @@
 """The keys by which requests are told apart. Jobs store them, so a change here is a new job format."""
 
 import hashlib
+from typing import Any
 from dataclasses import asdict
 
 import msgspec
@@ -9,9 +10,16 @@ from bombyx.base import urls
 from bombyx.http.request import Request
 from bombyx.job.entries import Recipe
 
+_OWN = "key "
 
-def variant(request: Request, session: str | None) -> str:
-    """What tells a request from others for the same URL: nothing for a plain GET, else a digest."""
+
+def variant(request: Request, session: str | None, render: dict[str, Any] | None) -> str:
+    """What tells a request from others for the same URL: nothing for a plain GET, else a digest.
+
+    For a request with a `key` of its own, it is the whole dedupe key. `render` is as the recipe stores it.
+    """
+    if (key := getattr(request, "key", None)) is not None:
+        return f"{_OWN}{key!a}"
     body = request.payload()[0]
     if request.method == "GET" and body is None and session is None and not request.render:
         return ""
@@ -19,13 +27,15 @@ def variant(request: Request, session: str | None) -> str:
         body = msgspec.json.encode(msgspec.json.decode(body or b""), order="sorted")
     # To a script, "#/a" and "#/b" are two pages.
     fragment = request.url.partition("#")[2]
-    view = request.render and [asdict(request.render), fragment if fragment.startswith(("/", "!")) else ""]
-    identity = msgspec.msgpack.encode([request.method, body, session, view])
+    view = render and [render, fragment if fragment.startswith(("/", "!")) else ""]
+    identity = msgspec.msgpack.encode([request.method, body, session, view], enc_hook=repr)
     return " " + hashlib.blake2b(identity, digest_size=16).hexdigest()
 
 
 def dedupe_keys(targets: list[str], recipe: Recipe) -> list[str]:
     """The dedupe key of a request with this recipe, for each of these normalized URLs."""
+    if recipe.variant.startswith(_OWN):
+        return [recipe.variant] * len(targets)
     keys = urls.canonical_if_other(targets) or targets
     return [key + recipe.variant for key in keys] if recipe.variant else keys
 

@@ -42,6 +42,8 @@ class Ask(Message):
     purpose: Purpose
     session: str | None = None
     proxy: str | None = None
+    ungated: bool = False
+    """It is part of a login or a probe, so it does not wait for its session to be logged in."""
 
 
 class HasLanded(Message):
@@ -71,6 +73,8 @@ class Permit(Message):
     """The host has a delay. That runs from the real send, which the worker must announce with `Sending`."""
     rationed: bool = False
     """The host serves some requests and refuses others, so a 429 or 503 is not this request's fault."""
+    login: int = 0
+    """Which of its session's logins the cookies are from, counted from 1; or 0 if that does not matter."""
     userinfo: str = ""
     logins: dict[str, str] | None = None
     """These two are as the session's `Identity` notices left them."""
@@ -100,6 +104,8 @@ class Release(Message):
     status: int = 0
     retry_after: float = 0
     fault: Literal["", "unsent", "unreachable"] = "unsent"
+    size: int = 0
+    """The bytes of the answer's body."""
 
 
 class Cookies(Message):
@@ -109,6 +115,8 @@ class Cookies(Message):
     url: str
     lines: list[str]
     by_hand: dict[str, str]
+    login: int = 0
+    """As in the permit. An answer to an earlier login must not undo the cookies of the present one."""
 
 
 class Identity(Message):
@@ -139,6 +147,11 @@ class Outcome(Message):
     count: int = 0
     batches: list[Batch] = []
     unusable_links: int = 0
+    skipped: dict[str, int] | None = None
+    """How many of the page's links were left out, by reason."""
+    hints: dict[str, str] | None = None
+    """Advice for the user. The job keeps one sentence for each key."""
+    counters: dict[str, float] | None = None
     bad_items: list[Fault] = []
     fault: Fault | None = None
     landing: str = ""

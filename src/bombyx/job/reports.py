@@ -1,5 +1,7 @@
 """The report, as it is drawn from a job."""
 
+from bisect import bisect_left
+from itertools import accumulate
 from typing import Any
 
 from msgspec.structs import asdict
@@ -21,6 +23,16 @@ def verdict(totals: Totals, config: RunConfig) -> list[str]:
     return problems
 
 
+def _percentiles(steps: dict[int, int]) -> dict[str, float]:
+    ordered = sorted(steps)
+    below = list(accumulate(steps[step] for step in ordered))
+    return {
+        f"p{percent}": round(2 ** ((ordered[bisect_left(below, below[-1] * percent / 100)] + 0.5) / 8) / 1e6, 6)
+        for percent in (50, 90, 99)
+        if steps
+    }
+
+
 def report(state: State, failures: Failures, **more: Any) -> Report:
     """The job's report. `more` are the fields that only the present run knows."""
     totals = asdict(state.totals)
@@ -36,6 +48,7 @@ def report(state: State, failures: Failures, **more: Any) -> Report:
         unmatched_selectors={
             name: place for name, place in totals.pop("selectors").items() if place is not None
         },
+        latency=_percentiles(totals.pop("latency")),
         **totals,
         **more,
     )

@@ -1,5 +1,6 @@
 """The small part of a job: saved whole with every commit. A change here is a new job format."""
 
+import math
 import os
 from typing import Any
 
@@ -22,6 +23,11 @@ class OutputState(Struct):
     """For a file that is replaced: its size and time when it was last known to be replaceable."""
 
 
+def latency_step(seconds: float) -> int:
+    """The step that a time falls in. Each is 9% longer than the last, and step 0 ends at a microsecond."""
+    return int(8 * math.log2(seconds * 1e6 + 1))
+
+
 class Totals(Struct):
     """The counts behind a `Report`, over all runs of the job."""
 
@@ -41,6 +47,12 @@ class Totals(Struct):
     selectors: dict[str, str | None] = {}
     """Where each selector stands, or None once it has matched."""
     unreadable: dict[str, int] = {}
+    hints: dict[str, str] = {}
+    counters: dict[str, float] = {}
+    statuses: dict[int, int] = {}
+    bytes: int = 0
+    latency: dict[int, int] = {}
+    """How many answers fell in each of the steps of time that `latency_step` gives."""
 
     def skip(self, reason: str, count: int = 1) -> None:
         """Count requests that were left out. A negative count takes some back."""

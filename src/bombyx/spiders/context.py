@@ -16,3 +16,6 @@ class Fetch(Protocol):
 
 current_fetch: ContextVar[Fetch] = ContextVar("bombyx_fetch")
 """How `Spider.fetch` reaches the crawl that it runs in, so that a spider holds no engine."""
+
+current_counters: ContextVar[dict[str, float]] = ContextVar("bombyx_counters")
+"""Where `Spider.count` adds up: in a worker the page's own counters, and elsewhere the job's."""

@@ -1,7 +1,8 @@
 """What a user subclasses."""
 
+import inspect
 import os
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,8 @@ from bombyx.html.decoding import decode
 from bombyx.http.request import Request
 from bombyx.http.response import HtmlResponse
 from bombyx.spiders import downloads
-from bombyx.spiders.context import Fetch, current_fetch
+from bombyx.spiders.context import Fetch, current_counters, current_fetch
+from bombyx.report import Report
 
 
 def read_urls(source: str | os.PathLike[str] | Iterable[str]) -> Iterator[str]:
@@ -79,6 +81,17 @@ class Spider:
     def close(self) -> Any:
         """Runs once in each run, however it ends."""
 
+    def finished(self, report: Report) -> Any:
+        """Runs last in each run, with the final `report`, however the run ends. It is the place for alerts."""
+
+    def count(self, name: str, n: float = 1) -> None:
+        """Add `n` to the counter `name` in `Report.counters`.
+
+        A count commits with its page, so it is exact across resumes and workers.
+        """
+        counters = current_counters.get({})
+        counters[str(name)] = counters.get(str(name), 0) + n
+
     async def fetch(self, request: Request | str) -> HtmlResponse:
         """Fetch `request`, a URL or a `Request`, now: politely and with retries, but with no dedupe.
 
@@ -94,6 +107,19 @@ class Spider:
         A file that fails has its `error` set; nothing is raised.
         """
         return await downloads.download(_fetch(), urls, Path(directory))
+
+
+def hook(spider: Spider, name: str, parameter: str) -> Callable[..., Any] | None:
+    """The spider's optional hook, if it has one.
+
+    Many a spider has a callback, helper or flag called `login` or `finished`. So a method is a hook only
+    if its first parameter has the hook's own name for it.
+    """
+    method = getattr(spider, name)
+    if not callable(method) or getattr(method, "__func__", None) is getattr(Spider, name):
+        return None
+    first = next(iter(inspect.signature(method).parameters), "")
+    return method if parameter in first or first == "_" else None
 
 
 def own_configs(spider: Spider) -> list[RunConfig | None]:

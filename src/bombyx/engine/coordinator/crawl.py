@@ -1,6 +1,7 @@
 """The crawl loop: it opens everything, enters outcomes, commits, and closes."""
 
 import asyncio
+import dataclasses
 import sqlite3
 import time
 from collections.abc import Awaitable, Callable
@@ -15,7 +16,7 @@ from bombyx.engine.coordinator.admission import Admission
 from bombyx.engine.coordinator.channel import Inbox
 from bombyx.engine.coordinator.dispatcher import Dispatcher
 from bombyx.engine.coordinator.frontier import Frontier
-from bombyx.engine.coordinator.pace import Pace
+from bombyx.engine.coordinator.pace import Paces
 from bombyx.engine.coordinator.pipelines import Pipelines, reserved
 from bombyx.engine.coordinator.plan import Ending, Plan, Progress
 from bombyx.engine.coordinator.results import Results
@@ -36,7 +37,8 @@ from bombyx.net import proxies
 from bombyx.outputs.formats import output_for
 from bombyx.outputs.outputs import Outputs
 from bombyx.outputs.pipeline import current_crawl
-from bombyx.spiders.context import current_fetch
+from bombyx.spiders.context import current_counters, current_fetch
+from bombyx.spiders.spider import hook
 
 _COMMIT_SECONDS = 0.5
 _STREAM_COMMIT_SECONDS = 0.05
@@ -60,7 +62,7 @@ class Coordinator:
         stopping.at_exit(job.discard)
         self._state, self._totals, self._rows = job.state, job.totals, job.rows
         scope, sessions = Scope(job, allowed_domains(spider.allowed_domains)), Sessions(job)
-        self._frontier = frontier = Frontier(job.queue, job.state, Pace.of(config))
+        self._frontier = frontier = Frontier(job.queue, job.state, Paces(config).of)
         self._admission = admission = Admission(job, scope, frontier, config.max_depth)
         streaming = plan.reader is not None
         self._pipelines = Pipelines(stages, spider, config, job, stopping, self._complete, streaming)
@@ -97,6 +99,7 @@ class Coordinator:
         if self._prepare():
             current_fetch.set(partial(self._fetcher.fetch, "start", None))
             current_crawl.set(self._pipelines)
+            current_counters.set(self._totals.counters)
             body = asyncio.create_task(self._guarded(self._open_and_work))
             self._tick(body)
             try:
@@ -110,6 +113,10 @@ class Coordinator:
             state.reason, state.problems = "already_finished", self._problems()
         named = str(self._config.job) if job.durable else None
         report = reports.report(state, job.failures, job=named, signal=stopping.signal)
+        if finished := hook(self._spider, "finished", "report"):
+            await self._guarded(partial(run_hook, SpiderError, "finished", finished, report))
+            if late := [problem for problem in stopping.problems if problem not in report.problems]:
+                report = dataclasses.replace(report, ok=False, problems=report.problems + late)
         return Ending(report, stopping.error, self._outputs.written, self._config.fail_fast)
 
     def _prepare(self) -> bool:

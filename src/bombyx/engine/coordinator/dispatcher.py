@@ -18,7 +18,7 @@ from bombyx.engine.coordinator.robots import Robots
 from bombyx.engine.coordinator.scope import Scope
 from bombyx.engine.coordinator.sessions import Sessions
 from bombyx.engine.messages import Ask, Lease, Permit, Refusal, Release, Sending, Workers
-from bombyx.job.state import State
+from bombyx.job.state import State, latency_step
 
 _MAX_OVERBOOKING = 4
 
@@ -39,7 +39,7 @@ class Dispatcher:
     ) -> None:
         self._config, self._state, self._frontier, self._scope = config, state, frontier, scope
         self._robots, self._sessions, self._results, self._wake = robots, sessions, results, wake
-        self._tokens = count()
+        self._totals, self._tokens = state.totals, count()
         self._on_wire: dict[int, tuple[Host, str, float, float]] = {}
         """For each permit: its host and URL, when it was granted, and when the host was asked before."""
         self._asks = 0
@@ -53,7 +53,7 @@ class Dispatcher:
             most = limit * _MAX_OVERBOOKING
             limit = min(limit + self._asks - fetching, most) if fetching < most else 0
         if config.max_pages is not None:
-            limit = min(limit, config.max_pages - self._state.totals.pages)
+            limit = min(limit, config.max_pages - self._totals.pages)
         return limit - len(self._frontier.leased)
 
     def dispatch(self, workers: Workers | None) -> None:
@@ -192,15 +192,20 @@ class Dispatcher:
     def release(self, release: Release) -> None:
         """Free the permit's slot, and let the host's pace follow its answer."""
         host, url, sent_at, sent_before = self._on_wire.pop(release.token)
-        host.active -= 1
+        host.active, now = host.active - 1, time.monotonic()
         if host.starting == release.token:
             host.starting = None
         if release.fault != "unsent":
-            host.hear(release, url, sent_at, time.monotonic(), patient=self._config.retries > 0)
+            host.hear(release, url, sent_at, now, patient=self._config.retries > 0)
         elif host.sent_at == sent_at:  # the host was not asked after all, so it is owed no delay
             host.sent_at = sent_before
+        if status := release.status:
+            totals, step = self._totals, latency_step(now - sent_at)
+            totals.statuses[status] = totals.statuses.get(status, 0) + 1
+            totals.latency[step] = totals.latency.get(step, 0) + 1
+            totals.bytes += release.size
         if release.retry_after:
-            self._state.paused_hosts[host.name] = host.paused_until - time.monotonic() + time.time()
+            self._state.paused_hosts[host.name] = host.paused_until - now + time.time()
         self._changed(host)
 
     def release_all(self) -> None:

@@ -3,6 +3,7 @@
 import heapq
 import math
 import time
+from collections.abc import Callable
 from itertools import count
 from typing import Any
 
@@ -24,8 +25,8 @@ class Frontier:
     comes up, and a host that must wait moves to a heap of alarms.
     """
 
-    def __init__(self, table: QueueTable, state: State, pace: Pace) -> None:
-        self._table, self._state, self._totals, self._pace = table, state, state.totals, pace
+    def __init__(self, table: QueueTable, state: State, pace_of: Callable[[str], Pace]) -> None:
+        self._table, self._state, self._totals, self._pace_of = table, state, state.totals, pace_of
         self._hosts: dict[str, Host] = {}
         self._queue = queue = Queue(table, self._hosts)
         self.leased, self.first, self.lease = queue.leased, queue.first, queue.lease
@@ -47,7 +48,7 @@ class Frontier:
         if (host := self._hosts.get(name)) is None:
             if len(self._hosts) >= self._forget_at:
                 self._forget_idle()
-            host = self._hosts[name] = Host(name, self._pace)
+            host = self._hosts[name] = Host(name, self._pace_of(name))
         return host
 
     def _forget_idle(self) -> None:

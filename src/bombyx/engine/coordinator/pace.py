@@ -7,6 +7,7 @@ import random
 
 from msgspec import Struct
 
+from bombyx.base import urls
 from bombyx.config import RunConfig
 
 _MIN_GAP, _MAX_GAP = 0.002, 60.0
@@ -23,15 +24,29 @@ class Pace(Struct, frozen=True, gc=False):
     crawl_delay: float = 0
     """What its robots.txt asks for."""
 
-    @classmethod
-    def of(cls, config: RunConfig) -> Pace:
-        """The pace that these settings give a host."""
-        least, most = config.delay if isinstance(config.delay, tuple) else (config.delay, config.delay)
-        return cls(config.concurrency_per_host, least, most)
-
     def draw_delay(self) -> float:
         """The seconds from a request that goes now to the next."""
         return self.most_delay and random.uniform(self.least_delay, self.most_delay)
+
+
+class Paces:
+    """Owns the pace for each name in the `hosts` setting, and the one for all other hosts."""
+
+    def __init__(self, config: RunConfig) -> None:
+        def pace(settings: RunConfig) -> Pace:
+            delay = settings.delay if isinstance(settings.delay, tuple) else (settings.delay, settings.delay)
+            return Pace(settings.concurrency_per_host, *delay)
+
+        self._default = pace(config)
+        self._named = {name: pace(config.replace(**own)) for name, own in config.by_host().items()}
+
+    def of(self, host: str) -> Pace:
+        """The pace for a host and port: by both, else by its name, else by its nearest parent domain."""
+        if not self._named:
+            return self._default
+        labels = urls.hostname_of(f"//{host}").split(".")
+        names = (host, *(".".join(labels[start:]) for start in range(len(labels))))
+        return next((self._named[name] for name in names if name in self._named), self._default)
 
 
 class Throttle:

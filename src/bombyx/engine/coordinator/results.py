@@ -73,7 +73,7 @@ class Results:
             self._frontier.add(entry, live)
             self._stopping.by_spider(outcome.reason)
         elif outcome.next_try is not None:
-            totals.retries += 1
+            totals.retries += outcome.next_try[1:] != (entry.tries, entry.excused)
             again = replace(entry, tries=outcome.next_try.tries, excused=outcome.next_try.excused)
             if (other := outcome.replacement) is not None:
                 again.url, again.recipe, again.rank = other.urls[0], other.recipe, -other.recipe.priority

@@ -16,6 +16,7 @@ from bombyx.job.job import Job
 _EMPTY_VALUE = re.compile(rb':(?:""|null|\[\]|\{\})')
 _COUNT_AT_BYTES = 32 * 1024
 _MAX_FIELDS = 200
+_MAX_HINTS = 20
 _MAX_SELECTORS = 2000
 
 
@@ -34,6 +35,13 @@ class Stats:
         if outcome.unusable_links:
             totals.requests += outcome.unusable_links
             totals.skip("unusable_link", outcome.unusable_links)
+        for reason, count in outcome.skipped.items() if outcome.skipped else ():
+            totals.requests += count
+            totals.skip(reason, count)
+        for key, sentence in outcome.hints.items() if outcome.hints else ():
+            self.hint(key, sentence)
+        for name, amount in outcome.counters.items() if outcome.counters else ():
+            totals.counters[name] = totals.counters.get(name, 0) + amount
         for what, count in outcome.unreadable.items() if outcome.unreadable else ():
             totals.unreadable[what] = totals.unreadable.get(what, 0) + count
         for selector, place in outcome.selectors.items() if outcome.selectors else ():
@@ -41,6 +49,11 @@ class Stats:
                 totals.selectors[selector] = place if place is None else totals.selectors[selector]
             elif len(totals.selectors) < _MAX_SELECTORS:
                 totals.selectors[selector] = place
+
+    def hint(self, key: str, sentence: str) -> None:
+        """Keep advice for the summary. A later sentence replaces an earlier one with its key."""
+        if key in self._totals.hints or len(self._totals.hints) < _MAX_HINTS:
+            self._totals.hints[key] = sentence
 
     def add_items(self, rows: bytes, count: int) -> None:
         """Count items that have passed the pipelines. Their fields are counted in bulk, a little later."""

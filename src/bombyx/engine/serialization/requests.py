@@ -1,6 +1,6 @@
 """Requests to recipes and back. A request is copied at its yield, the same way in every mode."""
 
-from dataclasses import asdict
+import dataclasses
 from typing import Any
 
 from bombyx import meta_keys
@@ -38,7 +38,7 @@ class Codec:
         session = None if request.session is None else str(request.session)
         how = (request.method == "GET", bool(request.dont_filter), request.priority, session, request.proxy)
         callback = "" if callback == "parse" else callback
-        return Recipe(stored, callback, errback, variant(request, session), *how, request.referer), live
+        return Recipe(stored, callback, errback, variant(request, session, fields.get("render")), *how, request.referer), live
 
     def _stored(self, fields: dict[str, Any]) -> tuple[bytes, list[Any] | None]:
         live: list[Any] = []
@@ -63,8 +63,17 @@ class Codec:
         fields[role] = function
         return f"<{getattr(function, '__qualname__', 'callable')}>"
 
-    @staticmethod
-    def _fields(request: Request) -> dict[str, Any]:
+    def _render_fields(self, render: Render) -> dict[str, Any]:
+        """Those that are set, with a function as its name. The first three always count in the dedupe key."""
+        fields = {}
+        for number, field in enumerate(dataclasses.fields(render)):
+            if callable(value := getattr(render, field.name)) and (name := self._names.of_callback(value)):
+                value = {"function": name}
+            if number < 3 or value != field.default:
+                fields[field.name] = value
+        return fields
+
+    def _fields(self, request: Request) -> dict[str, Any]:
         fields: dict[str, Any] = {}
         if request.params or request.meta or request.cb_kwargs or request.cookies:
             fields = {name: value for name in _PLAIN_FIELDS if (value := getattr(request, name))}
@@ -75,6 +84,8 @@ class Codec:
         if request.allow_status:
             statuses = request.allow_status
             fields["allow_status"] = [int(s) for s in ([statuses] if isinstance(statuses, int) else statuses)]
+        if (key := getattr(request, "key", None)) is not None:
+            fields["key"] = key
         if request.timeout is not None:
             if not 0 < request.timeout < 1e9:
                 raise SpiderError(
@@ -82,7 +93,7 @@ class Codec:
                 )
             fields["timeout"] = request.timeout
         if request.render:
-            fields["render"] = asdict(request.render)
+            fields["render"] = self._render_fields(request.render)
         return fields
 
     def batch(self, request: Request) -> Batch | None:
@@ -98,7 +109,7 @@ class Codec:
         if recipe.fields:
             fields = values.decode(recipe.fields, self._names, live)
             if "render" in fields:
-                fields["render"] = Render(**fields["render"])
+                fields["render"] = Render(**{name: self._found(each) for name, each in fields["render"].items()})
             request = Request(entry.url, **fields)
         else:
             request = Request(entry.url)
@@ -114,6 +125,9 @@ class Codec:
         elif request.meta:
             request.meta.pop(meta_keys.RETRY_TIMES, None)  # a parent's, if its meta was passed on
         return request
+
+    def _found(self, value: Any) -> Any:
+        return self.find(value["function"]) if isinstance(value, dict) else value
 
 
 def full_url(request: Request) -> str | None:

@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from bombyx.engine.messages import Permit, Purpose, Refusal
 from bombyx.http.request import Request
+from bombyx.http.response import HtmlResponse
 
 
 class Attempt(Struct):
@@ -27,6 +28,16 @@ class Attempt(Struct):
     """As the middlewares have left it."""
     own_proxy: str | None = None
     """The proxy that the spider itself gave the request, as opposed to a middleware."""
+    ungated: bool = False
+    """As in `Ask`."""
+    login: int = 0
+    """As the first hop's permit said."""
+    asked_site: bool = False
+    """Whether any hop went over the wire, as opposed to being answered by the cache or a middleware."""
+    moved_to: str = ""
+    """Where the last redirect led, whether or not it could be followed."""
+    takes: list[HtmlResponse] = []
+    """For a rendered page that was taken several times: all but the last take."""
     rationed: bool = False
     """As the last hop's permit said."""
     cookies: str = ""

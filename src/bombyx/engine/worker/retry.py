@@ -26,9 +26,15 @@ class Replace(Retry):
         self.request = request
 
 
+class Again(Retry):
+    """The session's login was not in force. The request goes again at once, and that is no retry."""
+
+
 def next_try(retry: Retry, attempt: Attempt, retries: int) -> NextTry:
     """Raises the HttpError that the request ends in, if it has used up its `retries`."""
     tries, excused, cause = attempt.tries, attempt.excused, retry.__cause__
+    if isinstance(retry, Again):
+        return NextTry(0, tries, excused)
     is_ration = attempt.rationed and getattr(cause, "status", None) in (429, 503)
     counted = retry.counted and not (is_ration and retries > 0 and excused < _MAX_EXCUSES)
     if counted and tries >= retries:

@@ -19,7 +19,7 @@ from bombyx.engine.worker.retry import Replace, next_try
 from bombyx.http.response import Response
 from bombyx.job.entries import Entry
 from bombyx.report import Failure
-from bombyx.spiders.context import current_fetch
+from bombyx.spiders.context import current_counters, current_fetch
 from bombyx.spiders.spider import Spider
 
 
@@ -57,6 +57,8 @@ class Worker:
         permit_for = (entry.url, entry.recipe.session)
         attempt = Attempt(purpose, entry.tries, entry.excused, entry.tries > 0, lease.permit, permit_for)
         current_fetch.set(partial(fetcher.fetch, "link", attempt))
+        counters: dict[str, float] = {}
+        current_counters.set(counters)
         try:
             attempt.request = request = self._codec.request(entry, lease.live)
             stage = "middleware"
@@ -73,7 +75,8 @@ class Worker:
             # CPU's caches warm (a tenth less time on small pages), and frees their hosts' slots sooner.
             await asyncio.sleep(0)
             stage, request, collector = "callback", response.request, Collector(self._codec)
-            await collector.take((request.callback or self._spider.parse)(response, **request.cb_kwargs))
+            for take in (*attempt.takes, response):
+                await collector.take((request.callback or self._spider.parse)(take, **request.cb_kwargs))
             if response.unreadable:
                 outcome.unreadable = dict(response.unreadable)
             collector.fill(outcome, entry.only)
@@ -81,10 +84,12 @@ class Worker:
             fetcher.give_back(attempt)
             if is_interruption(error):
                 raise
+            if stage == "callback":
+                counters.clear()  # a callback that raises contributes nothing
             outcome = await self._judge(entry, attempt, error, stage)
         if self._running.pop(entry.id, None) is not None:
             fetcher.cache(attempt)
-            outcome.selectors = fetcher.selector_news()
+            outcome.selectors, outcome.counters = fetcher.selector_news(), counters or None
             self._channel.tell(outcome)
 
     async def _judge(self, entry: Entry, attempt: Attempt, error: BaseException, stage: str) -> Outcome:
