@@ -106,7 +106,9 @@ _WORKERS = Kind(
 _CLUSTER = Kind(
     "a scheduler's address or a Dask Client", lambda v: _is_line(v) or hasattr(v, "scheduler"), "ADDRESS", str
 )
-_HOSTS = Kind("a dict of settings for each host", lambda v: all(map(dict.keys, dict(v).values())), "JSON", json.loads)
+_HOSTS = Kind(
+    "a dict of settings for each host", lambda v: all(map(dict.keys, dict(v).values())), "JSON", json.loads
+)
 _PIPELINES = _objects("process_item()", "process_item")
 _MIDDLEWARES = _objects("a process_* hook", "process_request", "process_response", "process_error")
 
@@ -207,7 +209,9 @@ class RunConfig:
         for name, own in (self.hosts or {}).items():
             url = normalize(name if "://" in name else f"https://{name.lstrip('*.')}")
             if url is None or own.keys() - {"delay", "concurrency_per_host"}:
-                raise ConfigError(f"hosts takes host names, each with delay or concurrency_per_host, not {name!r}: {own}.")
+                raise ConfigError(
+                    f"hosts takes host names, each with delay or concurrency_per_host, not {name!r}: {own}."
+                )
             RunConfig(**own)
             named[host_of(url)] = own
         return named

@@ -2,7 +2,6 @@
 
 import hashlib
 from typing import Any
-from dataclasses import asdict
 
 import msgspec
 

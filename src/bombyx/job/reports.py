@@ -27,7 +27,9 @@ def _percentiles(steps: dict[int, int]) -> dict[str, float]:
     ordered = sorted(steps)
     below = list(accumulate(steps[step] for step in ordered))
     return {
-        f"p{percent}": round(2 ** ((ordered[bisect_left(below, below[-1] * percent / 100)] + 0.5) / 8) / 1e6, 6)
+        f"p{percent}": round(
+            2 ** ((ordered[bisect_left(below, below[-1] * percent / 100)] + 0.5) / 8) / 1e6, 6
+        )
         for percent in (50, 90, 99)
         if steps
     }

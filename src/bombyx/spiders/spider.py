@@ -13,9 +13,9 @@ from bombyx.config import PathLike, RunConfig
 from bombyx.html.decoding import decode
 from bombyx.http.request import Request
 from bombyx.http.response import HtmlResponse
+from bombyx.report import Report
 from bombyx.spiders import downloads
 from bombyx.spiders.context import Fetch, current_counters, current_fetch
-from bombyx.report import Report
 
 
 def read_urls(source: str | os.PathLike[str] | Iterable[str]) -> Iterator[str]:

@@ -142,7 +142,7 @@ class Dispatcher:
         rationed = host.is_rationing(url, now)
         trusted, public_only = standing.origin_named, not standing.host_named
         userinfo, logins = self._sessions.identity(session, origin)
-        return Permit(token, cookies, proxy, trusted, public_only, spaced, rationed, userinfo, logins)
+        return Permit(token, cookies, proxy, trusted, public_only, spaced, rationed, 0, userinfo, logins)
 
     async def permit(self, ask: Ask) -> Permit | Refusal:
         """Wait until the hop may be made. It goes ahead of the host's queue."""

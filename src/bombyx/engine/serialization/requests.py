@@ -38,7 +38,9 @@ class Codec:
         session = None if request.session is None else str(request.session)
         how = (request.method == "GET", bool(request.dont_filter), request.priority, session, request.proxy)
         callback = "" if callback == "parse" else callback
-        return Recipe(stored, callback, errback, variant(request, session, fields.get("render")), *how, request.referer), live
+        return Recipe(
+            stored, callback, errback, variant(request, session, fields.get("render")), *how, request.referer
+        ), live
 
     def _stored(self, fields: dict[str, Any]) -> tuple[bytes, list[Any] | None]:
         live: list[Any] = []
@@ -109,7 +111,9 @@ class Codec:
         if recipe.fields:
             fields = values.decode(recipe.fields, self._names, live)
             if "render" in fields:
-                fields["render"] = Render(**{name: self._found(each) for name, each in fields["render"].items()})
+                fields["render"] = Render(
+                    **{name: self._found(each) for name, each in fields["render"].items()}
+                )
             request = Request(entry.url, **fields)
         else:
             request = Request(entry.url)
