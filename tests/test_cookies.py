@@ -1,8 +1,10 @@
+import msgspec
 import pytest
 from helpers import Doing, Titles, collect
 from server import Reply, page, redirect
 
 from bombyx import Request
+from bombyx.net.cookies import Cookie, Jars
 
 
 def setting(*cookies, body=""):
@@ -79,3 +81,47 @@ def test_which_cookies_go_where(serve, source, cookies, target, sent):
 
     collect(Doing(parse, f"http://{source}"), proxy=proxy.url, obey_robots=False)
     assert [hit.headers.get("cookie") for hit in proxy.log] == [None, sent]
+
+
+def sent_after(serve, *cookies, path="/next", **fields):
+    """The Cookie header that goes to `path` once the site has set these."""
+    site = serve({"/": setting(*cookies), path: ""})
+    report, _ = collect(
+        Doing(lambda _, r: None if r.meta else Request(site.url + path, meta={"last": 1}, **fields), site.url)
+    )
+    assert report.ok
+    return site.hit(path).headers.get("cookie")
+
+
+def test_the_oldest_cookie_goes_when_a_site_has_too_many(serve):
+    many = [f"c{n}=1" for n in range(299)]
+    sent = sent_after(serve, "old=1", "deep=1; Path=/next", *many)
+    assert sent.split("; ") == ["deep=1", *many]
+
+
+def test_name_prefixes_are_checked_as_chromium_checks_them(serve):
+    good = ["__Host-a=1; Secure; Path=/", "__Secure-b=1; Secure", "nameless"]
+    bad = ["__Host-c=1; Path=/", "__host-d=1; Secure", "__Host-e=1; Secure; Path=/; Domain=127.0.0.1"]
+    assert (
+        sent_after(serve, *good, *bad, "__SECURE-f=1", "=__Host-g=1") == "__Host-a=1; __Secure-b=1; nameless"
+    )
+
+
+class MemoryStore(dict):
+    is_empty = False
+    put = dict.__setitem__
+
+
+def test_jars_list_and_take_whole_cookies():
+    jars, url = Jars(MemoryStore()), "https://www.shop.test/a/b"
+    jars.receive("s", url, ["a=1; HttpOnly; SameSite=lax", "b=2; Domain=shop.test; Path=/"], {})
+    first, second = jars.cookies("s", "https://cdn.shop.test/")
+    assert first == Cookie("a", "1", "www.shop.test", "/a", http_only=True, same_site="Lax")
+    jars.take("s", [msgspec.structs.replace(second, expires=0), Cookie("c", "3", "www.shop.test")])
+    assert (jars.header("s", url), jars.cookies(None, url)) == ("a=1; c=3", [])
+
+
+def test_a_secure_cookie_cannot_be_set_without_tls():
+    jars = Jars(MemoryStore())
+    jars.receive(None, "http://shop.test/", ["a=1; Secure", "__Secure-b=1; Secure", "c=1"], {})
+    assert jars.header(None, "https://shop.test/") == "c=1"

@@ -18,6 +18,15 @@ def is_private(hostname: str) -> bool | None:
     return not (getattr(address, "ipv4_mapped", None) or address).is_global
 
 
+@lru_cache(maxsize=1024)
+def is_loopback(hostname: str) -> bool:
+    """Whether the host is this machine, by its name alone."""
+    try:
+        return ipaddress.ip_address(hostname.strip("[]")).is_loopback
+    except ValueError:
+        return f".{hostname}".rstrip(".").endswith(".localhost")
+
+
 async def resolves_to_private(hostname: str) -> bool:
     """Whether any address of this name is private. Raises OSError if the name does not resolve."""
     found = await asyncio.get_running_loop().getaddrinfo(hostname, None, type=socket.SOCK_STREAM)

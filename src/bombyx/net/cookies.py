@@ -1,7 +1,11 @@
 """Cookie jars by RFC 6265, one for each session, kept site by site."""
 
+from __future__ import annotations
+
+import re
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
+from contextlib import suppress
 from functools import cache, lru_cache
 from typing import Any, Protocol
 
@@ -9,10 +13,14 @@ import msgspec
 
 from bombyx.base import urls
 from bombyx.base.headers import http_date
-from bombyx.net.addresses import is_private
+from bombyx.net.addresses import is_loopback, is_private
 
 MAX_COOKIE_LENGTH = 8192
 MAX_COOKIES_PER_SITE = 300
+
+_BLANKS = " \t"  # str.strip() would also take a no-break space, which is part of the value
+_CONTROLS = re.compile(r"[\x00-\x1f\x7f]")
+_SAME_SITE = {"strict": "Strict", "lax": "Lax", "none": "None"}
 
 
 class Cookie(msgspec.Struct, array_like=True):
@@ -27,6 +35,9 @@ class Cookie(msgspec.Struct, array_like=True):
     expires: float | None = None
     origin: str = ""
     """For a cookie that the spider set by hand: the one origin that may see it."""
+    http_only: bool = False
+    same_site: str = ""
+    """One of "Strict", "Lax" and "None", or "" if the cookie does not say."""
 
 
 class Store(Protocol):
@@ -46,7 +57,7 @@ def _suffixes() -> Any:
 
 
 @lru_cache(maxsize=1024)
-def _site(hostname: str) -> str:
+def site_of(hostname: str) -> str:
     """The widest domain that a cookie of this host may cover."""
     if is_private(hostname) is not None and not hostname.endswith(".localhost"):
         return hostname
@@ -57,37 +68,85 @@ def _within(hostname: str, domain: str) -> bool:
     return hostname == domain or hostname.endswith(f".{domain}")
 
 
+def _is_secure(url: str, hostname: str) -> bool:
+    """Browsers count this machine as secure without TLS."""
+    return url.startswith("https:") or is_loopback(hostname)
+
+
+def _pairs(header: str) -> list[str]:
+    return [pair for part in header.split(";") if (pair := part.strip(_BLANKS))]
+
+
+def _name(pair: str) -> str:
+    return pair.partition("=")[0].strip(_BLANKS) if "=" in pair else ""
+
+
 def parse_header(header: str) -> dict[str, str]:
-    """The cookies in a Cookie header."""
-    pairs = (part.partition("=") for part in header.split(";"))
-    return {name.strip(): value.strip() for name, equals, value in pairs if equals}
+    """The cookies in a Cookie header, by name."""
+    return {_name(pair): pair.partition("=")[2].strip(_BLANKS) for pair in _pairs(header) if "=" in pair}
+
+
+def merged(*headers: str, without: Collection[str] = ()) -> str:
+    """One Cookie header from several. A later one replaces the names that it has in earlier ones.
+
+    A name that one header repeats stays repeated: those are different cookies, set for different paths.
+    """
+    kept: list[str] = []
+    for pairs in map(_pairs, headers):
+        names = set(map(_name, pairs))
+        kept = [pair for pair in kept if _name(pair) not in names] + pairs
+    return "; ".join(pair for pair in kept if _name(pair) not in without)
 
 
 def _expiry(attributes: Mapping[str, str]) -> float | None:
-    try:
-        return time.time() + int(attributes["max-age"][:18])
-    except (KeyError, ValueError):
-        return http_date(attributes["expires"]) if "expires" in attributes else None
+    if "max-age" in attributes:
+        with suppress(ValueError):
+            return time.time() + int(attributes["max-age"][:18])
+    return http_date(attributes["expires"]) if "expires" in attributes else None
 
 
 def _parse(line: str, url: str, hostname: str) -> Cookie | None:
+    """The cookie that a Set-Cookie line makes, or None if a browser would refuse it."""
     pair, *rest = line.split(";")
-    name, equals, value = pair.partition("=")
-    if not equals or len(pair) > MAX_COOKIE_LENGTH or not pair.replace("\t", "").isprintable():
+    name, _, value = pair.partition("=") if "=" in pair else ("", "", pair)
+    name, value = name.strip(_BLANKS), value.strip(_BLANKS)
+    if not (name or value) or len(pair) > MAX_COOKIE_LENGTH or _CONTROLS.search(name + value):
         return None
-    attributes = {
-        key.strip().lower(): text.strip() for key, _, text in (part.partition("=") for part in rest)
-    }
+    attributes = {}
+    for part in rest:
+        key, _, text = part.partition("=")
+        attributes[key.strip().lower()] = text.strip()
     domain = attributes.get("domain", "").removeprefix(".").lower()
-    if domain and not (_within(hostname, domain) and _within(domain, _site(hostname))):
+    if domain and not (_within(hostname, domain) and _within(domain, site_of(hostname))):
         return None
-    path = attributes.get("path", "")
+    path, secure = attributes.get("path", ""), "secure" in attributes
+    if secure and not _is_secure(url, hostname):
+        return None
+    # These prefixes promise the server how the cookie was set. With no name, the value would pose as one.
+    if (label := (name or value).lower()).startswith(("__secure-", "__host-")) and (
+        not (name and secure) or (label.startswith("__host-") and (domain or path != "/"))
+    ):
+        return None
     if not path.startswith("/"):
         path = urls.path_of(url).rpartition("/")[0] or "/"
-    secure = "secure" in attributes
+    same_site = _SAME_SITE.get(attributes.get("samesite", "").lower(), "")
+    expires, http_only = _expiry(attributes), "httponly" in attributes
     return Cookie(
-        name.strip(), value.strip(), domain or hostname, path, not domain, secure, _expiry(attributes)
+        name, value, domain or hostname, path, not domain, secure, expires, "", http_only, same_site
     )
+
+
+def _replaces(new: Cookie, old: Cookie, hostname: str) -> bool:
+    """Whether a cookie from `hostname` ousts another of its name. One that was set by hand has no path."""
+    return bool(
+        (old.domain, old.path) == (new.domain, new.path)
+        or (old.origin and old.domain == hostname)
+        or (new.origin and _within(hostname, old.domain))
+    )
+
+
+def _key(session: str | None, hostname: str) -> str:
+    return f"{site_of(hostname)} {session or ''}"
 
 
 class Jars:
@@ -97,18 +156,16 @@ class Jars:
         self._store = store
 
     def header(self, session: str | None, url: str) -> str:
-        """The Cookie header for this URL, or ""."""
+        """The Cookie header for this URL, or "". Longer paths come first."""
         if self._store.is_empty:
             return ""
         hostname = urls.hostname_of(url)
-        cookies = self._store.get(f"{_site(hostname)} {session or ''}")
+        cookies = self._store.get(_key(session, hostname))
         if not cookies:
             return ""
-        path, now = urls.path_of(url) + "/", time.time()
-        # Browsers count this machine as secure without TLS.
-        secure = url.startswith("https:") or hostname in ("localhost", "127.0.0.1", "[::1]")
+        path, now, secure = urls.path_of(url) + "/", time.time(), _is_secure(url, hostname)
         matching = [
-            f"{cookie.name}={cookie.value}"
+            cookie
             for cookie in cookies
             if (hostname == cookie.domain or (not cookie.host_only and _within(hostname, cookie.domain)))
             and path.startswith(cookie.path if cookie.path.endswith("/") else cookie.path + "/")
@@ -116,28 +173,39 @@ class Jars:
             and (cookie.expires is None or cookie.expires > now)
             and (not cookie.origin or cookie.origin == urls.origin_of(url))
         ]
-        return "; ".join(matching)
+        matching.sort(key=lambda cookie: -len(cookie.path))
+        return "; ".join([f"{each.name}={each.value}" if each.name else each.value for each in matching])
+
+    def cookies(self, session: str | None, url: str) -> list[Cookie]:
+        """Every live cookie that the session has for this URL's site, whatever its host and path."""
+        stored, now = self._store.get(_key(session, urls.hostname_of(url))) or [], time.time()
+        return [cookie for cookie in stored if cookie.expires is None or cookie.expires > now]
 
     def receive(
         self, session: str | None, url: str, lines: Iterable[str], by_hand: Mapping[str, str]
     ) -> None:
         """Keep the cookies that the spider gave this request, then those of its Set-Cookie `lines`."""
         hostname = urls.hostname_of(url)
-        key = f"{_site(hostname)} {session or ''}"
-        cookies = self._store.get(key) or []
-        given = [Cookie(name, value, hostname, origin=urls.origin_of(url)) for name, value in by_hand.items()]
-        for new in (*given, *filter(None, (_parse(line, url, hostname) for line in lines))):
-            cookies = [
-                old
-                for old in cookies
-                if old.name != new.name
-                or not (
-                    (old.domain, old.path) == (new.domain, new.path)
-                    or (old.origin and old.domain == hostname)
-                    or (new.origin and _within(hostname, old.domain))
-                )
-            ]
-            if new.expires is None or new.expires > time.time():
-                cookies.append(new)
-        cookies = sorted(cookies[-MAX_COOKIES_PER_SITE:], key=lambda cookie: -len(cookie.path))
-        self._store.put(key, cookies)
+        for name, value in by_hand.items():
+            self._add(session, hostname, Cookie(name, value, hostname, origin=urls.origin_of(url)))
+        for line in lines:
+            if cookie := _parse(line, url, hostname):
+                self._add(session, hostname, cookie)
+
+    def take(self, session: str | None, cookies: Iterable[Cookie]) -> None:
+        """Keep whole cookies that a browser has accepted. One that has expired deletes its namesake."""
+        for cookie in cookies:
+            self._add(session, cookie.domain, cookie)
+
+    def _add(self, session: str | None, hostname: str, new: Cookie) -> None:
+        """A site's list runs from the oldest to the newest, so that the limit drops the oldest."""
+        key, now = _key(session, hostname), time.time()
+        cookies = [
+            old
+            for old in self._store.get(key) or ()
+            if (old.name != new.name or not _replaces(new, old, hostname))
+            and (old.expires is None or old.expires > now)
+        ]
+        if new.expires is None or new.expires > now:
+            cookies.append(new)
+        self._store.put(key, cookies[-MAX_COOKIES_PER_SITE:])
