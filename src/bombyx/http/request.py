@@ -37,6 +37,7 @@ class RequestFields(TypedDict, total=False):
     cookies: Mapping[str, str] | None
     session: str | None
     render: bool | Render | None
+    key: str | None
 
 
 class Request:
@@ -60,6 +61,7 @@ class Request:
         cookies: Cookies to send, which the session then keeps.
         session: The name of the session, which has its own cookies and proxy.
         render: True or a `Render`, to load the page in a browser.
+        key: A dedupe key of your own, in place of the method, URL, body and session.
     """
 
     # A page has many links, so `follow` makes its requests without `__init__` and sets only what they
@@ -73,6 +75,7 @@ class Request:
     priority = 0
     allow_status: Collection[int] = ()
     render: Render | None = None
+    key: str | None = None
     headers = cached_property(lambda _: Headers())
     params: cached_property[urls.Fields] = cached_property(lambda _: {})
     meta: cached_property[dict[str, Any]] = cached_property(lambda _: {})
@@ -99,6 +102,7 @@ class Request:
         cookies: Mapping[str, str] | None = None,
         session: str | None = None,
         render: bool | Render | None = None,
+        key: str | None = None,
     ) -> None:
         if not isinstance(url, str):
             raise TypeError(f"a request's URL is a string, not {url!r}")
@@ -123,6 +127,7 @@ class Request:
         self.cookies = dict(cookies) if cookies else {}
         self.session = session
         self.render = Render() if render is True else render or None
+        self.key = key
         self.referer: str | None = None
         """The page that linked here. The `follow*` helpers set it."""
 
