@@ -16,15 +16,21 @@ def from_environment() -> dict[str, str]:
     return urllib.request.getproxies_environment()
 
 
+def _exempts(entry: str, url: str) -> bool:
+    """Whether one NO_PROXY entry covers the URL. It is "*", an address, a range, or a domain and its hosts."""
+    hostname = urls.hostname_of(url)
+    with suppress(ValueError):
+        return ipaddress.ip_address(hostname.strip("[]")) in ipaddress.ip_network(entry, strict=False)
+    domain, port = entry, ""
+    if ":" in entry and not entry.endswith("]"):
+        domain, _, port = entry.rpartition(":")
+    url_port = urls.host_of(url)[len(hostname) + 1 :] or ("443" if url.startswith("https:") else "80")
+    is_within = domain == "*" or f".{hostname.rstrip('.')}".endswith(f".{domain.lstrip('*').strip('.')}")
+    return is_within and port in ("", url_port)
+
+
 def proxy_for(url: str, proxies: dict[str, str]) -> str | None:
     """The proxy for this URL among those of `from_environment`, or None to connect directly."""
-    import urllib.request
-
-    for network in proxies.get("no", "").split(","):
-        with suppress(ValueError):  # urllib matches names in NO_PROXY, but not ranges such as 10.0.0.0/8
-            address = ipaddress.ip_address(urls.hostname_of(url).strip("[]"))
-            if address in ipaddress.ip_network(network.strip(), strict=False):
-                return None
-    if urllib.request.proxy_bypass_environment(urls.host_of(url), proxies):  # type: ignore[attr-defined]
+    if any(_exempts(entry, url) for entry in proxies.get("no", "").lower().replace(",", " ").split()):
         return None
     return proxies.get(url.partition(":")[0]) or proxies.get("all")

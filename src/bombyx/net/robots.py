@@ -1,9 +1,23 @@
 """robots.txt by RFC 9309."""
 
+import re
+from contextlib import suppress
+from urllib.parse import quote_from_bytes, unquote_to_bytes
+
 from bombyx.html.decoding import decode
 
 MAX_ROBOTS_BYTES = 512 * 1024
 MAX_CRAWL_DELAY = 600.0
+
+# The colon may be missing, and "Disallow" is often misspelt. Either way the intent is plain.
+_LINE = re.compile(r"\s*(?:(user[ _-]?agent)|(allow)|(dis\w*)|crawl[ _-]?delay)(?:\s*:|\s)(.*)", re.I)
+_TOKEN = re.compile(r"[\w-]+(?:\.[a-z][\w-]*)*|\*", re.I)
+_COMPATIBLE = re.compile(r"compatible[;,]?\s+([^;,)]+)", re.I)
+_PRODUCT = re.compile(r"(?:^|(?<=[\s;(]))([\w.-]+)/\d")
+_BROWSER_WORDS = frozenset(
+    {"mozilla", "applewebkit", "gecko", "chrome", "safari", "firefox", "version", "mobile", "edg", "msie"}
+)
+_TO_ESCAPE = re.compile(r"%[0-9a-fA-F]{2}|[^A-Za-z0-9._~:/?@!&()+,;=\[\]-]")
 
 
 def text_of(body: bytes) -> str:
@@ -13,19 +27,87 @@ def text_of(body: bytes) -> str:
     return decode(body, "text/plain; charset=utf-8")[0]
 
 
+def _token(text: str) -> str:
+    found = _TOKEN.match(text.strip())
+    return found[0].lower() if found else ""
+
+
+def _names(agent: str) -> list[str]:
+    """The names that a User-Agent answers to, best first. "Mozilla" and its like name no crawler."""
+    named = [_token(text) for text in (*_COMPATIBLE.findall(agent), agent)]
+    if _token(agent) == "mozilla":
+        named += map(_token, _PRODUCT.findall(agent))
+    return [name for name in named if name and name not in _BROWSER_WORDS] + ["*"]
+
+
+def _comparable(path: str) -> str:
+    """The path with one spelling for each byte, so that /café, /caf%c3%a9 and /%63af%C3%A9 are equal."""
+    return _TO_ESCAPE.sub(lambda found: quote_from_bytes(unquote_to_bytes(found[0]), safe=""), path)
+
+
+class _Rule:
+    """One Allow or Disallow line."""
+
+    __slots__ = ("allows", "is_anchored", "length", "prefix", "rest")
+
+    def __init__(self, pattern: str, allows: bool) -> None:
+        self.allows, self.is_anchored = allows, pattern.endswith("$")
+        self.prefix, *self.rest = parts = list(map(_comparable, pattern.removesuffix("$").split("*")))
+        self.length = len("*".join(parts).encode()) + self.is_anchored
+        """In octets. The longest rule that matches decides."""
+
+    def matches_after_prefix(self, path: str) -> bool:
+        """Each part is taken at its first place. Unlike a regular expression, that never backtracks."""
+        at, rest = len(self.prefix), self.rest
+        for part in rest[:-1] if self.is_anchored else rest:
+            if (at := path.find(part, at)) < 0:
+                return False
+            at += len(part)
+        return not self.is_anchored or (path.endswith(rest[-1], at) if rest else at == len(path))
+
+
+def _lines_for(text: str, names: list[str]) -> list[re.Match[str]]:
+    """The lines of every group for the first of these names that has one."""
+    groups: dict[str, list[re.Match[str]]] = {}
+    current: set[str] = set()
+    has_rules = False
+    for line in re.split(r"[\r\n]+", text):
+        if not (found := _LINE.match(line.partition("#")[0])):
+            continue
+        if found[1]:
+            if has_rules:
+                current, has_rules = set(), False
+            for name in set(map(_token, found[4].split(","))).intersection(names):
+                current.add(name)
+                groups.setdefault(name, [])
+        else:
+            has_rules = True
+            for name in current:
+                groups[name].append(found)
+    return next((groups[name] for name in names if name in groups), [])
+
+
 class Rules:
     """What one robots.txt asks of one user agent: which URLs to leave alone, and `delay`, in seconds."""
 
     def __init__(self, text: str, agent: str) -> None:
-        self._agent = agent
-        self._parsed = None
         self.delay = 0.0
-        if text:
-            from protego import Protego
-
-            self._parsed = Protego.parse(text)
-            self.delay = min(max(0.0, self._parsed.crawl_delay(agent) or 0.0), MAX_CRAWL_DELAY)
+        self._rules: list[_Rule] = []
+        for line in _lines_for(text, _names(agent)):
+            value = line[4].strip()
+            if not (line[2] or line[3]):
+                with suppress(ValueError):
+                    self.delay = min(max(self.delay, float(value)), MAX_CRAWL_DELAY)
+            elif value:
+                self._rules.append(_Rule(value, allows=bool(line[2])))
+        self._rules.sort(key=lambda rule: (rule.length, rule.allows), reverse=True)
 
     def allow(self, url: str) -> bool:
         """Whether the agent may fetch this URL."""
-        return self._parsed is None or self._parsed.can_fetch(url, self._agent)
+        if not self._rules:
+            return True
+        path = _comparable(url[url.find("/", 8) :].partition("#")[0])
+        for rule in self._rules:
+            if path.startswith(rule.prefix) and rule.matches_after_prefix(path):
+                return rule.allows or path == "/robots.txt"
+        return True
