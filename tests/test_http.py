@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 from server import Raw, Reply, free_port, in_turn, page, redirect
 
 from bombyx import Headers, Request, RetryMiddleware, meta_keys
-from bombyx.net.http import _ReceivedHeaders, _text
+from bombyx.net.received import ReceivedHeaders, header_text
 
 OK = b"HTTP/1.1 200 OK\r\n"
 ZIPPED = gzip.compress(page("whole").encode() * 50)
@@ -83,7 +83,11 @@ def test_headers_that_are_converted_late_equal_those_converted_at_once(fields, s
     native = wreq.HeaderMap()
     for name, value in fields:
         native.append(name, value)
-    late, plain = _ReceivedHeaders(native), Headers([(_text(name), _text(value)) for name, value in native])
+    pairs = [(str(name, "ascii"), value) for name, value in native]
+    late, plain = (
+        ReceivedHeaders(native),
+        Headers([(name, header_text(name, value)) for name, value in pairs]),
+    )
     for step, name in steps:
         assert step(late, name) == step(plain, name)
     assert late.pairs == plain.pairs
@@ -113,8 +117,8 @@ def test_a_cut_body_is_retried_then_failed_and_never_parsed(serve, broken):
     assert report.failures[0].message == "the body was cut short (tried 2 times)"
 
 
-@pytest.mark.parametrize("coding", ["x-gzip", "GZIP", "gzip, gzip", "compress"])
-def test_a_coding_that_was_not_undone_is_named(serve, coding):
+@pytest.mark.parametrize("coding", ["compress", "gzip, dcb", ", ".join(["gzip"] * 5)])
+def test_a_coding_that_cannot_be_undone_is_named(serve, coding):
     report, responses = fetch(serve({"/": Reply(ZIPPED, headers={"Content-Encoding": coding})}).url)
     assert (responses, reasons(report)) == ([], ["decoding"])
     assert coding in report.failures[0].message
@@ -243,18 +247,18 @@ def test_credentials_do_not_follow_a_redirect_to_another_origin(serve, given_as)
         site.url.replace("//", "//u:p@") if given_as == "url" else site.url, cookies={"hand": "2"}
     )
     request = request.with_headers(headers) if given_as == "request" else request
-    assert fetch(request, headers=headers if given_as == "setting" else None)[0].ok
+    spider = Titles(request, allowed_domains=["127.0.0.1"])
+    assert collect(spider, headers=headers if given_as == "setting" else None)[0].ok
     assert site.hit("/same").headers["authorization"] == "Basic dTpw"
     assert "hand=2" in site.hit("/same").headers["cookie"]
-    assert not [hit for hit in other.log if {"authorization", "cookie"} & hit.headers.keys()]
+    assert not [hit for hit in other.hits if {"authorization", "cookie"} & hit.headers.keys()]
 
 
 def test_the_credentials_in_settings_do_not_follow_a_link_to_another_site(serve):
-    other = serve({"/": ""})
-    site = serve({"/": page("", other.url, "/own"), "/own": ""})
-    spider = Doing(lambda _, r: [Request(link.url) for link in r.follow_css("a")], site.url)
-    collect(spider, headers={"Authorization": "secret"})
-    assert [hit.headers.get("authorization") for hit in site.log + other.log] == ["secret"] * 3 + [None] * 2
+    proxy = serve({"http://a.test/": page("", "http://b.test/", "/own"), "*": ""})
+    collect(Titles("http://a.test/"), headers={"Authorization": "secret"}, proxy=proxy.url)
+    sent = sorted((hit.headers["host"], hit.headers.get("authorization")) for hit in proxy.log)
+    assert sent == [("a.test", "secret")] * 3 + [("b.test", None)] * 2
 
 
 def test_redirects_out_of_scope_are_counted_and_not_followed(serve, mode):
@@ -295,7 +299,7 @@ async def test_a_name_that_resolves_to_a_private_address_is_left_alone(serve, mo
 def test_referer_is_as_a_browser_sends_it(serve):
     other = serve({"/": ""})
     site = serve({"/from": page("", "/same", other.url), "/same": ""})
-    collect(Titles(site.url.replace("//", "//u:secret@") + "/from?q=1#part"))
+    collect(Titles(site.url.replace("//", "//u:secret@") + "/from?q=1#part", allowed_domains=["127.0.0.1"]))
     assert "referer" not in site.hit("/from").headers
     assert site.hit("/same").headers["referer"] == f"{site.url}/from?q=1"
     assert other.hit("/").headers["referer"] == f"{site.url}/"

@@ -73,11 +73,19 @@ def test_http2_with_a_custom_ca_and_a_server_that_keeps_going_away():
     assert {line.split()[0] for line in Path("access.log").read_text().splitlines()} == {"HTTP/2.0"}
 
 
+@pytest.mark.parametrize("browser", ["chrome", "firefox", "safari"])
+def test_impersonation_over_http2_sends_nothing_that_belongs_to_http1(browser):
+    with secure(
+        "location / { return 200 '<h1>$server_protocol [$http_connection] $http_priority</h1>'; }"
+    ) as url:
+        assert titles(Titles(url), ca_file="ca.pem", impersonate=browser)[1] == ["HTTP/2.0 [] u=0, i"]
+
+
 def test_ssl_cert_file_is_honoured_and_no_referer_goes_from_https_to_http(serve, monkeypatch):
     plain = serve({"/": ""})
     with secure(f"location / {{ return 200 '<a href={plain.url}>x</a>'; }}") as url:
         monkeypatch.setenv("SSL_CERT_FILE", str(Path("ca.pem").absolute()))
-        assert collect(Titles(url))[0].pages == 2
+        assert collect(Titles(url, allowed_domains=["127.0.0.1"]))[0].pages == 2
     assert "referer" not in plain.hit("/").headers
 
 

@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Iterator, Mapping, MutableMapping
 from functools import lru_cache
 
-HeaderFields = Mapping[str, str] | Iterable[tuple[str, str]]
+from bombyx.base.secrets import is_secret
 
-CREDENTIAL_HEADERS = frozenset({"authorization", "proxy-authorization", "cookie", "x-api-key"})
+HeaderFields = Mapping[str, str] | Iterable[tuple[str, str]]
 
 
 def _text(value: object) -> str:
@@ -82,7 +82,4 @@ class Headers(MutableMapping[str, str]):
         return len({name.lower() for name, _ in self.pairs})
 
     def __repr__(self) -> str:
-        secret = CREDENTIAL_HEADERS | {"set-cookie"}
-        return (
-            f"Headers({[(name, '***' if name.lower() in secret else value) for name, value in self.pairs]})"
-        )
+        return f"Headers({[(name, '***' if is_secret(name) else value) for name, value in self.pairs]})"

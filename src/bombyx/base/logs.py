@@ -7,7 +7,7 @@ import logging
 import re
 from typing import Any
 
-from bombyx.base.urls import redact
+from bombyx.base.secrets import redact
 
 _CONTROLS = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _BARE = re.compile(r'[^\s"=]+')

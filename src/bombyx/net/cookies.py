@@ -1,7 +1,5 @@
 """Cookie jars by RFC 6265, one for each session, kept site by site."""
 
-from __future__ import annotations
-
 import re
 import time
 from collections.abc import Collection, Iterable, Mapping

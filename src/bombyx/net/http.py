@@ -1,78 +1,39 @@
-"""HTTP on wreq. No other module imports it, and none of its errors gets out."""
+"""HTTP on wreq. Nothing outside this folder imports it, and none of its errors gets out."""
 
 import asyncio
 import os
 import re
 import ssl
-from datetime import timedelta
-from functools import lru_cache
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
 import wreq
 
 from bombyx.base import system, urls
-from bombyx.base.errors import ConfigError, HttpError, SkipRequest
-from bombyx.base.headers import CREDENTIAL_HEADERS, Headers
-from bombyx.base.urls import proxy_url
+from bombyx.base.errors import ConfigError, HttpError
+from bombyx.base.headers import Headers
+from bombyx.base.secrets import is_public_header
 from bombyx.config import RunConfig
-from bombyx.http.response import HtmlResponse
-from bombyx.net import addresses
+from bombyx.http.response import REDIRECT_STATUSES, HtmlResponse
+from bombyx.net import bodies, codings, errors, impersonation, mirror
+from bombyx.net.addresses import Addresses, PublicNames, no_address
+from bombyx.net.connections import Connections, Pool, Route
+from bombyx.net.received import ReceivedHeaders, cookie_bytes, cookie_text
+from bombyx.net.timeouts import Timeouts
 from bombyx.net.transport import Hop
 from bombyx.version import __version__
 
 USER_AGENT = f"bombyx/{__version__}"
-MAX_HEADERS = 1000
 
-_ACCEPT = "text/html,application/xhtml+xml,application/xml;q=0.9,*/*;q=0.8"
-_NO_CODING = frozenset({"", "identity", "none", "utf-8", "utf8"})  # the last three are common mistakes
-_WREQ_ERRORS = (RuntimeError, *(getattr(wreq, name) for name in wreq.exceptions.__all__))
-_OS_MESSAGE = re.compile(r'message: "([^"]+)"')
-_TLS_REASON = re.compile(r'reason: "(\w+)"')
-
-
-class _ReceivedHeaders(Headers):
-    """A response's headers, left in wreq's own map until `pairs` is read, since most callbacks read none."""
-
-    __slots__ = ("_native",)
-
-    def __init__(self, native: wreq.HeaderMap) -> None:
-        self._native: wreq.HeaderMap | None = native
-
-    def __getattr__(self, name: str) -> Any:
-        if name != "pairs" or self._native is None:
-            raise AttributeError(name)
-        self.pairs = [(_text(key), _text(value)) for key, value in self._native]
-        self._native = None
-        return self.pairs
-
-    def get_all(self, name: str) -> list[str]:
-        if self._native is None:
-            return super().get_all(name)
-        return [_text(value) for value in self._native.get_all(name)]
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Headers, (self.pairs,)
-
-
-def _text(raw: memoryview) -> str:
-    try:
-        return str(raw, "utf-8")
-    except UnicodeDecodeError:
-        return str(raw, "latin-1")
-
-
-def _profile(name: str) -> Any:
-    """wreq's browser profile of this name. A name with no version, such as "chrome", means the newest."""
-    profiles = {key.lower(): getattr(wreq.Emulation, key) for key in dir(wreq.Emulation) if key[0].isupper()}
-    wanted = re.sub(r"[ -]", "", name.lower()).replace(".", "_")
-    family = [key for key in profiles if re.fullmatch(re.escape(wanted) + r"\d[\d_]*", key)]
-    if wanted in profiles or not family or not wanted.isalpha():
-        if wanted not in profiles:
-            families = ", ".join(sorted({key.rstrip("0123456789_") for key in profiles}))
-            raise ConfigError(f"cannot impersonate {name!r}. Choose from {families}, or add a version.")
-        return profiles[wanted]
-    return profiles[max(family, key=lambda key: [int(number) for number in re.findall(r"\d+", key)])]
+_USUAL_HEADERS = {
+    "user-agent": USER_AGENT,
+    "accept": "text/html,application/xhtml+xml,application/xml;q=0.9,*/*;q=0.8",
+    "accept-encoding": codings.ACCEPTED,
+}
+_FORBIDDEN_IN_HEADER = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
 
 
 def _trusted(ca_file: str | os.PathLike[str] | None) -> wreq.CertStore:
@@ -90,184 +51,189 @@ def _trusted(ca_file: str | os.PathLike[str] | None) -> wreq.CertStore:
     return wreq.CertStore(pem_certs=system + own, default_paths=not system)
 
 
+def _client(options: dict[str, Any], route: Route) -> wreq.Client:
+    origin, _, addresses = route
+    dns = wreq.DnsOptions(system_dns=True)
+    if addresses:
+        dns.add_resolve(urls.hostname_of(origin + "/"), list(addresses))
+    return wreq.Client(dns_options=dns, **options)
+
+
+@lru_cache(maxsize=1024)
+def _proxy(text: str, authorization: str | None) -> wreq.Proxy:
+    url = urls.proxy_url(str(text))
+    if url is None:
+        raise HttpError("the proxy is no http, https or socks5 URL", "proxy", sent=False)
+    if authorization and url.startswith("http") and "@" not in url:
+        return wreq.Proxy.all(url, custom_http_auth=authorization)
+    return wreq.Proxy.all(url)
+
+
 class HttpTransport:
-    """Sends hops over HTTP. It owns the connection pool, and the thread on which wreq does its I/O."""
+    """Sends hops over HTTP. It owns the connections, the timeouts, and the thread on which wreq does its I/O."""
 
     def __init__(self, config: RunConfig) -> None:
-        headers = {} if config.impersonate else {"user-agent": USER_AGENT, "accept": _ACCEPT}
-        for name, value in Headers(config.headers).lowered().items():
-            if name not in CREDENTIAL_HEADERS:  # only some origins may see those, so each hop brings its own
-                headers[name] = value
+        # The other headers of the setting are for some origins only, so each hop brings its own.
+        given = Headers(config.headers).lowered()
+        self._headers = {name: value for name, value in given.items() if is_public_header(name)}
         if config.user_agent:
-            headers["user-agent"] = config.user_agent
-        options: dict[str, Any] = {}
-        if config.impersonate:
-            options["emulation"] = _profile(config.impersonate)
-        self._client = wreq.Client(
-            runtime=wreq.Runtime(workers=1),
-            headers=headers,
-            timeout=timedelta(seconds=config.timeout),
-            no_proxy=True,
-            redirect=wreq.Policy.none(),
-            tls_verify=_trusted(config.ca_file),
-            dns_options=wreq.DnsOptions(system_dns=True),
-            pool_max_size=max(config.concurrency, 64),
-            pool_max_idle_per_host=config.concurrency_per_host,
-            http1_options=wreq.Http1Options(
+            self._headers["user-agent"] = config.user_agent
+        self._profile = impersonation.profile(config.impersonate) if config.impersonate else None
+        self._profile_headers: dict[str, str] | None = None
+        self._runtime = wreq.Runtime(workers=1)
+        options: dict[str, Any] = {
+            "runtime": self._runtime,
+            "no_proxy": True,
+            "redirect": wreq.Policy.none(),
+            "tls_verify": _trusted(config.ca_file),
+            "pool_max_idle_per_host": config.concurrency_per_host,
+            "http1_options": wreq.Http1Options(
                 ignore_invalid_headers_in_responses=True,
                 allow_spaces_after_header_name_in_responses=True,
                 allow_obsolete_multiline_headers_in_responses=True,
-                max_headers=MAX_HEADERS,
+                max_headers=errors.MAX_HEADERS,
             ),
-            **options,
-        )
-        self._timeout = config.timeout
-        self._public: set[str] = set()
+            **dict.fromkeys(("gzip", "deflate", "brotli", "zstd"), False),
+        }
+        if self._profile is None:
+            options["headers"] = _USUAL_HEADERS | self._headers
+            options["http2_options"] = wreq.Http2Options(max_header_list_size=errors.MAX_HEADER_BYTES)
+        else:
+            options["emulation"] = self._profile  # its HTTP/2 settings are part of the fingerprint
+        # Half of the open files are left for the job, outputs, large bodies and the spider's own use.
+        width = max(config.concurrency, 64)
+        max_sockets = min(system.open_file_limit() // 2, width * config.concurrency_per_host)
+        self._connections = Connections(partial(_client, options), max_sockets, max_pools=2 * width)
+        self._in_memory = bodies.MEMORY_FOR_BODIES // width
+        self._names = PublicNames()
+        self._timeouts = Timeouts()
 
     def close(self) -> None:
         """Close every connection. The transport cannot be used again."""
-        self._client.close()
-        del self._client  # its thread and sockets go with the last reference
+        self._timeouts.close()
+        self._connections.close()
+        del self._connections, self._runtime  # wreq's thread ends with the last reference
 
     async def send(self, hop: Hop) -> HtmlResponse:
         """The whole answer, whatever its status. Raises `HttpError` if there is none."""
         method = getattr(wreq.Method, hop.method, None)
         if method is None:
             raise HttpError(f"the method {hop.method} is not supported", "bad_request", sent=False)
-        options: dict[str, Any] = {"headers": hop.headers}
-        if hop.save_to is not None:
-            options |= {"read_timeout": timedelta(seconds=hop.timeout), "timeout": timedelta(days=365)}
-        elif hop.timeout != self._timeout:
-            options["timeout"] = timedelta(seconds=hop.timeout)
-        if hop.body is not None:
-            options["body"] = hop.body
-        status = 0
+        addresses = await self._checked(hop) if hop.public_only and hop.proxy is None else ()
+        route = (urls.origin_of(hop.url), hop.proxy, addresses)
+        connections, status = self._connections, 0
+        pool = connections.take(route) or await connections.wait_for(route)
+        task = self._timeouts.start(hop.timeout)
         try:
-            if hop.proxy is not None:
-                options["proxy"] = _proxy(hop.proxy)
-            elif hop.public_only:
-                await self._check_public(urls.hostname_of(hop.url), hop.timeout)
-            answer = await self._client.request(method, hop.url, **options)
-            status, headers = answer.status.as_int(), _ReceivedHeaders(native := answer.headers)
-            if "content-encoding" in native and status < 300 and hop.method != "HEAD":
-                _refuse_codings(headers)
-            if hop.save_to is not None and 200 <= status < 300:
-                body: bytes | memoryview = await _save(answer, hop.save_to)
-            elif (length := answer.content_length) is not None and length <= hop.max_bytes:
-                body = await answer.bytes()  # no bomb: wreq gives no length for a compressed body
-            else:
-                body = await _read(answer, hop)
-        except _WREQ_ERRORS as error:
-            raise _explained(error, hop, in_body=status != 0) from None
+            url = hop.url_with_password() if hop.userinfo else hop.url
+            answer = await pool.client.request(method, url, **await self._options(hop, pool))
+            status, headers = answer.status.as_int(), ReceivedHeaders(native := answer.headers)
+            hop.set_cookies = list(map(cookie_text, native.get_all("set-cookie")))
+            if self._profile is not None:
+                pool.is_http1 = answer.version != wreq.Version.HTTP_2
+            body = await self._body(answer, status, native, headers, hop)
+        except asyncio.CancelledError:
+            if self._timeouts.stop(task):
+                raise errors.timed_out(hop) from None
+            raise
+        except errors.WREQ_ERRORS as error:
+            raise errors.explained(error, hop, in_body=status != 0) from None
+        finally:
+            answer = None  # an unread body holds its socket, and a traceback would hold the body
+            self._timeouts.stop(task)
+            connections.give_back(pool)
+        hop.size = len(body)
+        if hop.save_to is not None and 200 <= status < 300:
+            await bodies.sync(hop.save_to)
+            hop.size = hop.save_to.stat().st_size
         if status == 407 and hop.proxy is not None:
-            raise _proxy_error(hop.proxy, "refused the credentials")
+            raise errors.proxy_error(hop.proxy, "refused the credentials")
         return HtmlResponse(hop.url, status, headers, body, hop.request)
 
-    async def _check_public(self, hostname: str, timeout: float) -> None:
-        if hostname in self._public or addresses.is_private(hostname) is False:
-            return
+    @asynccontextmanager
+    async def connection(self, hop: Hop) -> AsyncIterator[tuple[wreq.Client, dict[str, Any]]]:
+        """A client and the options of a request, for a WebSocket's handshake under the rules of any hop."""
+        addresses = await self._checked(hop) if hop.public_only and hop.proxy is None else ()
+        connections = self._connections
+        pool = await connections.wait_for((urls.origin_of(hop.url), hop.proxy, addresses))
         try:
-            async with asyncio.timeout(timeout):
-                private = await addresses.resolves_to_private(hostname)
-        except (OSError, UnicodeError):
-            raise _no_address() from None
-        if private:
-            raise SkipRequest("private_address")
-        if len(self._public) > 10_000:
-            self._public.clear()
-        self._public.add(hostname)
+            yield pool.client, await self._options(hop, pool)
+        except errors.WREQ_ERRORS as error:
+            raise errors.explained(error, hop, in_body=False) from None
+        finally:
+            connections.give_back(pool)
 
+    async def _checked(self, hop: Hop) -> Addresses:
+        """The public addresses to connect to. wreq's own look-up could give others, which nobody checked."""
+        task = self._timeouts.start(hop.timeout)
+        try:
+            return await self._names.addresses(urls.hostname_of(hop.url))
+        except asyncio.CancelledError:
+            if self._timeouts.stop(task):
+                raise no_address() from None
+            raise
+        finally:
+            self._timeouts.stop(task)
 
-def _refuse_codings(headers: Headers) -> None:
-    """wreq removes Content-Encoding when it unpacks a body, so one that is left means a packed body."""
-    for coding in headers.get_all("content-encoding"):
-        if coding.strip().lower() not in _NO_CODING:
-            raise HttpError(f"the body has a Content-Encoding that was not undone: {coding}", "decoding")
+    async def _options(self, hop: Hop, pool: Pool) -> dict[str, Any]:
+        headers = hop.headers
+        if "range" in headers:  # a part of a packed body cannot be unpacked
+            headers = {"accept-encoding": "identity", **headers}
+        options: dict[str, Any] = {"headers": headers}
+        if self._profile is not None:
+            if self._profile_headers is None:
+                self._profile_headers = await mirror.profile_headers(self._runtime, self._profile)
+            options = impersonation.header_options(
+                self._profile_headers, self._headers | headers, hop, pool.is_http1
+            )
+        if not headers.get("cookie", "").isascii():
+            options["headers"] = await self._with_exact_cookie(options["headers"])
+        if hop.body is not None:
+            options["body"] = hop.body
+        if hop.proxy is not None:
+            options["proxy"] = _proxy(hop.proxy, hop.proxy_authorization)
+        return options
 
+    async def _with_exact_cookie(self, headers: dict[str, str]) -> dict[str, str] | wreq.HeaderMap:
+        cookie = cookie_bytes(headers["cookie"])
+        # A forbidden character must not reach the mirror. wreq refuses it with the usual error.
+        if cookie == headers["cookie"].encode() or any(map(_FORBIDDEN_IN_HEADER.search, headers.values())):
+            return headers
+        exact = await mirror.cookie_header(self._runtime, cookie)
+        for name, value in headers.items():
+            if name != "cookie":
+                exact.insert(name, value)
+        return exact
 
-async def _read(answer: wreq.Response, hop: Hop) -> bytes:
-    chunks, size = [], 0
-    async for chunk in answer.stream():
-        if type(chunk) is memoryview:  # the stream also yields trailers, as a HeaderMap
-            chunks.append(chunk)
-            size += len(chunk)
-            if size > hop.max_bytes:
-                if hop.truncate:
-                    break
-                chunks.clear()
-                raise HttpError(f"the body is larger than max_body_bytes ({hop.max_bytes:,})", "too_large")
-    return b"".join(chunks)[: hop.max_bytes]
-
-
-async def _save(answer: wreq.Response, path: Path) -> bytes:
-    with path.open("wb") as file:
-        async for chunk in answer.stream():
-            if type(chunk) is memoryview:
-                file.write(chunk)
-        file.flush()
-        await asyncio.to_thread(system.sync, file.fileno())
-    return b""
-
-
-@lru_cache(maxsize=1024)
-def _proxy(text: str) -> wreq.Proxy:
-    url = proxy_url(str(text))
-    if url is None:
-        raise HttpError("the proxy is no http, https or socks5 URL", "proxy", sent=False)
-    return wreq.Proxy.all(url)
-
-
-def _proxy_error(proxy: str, what: str) -> HttpError:
-    return HttpError(
-        f"the proxy {urls.redact(proxy_url(proxy) or '')} {what}", "proxy", transient=True, sent=False
-    )
-
-
-def _no_address() -> HttpError:
-    return HttpError("the host name does not resolve", "dns", transient=True, sent=False)
-
-
-def _explained(error: Exception, hop: Hop, in_body: bool) -> HttpError:
-    """wreq's error as a reason and a plain sentence. Only its debug text tells its failures apart."""
-    dump = re.sub(r"uri: \S+", "", str(error))
-    system = _OS_MESSAGE.search(dump)
-    cause = f": {system[1].lower()}" if system else ""
-    if isinstance(error, wreq.ProxyConnectionError) and hop.proxy is not None:
-        if "Auth" in dump:
-            return _proxy_error(hop.proxy, "refused the credentials")
-        if re.search(
-            r"TunnelUnsuccessful|Socks\((ConnectionRefused|\w+Unreachable|TtlExpired|General|NotAllowed)",
-            dump,
-        ):
-            message = "the proxy opened no tunnel: it cannot reach the host, or it refuses you"
-            return HttpError(message, "tunnel", transient=True, sent=False)
-        if "Ssl(" not in dump:
-            return _proxy_error(hop.proxy, f"cannot be reached{cause}")
-    if "TimedOut" in dump:
-        return HttpError(f"no whole answer within {hop.timeout:g} s", "timeout", transient=True)
-    connecting = "Connect," in dump
-    if "CERTIFICATE_VERIFY_FAILED" in dump:  # wreq does not say which of these it is
-        why = "self-signed, expired, or made for another name. To trust a private CA, set ca_file"
-        return HttpError(f"the certificate is not trusted: it is {why}", "tls", sent=False)
-    if connecting and (detail := _TLS_REASON.search(dump)):
-        return HttpError(
-            f"the TLS handshake failed: {detail[1].lower().replace('_', ' ')}", "tls", sent=False
-        )
-    if "dns error" in dump:
-        return _no_address()
-    if connecting:
-        return HttpError(f"cannot connect{cause}", "connect", transient=True, sent=False)
-    if isinstance(error, RuntimeError | wreq.BuilderError):
-        what = "a header has a line break or another character that HTTP forbids" if "eader" in dump else ""
-        return HttpError(what or "the URL cannot be sent", "bad_request", sent=False)
-    if "Parse(TooLarge)" in dump:
-        return HttpError(f"the answer has more than {MAX_HEADERS} headers, or 400 KB of them", "too_large")
-    if "Parse(" in dump and not in_body:
-        return HttpError("the answer is not valid HTTP", "protocol", transient=True)
-    if "GoAway(" in dump and not in_body:
-        return HttpError("the server closed its HTTP/2 connection before an answer", "goaway", transient=True)
-    if not in_body:
-        return HttpError(f"the connection closed before an answer{cause}", "dropped", transient=True)
-    if isinstance(error, wreq.DecodingError) and not re.search(r"Eof|netty|http2", dump):
-        return HttpError("the body's Content-Encoding cannot be undone", "decoding", transient=True)
-    return HttpError(f"the body was cut short{cause}", "cut_body", transient=True)
+    async def _body(
+        self, answer: wreq.Response, status: int, native: wreq.HeaderMap, headers: Headers, hop: Hop
+    ) -> bytes | memoryview:
+        is_used = status < 300 or status in hop.request.allow_status
+        is_redirect = status in REDIRECT_STATUSES and "location" in native
+        if status == 304 or hop.method == "HEAD" or (is_redirect and not is_used):
+            return b""
+        try:
+            packing = codings.codings_in(headers["content-encoding"]) if "content-encoding" in native else ()
+            length = answer.content_length
+            body: bytes | memoryview = b""
+            if hop.save_to is not None and 200 <= status < 300:
+                heard = partial(self._timeouts.start, hop.timeout)
+                await bodies.save(answer, hop.save_to, packing, bodies.is_gzip_file(hop.url, headers), heard)
+            elif (
+                length is None
+                or length > (bodies.SNIFF_AT if hop.html_only else self._in_memory)
+                or length > hop.max_bytes
+            ):
+                body = await bodies.streamed(answer, headers, packing, hop, self._in_memory)
+            else:
+                body = await bodies.whole(answer, length)
+                if packing:
+                    body = bodies.unpacked(body, packing, hop, self._in_memory)
+        except HttpError as error:
+            if is_used or error.reason != "decoding":
+                raise
+            return b""  # the status is what went wrong
+        if packing:  # these two describe bytes that nobody will see
+            native.remove("content-encoding")
+            native.remove("content-length")
+        return body

@@ -27,6 +27,20 @@ class Hop(msgspec.Struct):
     """Cut the body at `max_bytes` rather than fail."""
     save_to: Path | None = None
     """Where a 2xx body goes, whatever its size. `timeout` then bounds each silence."""
+    html_only: bool = False
+    """A 2xx body that is not HTML will be skipped, so its start is enough."""
+    userinfo: str = ""
+    """The "user:password" for this origin. It is kept out of `url`, which callbacks and rows will see."""
+    proxy_authorization: str | None = None
+    """For the proxy alone."""
+    set_cookies: list[str] | None = None
+    """The transport may put the answer's Set-Cookie lines here, in the lossless form of `cookie_text`."""
+    size: int = 0
+    """The transport may put the size of the body here, whether it was read or saved."""
+
+    def url_with_password(self) -> str:
+        """The URL with `userinfo` in it."""
+        return self.url.replace("//", f"//{self.userinfo}@", 1) if self.userinfo else self.url
 
 
 class Transport(Protocol):

@@ -18,8 +18,9 @@ class Standing(Struct, frozen=True):
     offsite: bool
     private: bool
     """A private address that the user did not name."""
-    host_named: bool
     origin_named: bool
+    host_named: bool
+    """The user named it, so its name need not resolve to a public address."""
 
     def rule_broken(self, on_site_only: bool = True) -> str | None:
         """The reason under which a request is skipped, if there is one."""
@@ -54,17 +55,20 @@ class Scope:
         origin = urls.origin_of(url)
         if not self._started.get(origin):
             self._started.put(origin, True)
-            self._started.put(urls.hostname_of(url), True)
             self.standing.cache_clear()
 
     def _standing(self, origin: str) -> Standing:
         hostname = urls.hostname_of(origin + "/")
         labels = hostname.rstrip(".").split(".")
         allowed = any(".".join(labels[start:]) in self._domains for start in range(len(labels)))
-        named = allowed or bool(self._started.get(hostname))
+        named = allowed or bool(self._started.get(origin))
+        # Another port may be another service. But a site at http://intranet may move to https://intranet.
+        host_named = named or (
+            origin == f"https://{hostname}" and bool(self._started.get(f"http://{hostname}"))
+        )
         return Standing(
             offsite=bool(self._domains) and not allowed,
-            private=not named and bool(is_private(hostname)),
-            host_named=named,
-            origin_named=allowed or bool(self._started.get(origin)),
+            private=not host_named and bool(is_private(hostname)),
+            origin_named=named,
+            host_named=host_named,
         )

@@ -1,19 +1,21 @@
 """Following one request over the wire: a permit, cookies, a proxy and credentials for each hop."""
 
-import can_ada
-
 from bombyx.base import urls
-from bombyx.base.errors import HttpError, SkipRequest
-from bombyx.base.headers import CREDENTIAL_HEADERS, Headers
+from bombyx.base.errors import HttpError, SkipRequest, StopCrawl
+from bombyx.base.secrets import redact
 from bombyx.config import RunConfig
-from bombyx.engine.messages import Ask, Channel, Cookies, Permit, Refusal, Release, Sending
+from bombyx.engine.messages import Ask, Channel, Cookies, Identity, Permit, Refusal, Release, Sending
 from bombyx.engine.serialization.requests import full_url
 from bombyx.engine.worker.attempt import Attempt
-from bombyx.engine.worker.retry import retry_after
+from bombyx.engine.worker.credentials import Carried, Credentials
+from bombyx.engine.worker.retry import Again, retry_after
 from bombyx.http.request import Request
 from bombyx.http.response import REDIRECT_STATUSES, HtmlResponse, Response
+from bombyx.middlewares.proxy import ProxyMiddleware
+from bombyx.middlewares.retry import RetryMiddleware
+from bombyx.middlewares.skip_non_html import SkipNonHtmlMiddleware
+from bombyx.net import logins
 from bombyx.net.cache import Cache
-from bombyx.net.cookies import parse_header
 from bombyx.net.proxies import proxy_for
 from bombyx.net.robots import MAX_ROBOTS_BYTES
 from bombyx.net.transport import Hop, Transport
@@ -23,7 +25,6 @@ MAX_REDIRECTS = 20
 # A kept-alive connection can die just as it is reused, and a busy HTTP/2 server retires one
 # connection after another. Neither says anything against the host, so neither costs a retry.
 _RESENDS = {"dropped": 1, "goaway": 20}
-_ORIGIN_BOUND = CREDENTIAL_HEADERS | {"host"}
 
 
 class Redirects:
@@ -39,8 +40,8 @@ class Redirects:
     ) -> None:
         self._config, self._channel, self._transport, self._cache = config, channel, transport, cache
         self._proxies = proxies
-        given = Headers(config.headers)
-        self._credentials = {name: given[name] for name in CREDENTIAL_HEADERS if name in given}
+        self._credentials = Credentials(config)
+        self._skips_non_html = _skips_non_html(config)
         self._has_answers = False
         """Until there is one, no connection has been kept alive."""
 
@@ -59,17 +60,19 @@ class Redirects:
         if url is None:
             raise SkipRequest("unusable_link")
         hop = self._first_hop(request, url, attempt)
-        headers, purpose = hop.headers, attempt.purpose
-        by_hand, at_home, resent = request.cookies, True, 0
+        carried, purpose, resent = Carried(hop.headers, request.cookies), attempt.purpose, 0
         history: list[Response] = []
         while True:
+            if "@" in hop.url:
+                hop.url = carried.take_userinfo(hop.url)
             permit, attempt.permit = attempt.permit, None
             if permit is None:
-                permit = await self._channel.ask(Ask(hop.url, purpose, request.session, attempt.own_proxy))
+                ask = Ask(hop.url, purpose, request.session, attempt.own_proxy, attempt.ungated)
+                permit = await self._channel.ask(ask)
             if isinstance(permit, Refusal):
                 raise refused(permit)
             try:
-                response = await self._send(hop, headers, by_hand, at_home, permit, attempt)
+                response = await self._send(hop, carried, permit, attempt)
             except HttpError as error:
                 error.sent |= bool(history)
                 resent += 1
@@ -86,17 +89,13 @@ class Redirects:
                 response.history = history
                 return response
             history.append(response)
-            target = _redirect_target(response, history)
+            attempt.moved_to = target = _redirect_target(response, history)
             response.body = b""
-            by_hand, purpose = {}, "link" if purpose == "start" else purpose
-            if urls.origin_of(target) != urls.origin_of(hop.url):
-                at_home = False
-                headers = {name: value for name, value in headers.items() if name not in _ORIGIN_BOUND}
-            elif "cookie" in headers:
-                headers["cookie"] = _cookie_header(parse_header(headers["cookie"]), without=response.cookies)
+            purpose = "link" if purpose == "start" else purpose
+            carried.redirect(response, target)
             if (status == 303 and hop.method != "HEAD") or (status < 303 and hop.method == "POST"):
                 hop.method, hop.body = "GET", None
-                headers = {k: v for k, v in headers.items() if not k.startswith("content-") and k != "origin"}
+                carried.drop_body_headers()
             hop.url = target
 
     def _first_hop(self, request: Request, url: str, attempt: Attempt) -> Hop:
@@ -121,79 +120,83 @@ class Redirects:
             limit,
             is_robots,
             attempt.save_to,
+            self._skips_non_html and not (is_robots or request.allow_non_html),
         )
 
-    async def _send(
-        self,
-        hop: Hop,
-        headers: dict[str, str],
-        by_hand: dict[str, str],
-        at_home: bool,
-        permit: Permit,
-        attempt: Attempt,
-    ) -> HtmlResponse:
+    async def _send(self, hop: Hop, carried: Carried, permit: Permit, attempt: Attempt) -> HtmlResponse:
         """One hop. Its cookies are stored, and its slot freed, before anyone sees the answer."""
         request, url = hop.request, hop.url
         release = Release(permit.token)
         try:
-            shared = self._credentials if at_home and permit.trusted else {}
-            hop.headers = sent = {**shared, **headers}
-            attempt.cookies, attempt.rationed = permit.cookies, permit.rationed
-            if by_hand or "cookie" in sent:
-                layers = (shared.get("cookie", ""), permit.cookies, headers.get("cookie", ""))
-                attempt.cookies = _cookie_header(parse_header(";".join(layers)) | by_hand)
-            if attempt.cookies:
-                sent["cookie"] = attempt.cookies
+            if permit.login:
+                if attempt.login not in (0, permit.login):
+                    raise Again  # the session has logged in anew between two hops
+                attempt.login = permit.login
+            self._credentials.apply(hop, carried, permit, attempt.browser)
+            attempt.cookies, attempt.rationed = hop.headers.get("cookie", ""), permit.rationed
             if request.referer and (referer := urls.referer_for(request.referer, url)):
-                sent.setdefault("referer", referer)
+                hop.headers.setdefault("referer", referer)
             hop.proxy = request.proxy or permit.proxy or self._config.proxy
             if hop.proxy is None and self._proxies:
                 hop.proxy = proxy_for(url, self._proxies)
-            hop.public_only = permit.public_only
-            response = await (
-                self._exchange(hop, permit, release)
-                if self._cache is None
-                else self._cached(hop, permit, release, attempt)
-            )
-            lines = response.headers.get_all("set-cookie")
-            if lines or by_hand:
-                self._channel.tell(
-                    Cookies(request.session, url, lines, {k: str(v) for k, v in by_hand.items()})
-                )
+            hop.public_only, hop.set_cookies = permit.public_only, None
+            if self._cache is None or attempt.purpose == "probe":
+                response = await self._exchange(hop, permit, release, attempt)
+            else:
+                response = await self._cached(hop, carried, permit, release, attempt)
+            lines = response.headers.get_all("set-cookie") if hop.set_cookies is None else hop.set_cookies
+            if (lines or carried.cookies) and not attempt.browser:
+                by_hand = {name: str(value) for name, value in carried.cookies.items()}
+                self._channel.tell(Cookies(request.session, url, lines, by_hand, permit.login))
+            if carried.userinfo and _is_for_session(carried.userinfo, permit, attempt, response):
+                self._channel.tell(Identity(request.session, url, userinfo=carried.userinfo))
             return response
         finally:
             self._channel.tell(release)
 
-    async def _exchange(self, hop: Hop, permit: Permit, release: Release) -> HtmlResponse:
+    async def _exchange(self, hop: Hop, permit: Permit, release: Release, attempt: Attempt) -> HtmlResponse:
         if permit.spaced:
             self._channel.tell(Sending(permit.token))
-        release.fault = ""
+        release.fault, attempt.asked_site = "", True
         try:
             response = await self._transport.send(hop)
         except HttpError as error:
             if error.reason in ("connect", "dns"):
                 release.fault = "unreachable"
             raise
-        release.status = response.status
+        release.status, release.size = response.status, hop.size
         if response.status in (429, 503):
             release.retry_after = retry_after(response.headers)
         self._has_answers = True
         return response
 
-    async def _cached(self, hop: Hop, permit: Permit, release: Release, attempt: Attempt) -> HtmlResponse:
+    async def _cached(
+        self, hop: Hop, carried: Carried, permit: Permit, release: Release, attempt: Attempt
+    ) -> HtmlResponse:
+        """The cache's answer for this session's user, or else the site's. Either may be a login."""
         assert self._cache is not None
-        stored = self._cache.look_up(hop, attempt.retrying)
+        known, new = permit.logins or {}, carried.logins | logins.given_cookies(carried.cookies)
+        steps = known | new | ({"Cookie": logins.digest(carried.pasted)} if carried.pasted else {})
+        purpose = "seed" if attempt.purpose == "start" and attempt.permit_for else attempt.purpose
+        stored = self._cache.look_up(hop, steps, purpose, attempt.retrying)
         if stored.fresh and stored.response is not None:
-            return stored.response
-        hop.headers |= stored.validators()
-        response = stored.confirmed(await self._exchange(hop, permit, release))
-        if hop.save_to is None and (row := self._cache.row(stored.key, response)):
-            attempt.to_cache.append(row)
+            response, login = stored.response, logins.login_in(hop, stored.response, purpose)
+        else:
+            hop.headers |= stored.validators()
+            response = stored.confirmed(await self._exchange(hop, permit, release, attempt))
+            if login := logins.login_in(hop, response, purpose):
+                self._cache.note_login(hop.url)
+            attempt.to_cache += self._cache.rows(stored, hop, response, bool(login))
+        carried.logins |= login  # with single sign-on, the redirects of a login lead through other sites
+        if known | new | login != known:
+            self._channel.tell(Identity(hop.request.session, hop.url, logins=new | login))
         return response
 
 
 def refused(refusal: Refusal) -> Exception:
     """What to raise for a hop that may not be made."""
+    if refusal.reason == "stop":
+        return StopCrawl(refusal.message)
     return (
         HttpError(refusal.message, refusal.reason, sent=False)
         if refusal.message
@@ -201,8 +204,22 @@ def refused(refusal: Refusal) -> Exception:
     )
 
 
-def _cookie_header(cookies: dict[str, str], without: dict[str, str] | None = None) -> str:
-    return "; ".join(f"{name}={value}" for name, value in cookies.items() if name not in (without or ()))
+def _is_for_session(userinfo: str, permit: Permit, attempt: Attempt, response: Response) -> bool:
+    """Whether the session should go on using a URL's password. A mere link cannot replace one."""
+    if response.status == 401 or userinfo == permit.userinfo:
+        return False
+    return not permit.userinfo or attempt.purpose in ("start", "login")
+
+
+def _skips_non_html(config: RunConfig) -> bool:
+    """Whether a body that is not HTML is skipped before anything could read it. A cache keeps whole bodies."""
+    readers = [
+        middleware
+        for middleware in config.middlewares
+        if hasattr(middleware, "process_response")
+        and type(middleware) not in (RetryMiddleware, ProxyMiddleware)
+    ]
+    return bool(readers) and type(readers[-1]) is SkipNonHtmlMiddleware and config.cache is None
 
 
 def _redirect_target(response: Response, history: list[Response]) -> str:
@@ -211,10 +228,6 @@ def _redirect_target(response: Response, history: list[Response]) -> str:
         raise SkipRequest("unusable_link")
     if len(history) > MAX_REDIRECTS:
         chain = list(dict.fromkeys(earlier.url for earlier in history))[:6]
-        shown = urls.redact(" -> ".join([*chain, target]))
+        shown = redact(" -> ".join([*chain, target]))
         raise HttpError(f"more than {MAX_REDIRECTS} redirects: {shown}", "redirect_loop")
-    if "@" in response.url and "@" not in target and urls.origin_of(target) == urls.origin_of(response.url):
-        source, parsed = can_ada.parse(response.url), can_ada.parse(target)
-        parsed.username, parsed.password = source.username, source.password
-        return parsed.href
     return target

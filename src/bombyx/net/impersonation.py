@@ -1,0 +1,67 @@
+"""Looking like a browser. wreq brings the TLS and HTTP/2 fingerprints; the headers are fitted to each hop here."""
+
+import re
+from typing import Any
+
+import wreq
+
+from bombyx.base import urls
+from bombyx.base.errors import ConfigError
+from bombyx.net.addresses import is_loopback
+from bombyx.net.cookies import site_of
+from bombyx.net.transport import Hop
+
+_CHROMIUM_ORDER = (
+    *("content-length", "cache-control", "sec-ch-ua", "sec-ch-ua-mobile", "sec-ch-ua-platform"),
+    *("upgrade-insecure-requests", "content-type", "user-agent", "origin", "accept", "sec-fetch-site"),
+    *("sec-fetch-mode", "sec-fetch-user", "sec-fetch-dest", "referer", "accept-encoding", "accept-language"),
+    *("cookie", "priority"),
+)
+_FORM_TYPES = ("application/x-www-form-urlencoded", "multipart/form-data")
+
+
+def profile(name: str) -> Any:
+    """wreq's browser profile of this name. A name with no version, such as "chrome", means the newest."""
+    profiles = {key.lower(): getattr(wreq.Emulation, key) for key in dir(wreq.Emulation) if key[0].isupper()}
+    wanted = re.sub(r"[ -]", "", name.lower()).replace(".", "_")
+    family = [key for key in profiles if re.fullmatch(re.escape(wanted) + r"\d[\d_]*", key)]
+    if wanted in profiles or not family or not wanted.isalpha():
+        if wanted not in profiles:
+            families = ", ".join(sorted({key.rstrip("0123456789_") for key in profiles}))
+            raise ConfigError(f"cannot impersonate {name!r}. Choose from {families}, or add a version.")
+        return profiles[wanted]
+    return profiles[max(family, key=lambda key: [int(number) for number in re.findall(r"\d+", key)])]
+
+
+def _fetch_site(source: str, *targets: str) -> str:
+    """Sec-Fetch-Site for a request from the page `source`. On a redirect, the farthest target counts."""
+    if all(urls.origin_of(target) == urls.origin_of(source) for target in targets):
+        return "same-origin"
+    sites = {(url.partition(":")[0], site_of(urls.hostname_of(url))) for url in (source, *targets)}
+    return "same-site" if len(sites) == 1 else "cross-site"
+
+
+def _spelling(name: str) -> str:
+    return name if name.startswith("sec-ch-") else name.upper() if name in ("te", "dnt") else name.title()
+
+
+def header_options(usual: dict[str, str], given: dict[str, str], hop: Hop, is_http1: bool) -> dict[str, Any]:
+    """wreq's options for sending the profile's `usual` headers, with the `given` ones laid over them."""
+    headers, is_chromium = {"connection": "keep-alive", **usual}, "sec-ch-ua" in usual
+    if source := urls.normalize(given.get("referer") or hop.request.referer or ""):
+        if "sec-fetch-site" in headers:
+            headers["sec-fetch-site"] = _fetch_site(
+                source, urls.normalize(hop.request.url) or hop.url, hop.url
+            )
+        if is_chromium and hop.method == "POST" and given.get("content-type", "").startswith(_FORM_TYPES):
+            headers |= {"cache-control": "max-age=0", "origin": urls.origin_of(source)}
+    if hop.url.startswith("http:") and not is_loopback(urls.hostname_of(hop.url)):
+        # Browsers keep these headers, and the newer codings, for secure origins.
+        headers = {name: value for name, value in headers.items() if not name.startswith("sec-")}
+        if "br" in headers.get("accept-encoding", ""):
+            headers["accept-encoding"] = "gzip, deflate"
+    if is_http1:
+        headers.pop("priority" if is_chromium else "te", None)
+    headers |= given
+    order = dict.fromkeys(["host", "connection", *(_CHROMIUM_ORDER if is_chromium else ()), *headers])
+    return {"headers": headers, "default_headers": False, "orig_headers": list(map(_spelling, order))}
