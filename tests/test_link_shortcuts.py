@@ -3,6 +3,7 @@
 import asyncio
 import copy
 from html import escape
+from unittest import mock
 
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -13,6 +14,7 @@ from bombyx.engine.keys import dedupe_keys
 from bombyx.engine.messages import Outcome
 from bombyx.engine.serialization.requests import Codec
 from bombyx.engine.worker.collector import Collector
+from bombyx.http.link_rules import reason_to_leave, site_of
 from bombyx.testing import make_response
 
 PIECES = [
@@ -34,7 +36,18 @@ PIECES = [
     "\\",
     "%61",
 ]
-PIECES += ["http:", "https:", "http://", "mailto:", "é", "x.pdf", "["]
+PIECES += [
+    "http:",
+    "https:",
+    "http://",
+    "mailto:",
+    "é",
+    "x.pdf",
+    "[",
+    ";jsessionid=1",
+    "/(S(" + "a" * 24 + "))/",
+    "logout",
+]
 HREFS = st.lists(st.lists(st.sampled_from(PIECES), max_size=4).map("".join), max_size=8)
 BASES = st.builds(
     str.__add__,
@@ -80,6 +93,10 @@ def test_remembered_links_resolve_as_fresh_ones_do(bases, hrefs, markup, charset
         assert [answer.follow(href).url for href in hrefs] == fresh
         usable = [url.partition("#")[0] for url in fresh if urls.normalize(url) == url]
         assert [request.url for request in answer.follow_css("a")] == usable
+        routed = [url.partition("#")[0] + urls.route_of(url) for url in fresh if urls.normalize(url) == url]
+        assert [request.url for request in answer.follow_css("a", render=True)] == routed
+        pages = [url for url in dict.fromkeys(usable) if not reason_to_leave(url, site_of(base))]
+        assert [request.url for request in answer.follow_links()] == pages
 
 
 CHANGES = [
@@ -102,7 +119,7 @@ CHANGES = [
 @given(BASES, HREFS, FIELDS, st.lists(FIELDS, min_size=1, max_size=2), st.lists(st.sampled_from(CHANGES)))
 def test_follow_gives_what_a_request_made_in_full_gives(base, hrefs, inherited, keywords, changes):
     def parse(follow):
-        response = make_response("", base, **copy.deepcopy(inherited))
+        response = make_response("<a rel=noreferrer href=a>", base, **copy.deepcopy(inherited))
         for number, href in enumerate(hrefs):
             request = follow(response, href, **copy.deepcopy(keywords[number // 3 % len(keywords)]))
             yield request
@@ -121,7 +138,9 @@ def test_follow_gives_what_a_request_made_in_full_gives(base, hrefs, inherited, 
 @given(BASES, HREFS, MARKUP, FIELDS, FIELDS, st.sampled_from(["follow_css", "follow_links"]))
 def test_links_yielded_whole_give_what_their_requests_give(base, hrefs, markup, inherited, fields, helper):
     def parse(form):
-        response = make_response(markup + anchors(hrefs), base, **copy.deepcopy(inherited))
+        response = make_response(
+            f"{markup}<a rel=noreferrer href=b/></a>{anchors(hrefs)}", base, **copy.deepcopy(inherited)
+        )
         links = getattr(response, helper)("a", **fields)
         yield response.follow("/before")
         yield form(links)
@@ -130,6 +149,30 @@ def test_links_yielded_whole_give_what_their_requests_give(base, hrefs, markup, 
         yield response.follow("/after")
 
     assert collected(lambda: parse(lambda links: links)) == collected(lambda: parse(list))
+
+
+ELEMENTS = [
+    *(
+        "<a href=a>",
+        "<a href=b rel=nofollow>",
+        "<a href=c rel=noreferrer>",
+        "<a href=d referrerpolicy=origin>",
+    ),
+    *("<a>", "<a href>", "<area href=e>", "<iframe src=f></iframe>", "<frameset><frame src=g>", "<template>"),
+    *("<svg><a xlink:href=h>", "<svg><a href=i>", "<table>", "<meta name=referrer content=never>"),
+    "<meta http-equiv=refresh content='0;j'>",
+]
+
+
+@given(st.lists(st.sampled_from(ELEMENTS), max_size=3), HREFS, st.sampled_from(["", "same-origin"]))
+def test_a_page_of_plain_anchors_gives_what_the_full_search_gives(elements, hrefs, policy):
+    def parse():
+        markup = "".join(elements) + anchors(hrefs)
+        return make_response(markup, response_headers={"Referrer-Policy": policy}).follow_links()
+
+    quick = collected(parse)
+    with mock.patch("bombyx.html.links.plain_hrefs", return_value=None):
+        assert quick == collected(parse)
 
 
 def nested(depth):

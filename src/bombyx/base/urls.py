@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
+from itertools import filterfalse
 from typing import Any
 from urllib.parse import quote_from_bytes, unquote_plus, urlencode, urlsplit
 
@@ -19,6 +20,28 @@ _NON_ASCII = re.compile(r"[^\x00-\x7f]+")
 _USERINFO = re.compile(r"(?<=://)[^/?#\s]*@")
 _LOCAL_HOST = re.compile(r"(localhost|\d+(\.\d+){3}|\[[0-9a-f:]+\])([:/]|$)", re.I)
 _BARE_HOST = re.compile(r"[\w-]+(\.[\w-]+)+(:\d+)?([/?#]|$)")
+
+# Only what is sure to be a session id, since pages whose keys are wrongly made equal are lost. So a name
+# that may as well stand for a story or a talk needs a long random value, and `sid` also a forum's script.
+_SESSION_IN_PATH = re.compile(
+    r";(?:jsessionid|phpsessid|sessionid)=[^;/?#]*|/\((?:[a-z]\([\w-]+\))*s\(\w{24}\)(?:[a-z]\([\w-]+\))*\)(?=/)",
+    re.I,
+)
+_SESSION_FIELD = re.compile(
+    r"(?:jsessionid|phpsessid|aspsessionid[a-z]*|cfid|cftoken|oscsid|zenid|cgisessid)=|sess(?:ion)?_?id=[a-z\d]{26,}$",
+    re.I,
+)
+_FORUM_SCRIPT = re.compile(r"/(?:viewtopic|viewforum|memberlist|ucp|showthread|showpost|forumdisplay)\.php$")
+_FORUM_SESSION_FIELD = re.compile(r"(?:s|sid)=[0-9a-f]{32}$")
+
+# A policy that would tell more than the default does gets the default, which is "".
+_REFERRER_POLICIES = {
+    **dict.fromkeys(["no-referrer", "never"], "no-referrer"),
+    **dict.fromkeys(["strict-origin", "origin"], "strict-origin"),
+    "same-origin": "same-origin",
+    **dict.fromkeys(["strict-origin-when-cross-origin", "origin-when-cross-origin"], ""),
+    **dict.fromkeys(["no-referrer-when-downgrade", "unsafe-url", "always", "default"], ""),
+}
 
 # WHATWG names whose Python codec has another name, or the same name and a smaller repertoire.
 _PYTHON_CODECS = {
@@ -112,6 +135,11 @@ def canonical(url: str) -> str:
 
     Jobs store these, so a change here is a new job format.
     """
+    return without_session(respelled(url))
+
+
+def respelled(url: str) -> str:
+    """One spelling for all the normalized URLs that ask a server for the same thing."""
     if "#" in url:
         url = url.partition("#")[0]
     if "%" in url:
@@ -122,6 +150,25 @@ def canonical(url: str) -> str:
     # The sort is by name alone: the order of a repeated field's values can matter to the server.
     parts = sorted(filter(None, query.split("&")), key=lambda part: part.partition("=")[0])
     return f"{path}?{'&'.join(parts)}" if parts else path
+
+
+def without_session(url: str) -> str:
+    """A normalized URL with no fragment, less any session id in its path or query."""
+    if "=" not in url and "/(" not in url:
+        return url
+    path, mark, query = url.partition("?")
+    if ";" in path or "/(" in path:
+        path = _SESSION_IN_PATH.sub("", path)
+    parts = list(filterfalse(_SESSION_FIELD.match, query.split("&")))
+    if path.endswith(".php") and _FORUM_SCRIPT.search(path):
+        parts = list(filterfalse(_FORUM_SESSION_FIELD.match, parts))
+    return f"{path}{mark}{'&'.join(parts)}" if parts else path
+
+
+def route_of(href: str) -> str:
+    """The fragment, with its "#", if a script would take it for a page of its own; else ""."""
+    fragment = href.partition("#")[2]
+    return f"#{fragment}" if fragment.startswith(("/", "!")) and fragment != "!" else ""
 
 
 def _plain_escape(escape: re.Match[str]) -> str:
@@ -136,7 +183,9 @@ _recent_canonical = lru_cache(maxsize=4096)(canonical)
 def canonical_if_other(urls: list[str]) -> list[str] | None:
     """`canonical` of each URL, or None where it is plain that none would change."""
     joined = "".join(urls)
-    return list(map(_recent_canonical, urls)) if "?" in joined or "%" in joined or "#" in joined else None
+    if "?" in joined or "%" in joined or "#" in joined or ";" in joined or "(" in joined:
+        return list(map(_recent_canonical, urls))
+    return None
 
 
 def host_of(url: str) -> str:
@@ -162,10 +211,19 @@ def path_of(url: str) -> str:
     return url[url.find("/", 8) :].partition("?")[0].partition("#")[0]
 
 
-def referer_for(source: str, target: str) -> str | None:
-    """The Referer that a browser sends by default (strict-origin-when-cross-origin)."""
+def referrer_policy(declared: Iterable[str], inherited: str = "") -> str:
+    """The last known policy of those declared, as `referer_for` takes it; with none, the `inherited` one."""
+    known = [name for text in declared if (name := text.strip().lower()) in _REFERRER_POLICIES]
+    return _REFERRER_POLICIES[known[-1]] if known else inherited
+
+
+def referer_for(source: str, target: str, policy: str = "") -> str | None:
+    """The Referer that a browser sends under a policy, or by default (strict-origin-when-cross-origin)."""
     origin = origin_of(source)
-    if len(source) <= 4096 and origin == origin_of(target):
+    is_same = origin == origin_of(target)
+    if policy == "no-referrer" or (policy == "same-origin" and not is_same):
+        return None
+    if is_same and len(source) <= 4096 and policy != "strict-origin":
         return (origin + source[source.find("/", 8) :] if "@" in source else source).partition("#")[0]
     if source.startswith("https:") and not target.startswith("https:"):
         return None

@@ -1,22 +1,34 @@
 """The requests that follow from a response: its links and its forms."""
 
+import re
 from collections.abc import Mapping
+from itertools import groupby
 from typing import Any, Unpack
 
 from bombyx import meta_keys
 from bombyx.base import urls
 from bombyx.base.errors import SelectorError
 from bombyx.base.headers import Headers
-from bombyx.html import forms, xpath
+from bombyx.html import forms, links, refresh
 from bombyx.html.element import Selectable
-from bombyx.http import hrefs
-from bombyx.http.links import Links
+from bombyx.http import hrefs, link_rules
+from bombyx.http.links import Links, hint, leave_out
 from bombyx.http.request import Request, RequestFields
 
-_ALL_LINKS = "a[href]"
-_links_below = xpath.compiled("descendant::a/@href")
 PLAIN_FIELDS = frozenset({"callback", "errback", "priority", "dont_filter", "session"})
 """The keywords that `Request` stores as they are, and that hold nothing which can change in place."""
+
+_SAYS_TEMPLATE = re.compile(r"(?<![\w.#-])template(?![\w-])")
+_NOTICE_LENGTH = 1000
+"""A page with less text than this can hardly say more than "we have moved"."""
+
+_TAKE_IT = "To take such a link, use follow_css or follow."
+_GUESSES = {
+    "nofollow": "Links marked rel=nofollow were left out, such as {}. follow_links(nofollow=True) takes them.",
+    "logout": "Links that seem to log out were left out, such as {}. " + _TAKE_IT,
+    "action": "Links that seem to change something were left out, such as {}. " + _TAKE_IT,
+    "file": "Links named like files were left out, such as {}. " + _TAKE_IT,
+}
 
 
 class Following:
@@ -24,15 +36,33 @@ class Following:
 
     url: str
     request: Request
+    headers: Headers
     _own_proxy: str | None
     # Properties of `Response`, which mypy would not let override a plain attribute.
     encoding: Any
     text: Any
     content_type: Any
+    looks_like_html: Any
     _resolver: hrefs.Resolver | None = None
+    _policies: tuple[str, dict[str, str]] | None = None
 
     def _base(self) -> str:
         return self.url
+
+    def _referrer_policies(self) -> tuple[str, dict[str, str]]:
+        """The page's referrer policy, and by URL that of each link which has another."""
+        declared = self.headers.get_all("referrer-policy")
+        self._policies = urls.referrer_policy(",".join(declared).split(",")) if declared else "", {}
+        return self._policies
+
+    def _note_routes(self, found: list[str]) -> None:
+        """Suggest rendering, if one of these links of a page that was not rendered needs a script."""
+        if href := next((href for href in found if len(urls.route_of(href)) > 2), None):
+            hint(
+                "routes",
+                f"Links such as {urls.route_of(href)[:80]!r} lead to pages that a script makes, and were taken "
+                "for one page. To get each, render them: render=True, or --render.",
+            )
 
     def _resolved(self, href: str) -> str | None:
         return urls.join(self._base(), href, "UTF-8" if href.isascii() else self.encoding)
@@ -55,6 +85,8 @@ class Following:
             return self._linked("", fields)
         if "#" in href or not href.isascii():
             url = urls.usable(self._resolved(href) or "") or hrefs.UNUSABLE
+            if ("#/" in href or "#!" in href) and not fields.get("render", self.request.render):
+                self._note_routes([href])
         else:
             self._resolver = self._resolver or hrefs.Resolver(self._base(), "UTF-8")
             url = self._resolver.one(href)
@@ -68,6 +100,9 @@ class Following:
         request.__dict__ = {"url": url, "_normal_url": url, "session": source.session, **fields}
         request.referer = self.url
         request.callback = fields.get("callback") or source.callback
+        policy, others = self._policies or self._referrer_policies()
+        if policy or others:
+            request.referrer_policy = others.get(url.partition("#")[0], policy)
         return request
 
     follow_url = follow
@@ -80,7 +115,9 @@ class Following:
             fields["callback"] = source.callback
             fields.setdefault("cb_kwargs", source.cb_kwargs)
         request = Request(url, **fields)
+        policy, others = self._policies or self._referrer_policies()
         request.referer = self.url
+        request.referrer_policy = others.get(url.partition("#")[0], policy) if others else policy
         if self._own_proxy:
             request.meta.setdefault(meta_keys.PROXY, self._own_proxy)
         return request
@@ -89,14 +126,81 @@ class Following:
 class PageFollowing(Following, Selectable):
     """The part of `HtmlResponse` that finds links and forms in the page."""
 
+    _body: bytes | memoryview
     _base_url: str | None = None
 
     def _base(self) -> str:
         if self._base_url is None:
-            base = None if "json" in self.content_type else self._node.select_one("base[href]")
-            declared = None if base is None else urls.join(self.url, base.attr("href") or "", self.encoding)
+            href = None if "json" in self.content_type else links.base_href(self._node)
+            declared = None if href is None else urls.join(self.url, href, self.encoding)
             self._base_url = (declared and urls.usable(declared)) or self.url
         return self._base_url
+
+    def _referrer_policies(self) -> tuple[str, dict[str, str]]:
+        policy, others = super()._referrer_policies()
+        if "json" not in self.content_type:
+            document = self._node
+            if declared := links.page_policies(document):
+                policy = urls.referrer_policy(declared, policy)
+            for node in links.with_own_policy(document):
+                own = urls.referrer_policy([links.own_policy(node)], policy)
+                for href in links.hrefs([node]) if own != policy else ():
+                    others[self.urljoin(href).partition("#")[0]] = own
+        self._policies = policy, others
+        return self._policies
+
+    def _matches(self, selector: str) -> list[Any]:
+        """The elements that match; none from inside a template, unless the selector speaks of one."""
+        nodes = self._all(selector)
+        return (
+            nodes
+            if "template" in selector and _SAYS_TEMPLATE.search(selector)
+            else links.outside_templates(self._node, nodes)
+        )
+
+    def _note_no_link(self, selector: str, matches: list[Any], lack: str) -> None:
+        if not links.are_disabled(matches):
+            hint(
+                "no_link",
+                f"The matches of {selector!r} have no {lack} on {link_rules.without_tokens(self.url)}, so nothing "
+                "was followed from there. For a button, submit its form or request what its script asks for.",
+            )
+
+    def _hrefs(self, selector: str | None, nofollow: bool) -> tuple[list[str], list[str]]:
+        """The links for `follow_links` to choose from, and apart from them those that `rel=nofollow` bars."""
+        document = self._node
+        if selector is None and (plain := links.plain_hrefs(document)) is not None:
+            super()._referrer_policies()  # nothing in the page adds to the header's
+            return plain, []
+        matches = [] if selector is None else self._matches(selector)
+        nodes = links.below(document) if selector is None else links.in_matches(matches)
+        nodes = links.outside_templates(document, nodes)
+        nodes, marked = (nodes, []) if nofollow else links.split_nofollow(document, nodes)
+        found = links.hrefs(nodes)
+        if selector is None and (moved := refresh.of_page(document)) and moved.href:
+            found.append(moved.href)
+        elif selector is not None and not found and not marked:
+            self._note_no_link(selector, matches, "link")
+        return found, links.hrefs(marked)
+
+    def _urls(self, found: list[str], fields: RequestFields, site: str | None = None) -> list[str]:
+        """What `hrefs.Resolver` makes of these links."""
+        is_rendered = bool(fields.get("render", self.request.render))
+        if not is_rendered and "#" in (joined := "".join(found)) and ("#/" in joined or "#!" in joined):
+            self._note_routes(found)
+        return hrefs.Resolver(self._base(), self.encoding, site).all(found, is_rendered)
+
+    def _links(self, targets: list[str], fields: RequestFields) -> Links:
+        template = self._linked("", fields)
+        policy, others = self._policies or self._referrer_policies()
+        template.referrer_policy = policy
+        if not others:
+            return Links.of([(template, targets)])
+        runs = []
+        for own, run in groupby(targets, lambda url: others.get(url.partition("#")[0], policy)):
+            runs.append((like := template.replace(), list(run)))
+            like.referrer_policy = own
+        return Links.of(runs)
 
     def follow_css(self, selector: str, attr: str = "href", **fields: Unpack[RequestFields]) -> Links:
         """A request for the link in each element that matches. They inherit what `follow` says.
@@ -106,38 +210,82 @@ class PageFollowing(Following, Selectable):
             attr: The attribute that holds the link.
             **fields: Any keyword of `Request`, such as `callback`.
         """
-        if not (found := self.select_attrs(selector, attr)):
+        matches = self._matches(selector)
+        if not (found := [href for node in matches if (href := node.attr(attr)) is not None]):
+            self._note_no_link(selector, matches, f"link in {attr!r}")
             return Links()
-        targets, unusable = hrefs.usable(hrefs.Resolver(self._base(), self.encoding).all(found))
-        return Links.like(self._linked(self.url, fields), targets, unusable)
+        targets, unusable = hrefs.usable(self._urls(found, fields))
+        leave_out("unusable_link", unusable)
+        return self._links(targets, fields)
 
     def follow_links(
         self,
-        selector: str = _ALL_LINKS,
+        selector: str | None = None,
         *,
         allow: hrefs.Patterns = None,
         deny: hrefs.Patterns = None,
         same_host: bool = True,
+        nofollow: bool = False,
         **fields: Unpack[RequestFields],
     ) -> Links:
-        """A request for each page that this one links to: on the same host, and no media or archives.
+        """A request for each page that this one links to, and that is safe to ask for.
+
+        It leaves out links to other hosts and to files, links marked `rel=nofollow`, and links that log
+        out or change something. The report counts each kind. `follow_css` leaves none of them out.
 
         Args:
             selector: A CSS selector for links, or for a region such as "nav" to take the links inside it.
+                The default is every link, image map and frame of the page.
             allow: Regular expressions, of which one must be found in the absolute URL.
             deny: Regular expressions, of which none may be found in it.
-            same_host: False takes links to other hosts too.
+            same_host: False takes links to other hosts too. A leading "www." never counts.
+            nofollow: True takes links marked `rel=nofollow` too.
             **fields: Any keyword of `Request`, such as `callback`. They inherit what `follow` says.
         """
-        if selector == _ALL_LINKS:
-            found = _links_below(self._node)
-        elif not (found := self.select_attrs(selector, "href")):
-            found = [href for node in self._node.select(selector) for href in _links_below(node)]
-        if not found:
+        found, marked = self._hrefs(selector, nofollow)
+        if not found and not marked:
             return Links()
-        host = urls.host_of(self.url) if same_host else "*"
-        targets, unusable = hrefs.pages(self._base(), found, self.encoding, host)
-        return Links.like(self._linked(self.url, fields), hrefs.matching(targets, allow, deny), unusable)
+        site = link_rules.site_of(self.url) if same_host else "*"
+        judged = self._urls(found, fields, site)
+        if marked:
+            # A page that some other link leads to is not left out.
+            unmarked = set(judged)
+            barred = [url for url in self._urls(marked, fields, site) if url not in unmarked]
+            judged += [url if " " in url else f"nofollow {url}" for url in barred]
+        targets, others = hrefs.sort_out(judged)
+        if allow or deny:
+            allow, deny = hrefs.compiled(allow), hrefs.compiled(deny)
+            wanted = hrefs.matching(targets, allow, deny)
+            leave_out("filtered", len(targets) - len(wanted))
+            targets = wanted
+        for reason, left in others.items():
+            leave_out(reason, len(left))
+            # A guess is worth a word only where it decided.
+            if reason in _GUESSES and (missed := hrefs.matching(left, allow, deny)):
+                hint(reason, _GUESSES[reason].format(link_rules.without_tokens(missed[0])[:200]))
+        return self._links(targets, fields)
+
+    def refresh_target(self) -> str | None:
+        """The URL to which a `<meta http-equiv=refresh>` or Refresh header redirects, or None.
+
+        A refresh is no redirect if it leaves time to read a page that has something to say. Nor is one
+        to the page itself, unless the answer sets a cookie, as a check for cookies does.
+        """
+        header = self.headers.get_all("refresh")
+        if (
+            not (header or refresh.may_be_in(self._body))
+            or "json" in self.content_type
+            or not self.looks_like_html
+        ):
+            return None
+        found = refresh.parse(header[0]) if header else refresh.of_page(self._node)
+        if found is None:
+            return None
+        is_notice = sum(len(self._page.text_of(body)) for body in self._node.select("body")) < _NOTICE_LENGTH
+        target = urls.normalize(self.urljoin(found.href) if found.href else self.url)
+        if target and urls.respelled(target) == urls.respelled(self.url):
+            return target if found.at_once and is_notice and self.headers.get_all("set-cookie") else None
+        return target if found.at_once or is_notice else None
 
     def submit(
         self,
@@ -163,7 +311,10 @@ class PageFollowing(Following, Selectable):
         sent = forms.submission(self._page.document, self.text, form, self.encoding, values or {}, click)
         url = self.urljoin(sent.action) if sent.action else self.url
         if sent.method == "GET":
-            return self._linked(f"{url.partition('#')[0].partition('?')[0]}?{sent.body.decode()}", fields)
-        headers = Headers({"Content-Type": sent.content_type, "Origin": urls.origin_of(self.url)})
-        headers.update(Headers(fields.pop("headers", None)))
-        return self._linked(url, {"method": "POST", "data": sent.body, "headers": headers, **fields})
+            request = self._linked(f"{url.partition('#')[0].partition('?')[0]}?{sent.body.decode()}", fields)
+        else:
+            headers = Headers({"Content-Type": sent.content_type, "Origin": urls.origin_of(self.url)})
+            headers.update(Headers(fields.pop("headers", None)))
+            request = self._linked(url, {"method": "POST", "data": sent.body, "headers": headers, **fields})
+        request.referrer_policy = urls.referrer_policy([links.own_policy(form)], request.referrer_policy)
+        return request

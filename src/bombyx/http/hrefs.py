@@ -4,22 +4,14 @@ import re
 from collections.abc import Iterable
 
 from bombyx.base import urls
+from bombyx.http.link_rules import reason_to_leave
 
 Patterns = str | re.Pattern[str] | Iterable[str | re.Pattern[str]] | None
 Table = dict[str, str]
 
 UNUSABLE = "unusable"
-_UNWANTED = "unwanted"
 _MAX_REMEMBERED_BYTES = 8 * 2**20
 _BLANK = "".join(map(chr, range(33)))
-_NOT_PAGES = frozenset(
-    """
-    7z apk bz2 deb dmg exe gz iso jar msi rar rpm tar tgz whl xz zip zst
-    avif bmp eps gif heic ico jpeg jpg png psd svg tif tiff webp
-    aac flac m4a mid mp3 oga ogg opus wav wma 3gp avi flv m4v mkv mov mp4 mpeg mpg ogv webm wmv
-    doc docx epub odp ods odt pdf ppt pptx xls xlsx css eot otf ttf woff woff2
-    """.split()  # noqa: SIM905
-)
 
 
 class _Memo:
@@ -48,7 +40,8 @@ class Resolver:
     """Makes each href of one page a URL with no fragment, or UNUSABLE.
 
     Most links on a page also stand on the pages around it, so most are one dictionary look-up.
-    With `pages_on`, a host or "*", what is no page of that host is _UNWANTED.
+    With `pages_on`, a site or "*", a link that `follow_links` leaves out on that site comes back
+    as the reason, a space and the link. No URL has a space.
     """
 
     __slots__ = ("_base", "_by_folder", "_by_page", "_by_site", "_encoding", "_pages_on")
@@ -64,21 +57,27 @@ class Resolver:
         """The URL for one href, which must have no fragment."""
         return self._by_folder.get(href) or self._by_site.get(href) or self._new(href)
 
-    def all(self, hrefs: list[str]) -> list[str]:
-        """The URL for each href."""
+    def all(self, hrefs: list[str], keep_routes: bool = False) -> list[str]:
+        """The URL for each href. With `keep_routes`, a fragment such as "#/a" stays."""
         if "#" in "".join(hrefs):
             # Links that differ in their fragment alone share an entry. The "#" itself stays for now:
             # in "a #b" the space is part of the path, where in "a " it would be trimmed.
-            hrefs = [href[: href.find("#") + 1] or href for href in hrefs]
+            hrefs = [
+                href if keep_routes and urls.route_of(href) else href[: href.find("#") + 1] or href
+                for href in hrefs
+            ]
         by_folder, by_site = self._by_folder, self._by_site
         return [by_folder.get(href) or by_site.get(href) or self._new(href) for href in hrefs]
 
     def _new(self, href: str) -> str:
         if href in self._by_page:
             return self._by_page[href]
-        url = urls.usable((urls.join(self._base, href, self._encoding) or "").removesuffix("#")) or UNUSABLE
-        if self._pages_on and url is not UNUSABLE and not _is_page(url, self._pages_on):
-            url = _UNWANTED
+        url = urls.join(self._base, href, self._encoding) or ""
+        url = urls.usable(url[:-1] if url.find("#") == len(url) - 1 else url) or UNUSABLE
+        if self._pages_on and url is UNUSABLE:
+            url = f"unusable_link {href}"
+        elif self._pages_on and (reason := reason_to_leave(url, self._pages_on)):
+            url = f"{reason} {url}"
         if href.startswith(("/", "http://", "https://")):
             self._by_site[href] = url
         elif ":" in href or href.lstrip(_BLANK)[:1] in "?#":
@@ -90,19 +89,16 @@ class Resolver:
         return url
 
 
-def _is_page(url: str, host: str) -> bool:
-    """Whether it is on the host, and by its name no media, office or archive file."""
-    # If the last segment has no dot, this takes in a slash, and so is none of the listed suffixes.
-    suffix = url.partition("?")[0].rpartition(".")[2]
-    return suffix.lower() not in _NOT_PAGES and (host == "*" or host == urls.host_of(url))
-
-
-def pages(base: str, hrefs: list[str], encoding: str, host: str) -> tuple[list[str], int]:
-    """The distinct pages of `host`, or of any for "*", that the hrefs lead to; and how many are unusable."""
-    distinct = dict.fromkeys(resolved := Resolver(base, encoding, host).all(hrefs))
-    distinct.pop(_UNWANTED, None)
-    unusable = resolved.count(UNUSABLE) if distinct.pop(UNUSABLE, 0) is None else 0
-    return list(distinct), unusable
+def sort_out(judged: list[str]) -> tuple[list[str], dict[str, list[str]]]:
+    """What a resolver with `pages_on` gave, each once: the URLs to follow, and the others by reason."""
+    distinct = list(dict.fromkeys(judged))
+    others: dict[str, list[str]] = {}
+    if " " not in "".join(distinct):
+        return distinct, others
+    for entry in distinct:
+        reason, space, link = entry.partition(" ")
+        others.setdefault(reason if space else "", []).append(link or entry)
+    return others.pop("", []), others
 
 
 def usable(resolved: list[str]) -> tuple[list[str], int]:
@@ -111,11 +107,17 @@ def usable(resolved: list[str]) -> tuple[list[str], int]:
     return [url for url in resolved if url != UNUSABLE] if unusable else resolved, unusable
 
 
+def compiled(patterns: Patterns) -> list[re.Pattern[str]]:
+    """One regular expression or many, as a list."""
+    if not patterns:
+        return []
+    return [re.compile(one) for one in ([patterns] if isinstance(patterns, str | re.Pattern) else patterns)]
+
+
 def matching(candidates: list[str], allow: Patterns, deny: Patterns) -> list[str]:
     """The URLs in which an `allow` pattern (if there is one) is found, and no `deny` pattern."""
     for patterns, wanted in ((allow, True), (deny, False)):
         if patterns:
-            listed = [patterns] if isinstance(patterns, str | re.Pattern) else patterns
-            found = {url for pattern in listed for url in filter(re.compile(pattern).search, candidates)}
+            found = {url for pattern in compiled(patterns) for url in filter(pattern.search, candidates)}
             candidates = [url for url in candidates if (url in found) is wanted]
     return candidates

@@ -1,24 +1,41 @@
-"""The requests for many links at once, and the count of the links that were left out."""
+"""The requests for many links at once, and the notes on the links that were left out."""
 
 from collections import UserList
 from contextvars import ContextVar
 from functools import cached_property
 from typing import Any, Self
 
+from msgspec import Struct
+
 from bombyx.http.request import Request
 
-left_out: ContextVar[dict[str, int]] = ContextVar("left_out")
-"""How many links the running callback has left out, by reason. The engine sets it for each callback.
 
-So they are counted whichever response they stood on, and whatever becomes of the list of the others.
+class Notes(Struct, gc=False):
+    """What there is to report of the links that one callback has met."""
+
+    skipped: dict[str, int] = {}
+    """How many links got no request, by reason."""
+    hints: dict[str, str] = {}
+    """Sentences for the summary. A crawl shows one for each key."""
+
+
+notes: ContextVar[Notes] = ContextVar("notes")
+"""Those of the running callback; the engine sets it for each.
+
+So links are counted whichever response they stood on, and whatever becomes of the list of the others.
 """
 
 
 def leave_out(reason: str, count: int = 1) -> None:
     """Count links for which no request is made. Outside a callback, nobody is counting."""
-    if count:
-        counts = left_out.get({})
-        counts[reason] = counts.get(reason, 0) + count
+    if count and (noted := notes.get(None)):
+        noted.skipped[reason] = noted.skipped.get(reason, 0) + count
+
+
+def hint(key: str, sentence: str) -> None:
+    """Have the summary say this, as its one sentence under `key`."""
+    if noted := notes.get(None):
+        noted.hints.setdefault(key, sentence)
 
 
 class Links(UserList[Request]):
@@ -28,29 +45,33 @@ class Links(UserList[Request]):
     as bare URLs. The requests are only made for code that looks at them.
     """
 
-    template: Request | None = None
-    """What the requests share; None once they have been made."""
-    urls: list[str]
+    runs: list[tuple[Request, list[str]]] | None = None
+    """Each a request, and the normalized URLs that get a copy of it. None once the copies have been made."""
+
+    @classmethod
+    def of(cls, runs: list[tuple[Request, list[str]]]) -> Self:
+        """The requests for these `runs`, each a template and the normalized URLs that get a copy of it."""
+        links = cls.__new__(cls)
+        links.runs = runs
+        return links
 
     @classmethod
     def like(cls, template: Request, urls: list[str], unusable: int) -> Self:
         """A copy of `template` for each of the normalized `urls`. `unusable` more links had no URL."""
         leave_out("unusable_link", unusable)
-        links = cls.__new__(cls)
-        links.template, links.urls = template, urls
-        return links
+        return cls.of([(template, urls)])
 
     @cached_property
     def data(self) -> list[Request]:  # type: ignore[override]
         """The requests, as a plain list."""
-        template, self.template = self.template, None
-        return [template.replace(url) for url in self.urls] if template else []
+        runs, self.runs = self.runs or [], None
+        return [template.replace(url) for template, urls in runs for url in urls]
 
     def __copy__(self) -> Self:
         return self.copy()
 
     def __len__(self) -> int:
-        return len(self.data if self.template is None else self.urls)
+        return len(self.data) if self.runs is None else sum(len(urls) for _, urls in self.runs)
 
     def __iter__(self) -> Any:
         return iter(self.data)

@@ -10,6 +10,7 @@ from bombyx import meta_keys
 from bombyx.base import urls
 from bombyx.base.headers import HeaderFields, Headers
 from bombyx.base.items import encode_item
+from bombyx.base.secrets import redact
 from bombyx.http.render import Render
 
 Callback = Callable[..., Any]
@@ -76,6 +77,8 @@ class Request:
     allow_status: Collection[int] = ()
     render: Render | None = None
     key: str | None = None
+    referrer_policy = ""
+    """How much of `referer` is sent: "no-referrer", "same-origin", "strict-origin", or "" for the default."""
     headers = cached_property(lambda _: Headers())
     params: cached_property[urls.Fields] = cached_property(lambda _: {})
     meta: cached_property[dict[str, Any]] = cached_property(lambda _: {})
@@ -144,7 +147,7 @@ class Request:
         return cls(url, **fields)
 
     def __repr__(self) -> str:
-        return f"<Request {self.method} {urls.redact(self.url)}>"
+        return f"<Request {self.method} {redact(self.url)}>"
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Request) and vars(self.replace()) == vars(other.replace())
@@ -153,7 +156,7 @@ class Request:
         """A copy with another `url`, if one is given, and with any of the keywords of `Request` changed."""
         kept = {name: getattr(self, name) for name in RequestFields.__annotations__}
         changed = type(self)(self.url if url is None else url, **{**kept, **fields})
-        changed.referer = self.referer
+        changed.referer, changed.referrer_policy = self.referer, self.referrer_policy
         return changed
 
     def with_method(self, method: str) -> Self:

@@ -21,7 +21,7 @@ from bombyx.http.request import Request
 
 REDIRECT_STATUSES = frozenset({301, 302, 303, 307, 308})
 
-_DERIVED = ("_decoded", "_parsed", "_base_url", "_resolver")
+_DERIVED = ("_decoded", "_parsed", "_base_url", "_resolver", "_policies")
 """The attributes that hold what was worked out from the body. Each is None until it is needed."""
 
 _HTML_START = re.compile(

@@ -11,12 +11,12 @@ from bombyx.base.logs import printable
 from bombyx.engine.messages import Batch, Outcome
 from bombyx.engine.serialization.requests import Codec, full_url
 from bombyx.http.following import PLAIN_FIELDS
-from bombyx.http.links import Links, leave_out, left_out
+from bombyx.http.links import Links, Notes, leave_out, notes
 from bombyx.http.request import Request
 from bombyx.job.failures import Fault
 
 _HAS_SCHEME = re.compile(r"\s*[a-zA-Z][a-zA-Z0-9+.-]*:")
-_BARE_LINK = PLAIN_FIELDS | {"url", "_normal_url", "referer"}
+_BARE_LINK = PLAIN_FIELDS | {"url", "_normal_url", "referer", "referrer_policy"}
 
 
 class Collector:
@@ -26,7 +26,7 @@ class Collector:
     the callback is called, and in the same task: from then on it counts the links that are left out.
     """
 
-    __slots__ = ("_bad_items", "_batches", "_codec", "_count", "_last_link", "_left_out", "_lines")
+    __slots__ = ("_bad_items", "_batches", "_codec", "_count", "_last_link", "_lines", "_notes")
 
     def __init__(self, codec: Codec) -> None:
         self._codec = codec
@@ -37,8 +37,8 @@ class Collector:
         self._bad_items: list[Fault] = []
         self._last_link: dict[str, Any] = {}
         """The attributes of the request that was added last, if `follow` made it and it holds no container."""
-        self._left_out: dict[str, int] = {}
-        left_out.set(self._left_out)
+        self._notes = Notes()
+        notes.set(self._notes)
 
     async def take(self, result: Any) -> None:
         """Run through `result`, which is what the callback returned, be it a generator or a coroutine."""
@@ -59,9 +59,10 @@ class Collector:
             self._add_item(value)
         elif kind is Request or isinstance(value, Request):
             self._add_request(value)
-        elif kind is Links and (like := value.template) and not like.params and not like.render:
+        elif kind is Links and value.runs and not (value.runs[0][0].params or value.runs[0][0].render):
             # With `params` or `render`, what is fetched or its dedupe key would have to be made for each URL.
-            self._add_urls(like, value.urls)
+            for like, targets in value.runs:
+                self._add_urls(like, targets)
         elif kind is list and set(map(type, value)) == {dict} and (lines := encode_all(value)):
             self._lines.append(lines)
             self._count += len(value)
@@ -116,7 +117,8 @@ class Collector:
         """Put it all in the outcome; or with `only`, just the items in those places."""
         lines, outcome.count = self._lines, self._count
         if only is None:
-            outcome.batches, outcome.unusable_links = self._batches, self._left_out.get("unusable_link", 0)
+            outcome.batches = self._batches
+            outcome.skipped, outcome.hints = self._notes.skipped, self._notes.hints
         if only is not None or self._bad_items:
             places = range(self._count) if only is None else set(only)
             outcome.bad_items = [fault for fault in self._bad_items if fault.place in places]
