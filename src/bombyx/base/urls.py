@@ -9,6 +9,8 @@ from urllib.parse import quote_from_bytes, unquote_plus, urlencode, urlsplit
 
 import can_ada
 
+from bombyx.base.secrets import redact as redact
+
 MAX_URL_LENGTH = 16_384
 
 Fields = Mapping[str, Any] | Sequence[tuple[str, Any]]
@@ -17,7 +19,6 @@ _SCHEMES = ("http://", "https://")
 _PROXY_SCHEMES = frozenset({"http", "https", "socks5", "socks5h"})
 _ESCAPE = re.compile(r"%[0-9a-fA-F]{2}")
 _NON_ASCII = re.compile(r"[^\x00-\x7f]+")
-_USERINFO = re.compile(r"(?<=://)[^/?#\s]*@")
 _LOCAL_HOST = re.compile(r"(localhost|\d+(\.\d+){3}|\[[0-9a-f:]+\])([:/]|$)", re.I)
 _BARE_HOST = re.compile(r"[\w-]+(\.[\w-]+)+(:\d+)?([/?#]|$)")
 
@@ -241,8 +242,3 @@ def proxy_url(text: str) -> str | None:
         return None
     # With "socks5h" the proxy resolves names, so that the hosts of a crawl do not leak to local DNS.
     return ("socks5h" if parts.scheme == "socks5" else parts.scheme) + url[len(parts.scheme) :]
-
-
-def redact(text: str) -> str:
-    """The text with the credentials of every URL in it masked."""
-    return _USERINFO.sub("***@", text) if "@" in text else text
