@@ -193,3 +193,10 @@ def test_a_list_of_items_gives_what_its_items_give(items):
 def test_the_keys_of_a_batch_are_the_canonical_urls(base, hrefs):
     found = [url for href in hrefs if (url := urls.usable(urls.join(base, href) or ""))]
     assert (urls.canonical_if_other(found) or found) == [urls.canonical(url) for url in found]
+
+
+@given(st.lists(st.sampled_from(["/a", "/b", "/c#x", "/d?e"]), min_size=3, max_size=5), FIELDS, FIELDS)
+def test_the_requests_of_a_list_are_those_that_follow_makes_in_full(hrefs, inherited, fields):
+    response = make_response(anchors(hrefs), **inherited)
+    in_full = [response.follow(href.partition("#")[0], meta={}, **fields) for href in hrefs]
+    assert list(response.follow_css("a", **fields)) == in_full

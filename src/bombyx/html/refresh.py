@@ -13,7 +13,7 @@ _MOST_HEAD_BYTES = 32 * 1024
 _TAG = re.compile(rb"""-(?i:equiv\s*=\s*["']?refresh)""")
 _BODY = re.compile(rb"<body")
 _DIRECTIVE = re.compile(
-    r"""\s*(?=[\d.])(\d*)[\d.]*(?:$|[\s;,]\s*[;,]?\s*(?:url\s*=\s*)?(?:"([^"]*)|'([^']*)|(.*)))""",
+    r"""\s*+(?=[\d.])(\d*+)[\d.]*+(?:$|[\s;,]\s*[;,]?\s*(?:url\s*=\s*)?(?:"([^"]*)|'([^']*)|(.*)))""",
     re.I | re.S | re.A,
 )
 

@@ -12,11 +12,8 @@ from bombyx.base.headers import Headers
 from bombyx.html import forms, links, refresh
 from bombyx.html.element import Selectable
 from bombyx.http import hrefs, link_rules
-from bombyx.http.links import Links, hint, leave_out
+from bombyx.http.links import PLAIN_FIELDS, Links, hint, leave_out
 from bombyx.http.request import Request, RequestFields
-
-PLAIN_FIELDS = frozenset({"callback", "errback", "priority", "dont_filter", "session"})
-"""The keywords that `Request` stores as they are, and that hold nothing which can change in place."""
 
 _SAYS_TEMPLATE = re.compile(r"(?<![\w.#-])template(?![\w-])")
 _NOTICE_LENGTH = 1000

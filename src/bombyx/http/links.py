@@ -9,6 +9,11 @@ from msgspec import Struct
 
 from bombyx.http.request import Request
 
+PLAIN_FIELDS = frozenset({"callback", "errback", "priority", "dont_filter", "session"})
+"""The keywords that `Request` stores as they are, and that hold nothing which can change in place."""
+BARE_LINK = PLAIN_FIELDS | {"url", "_normal_url", "referer", "referrer_policy"}
+"""All that a request for an ordinary link holds. `_normal_url` is its URL, known to be normalized."""
+
 
 class Notes(Struct, gc=False):
     """What there is to report of the links that one callback has met."""
@@ -38,6 +43,20 @@ def hint(key: str, sentence: str) -> None:
         noted.hints.setdefault(key, sentence)
 
 
+def _bare(attributes: dict[str, Any], url: str) -> Request:
+    request = object.__new__(Request)
+    request.__dict__ = {**attributes, "url": url, "_normal_url": url}
+    return request
+
+
+def _copies(template: Request, urls: list[str]) -> list[Request]:
+    """The template for each URL. Bare copies are much quicker to make and to collect, where they will do."""
+    attributes = {name: value for name, value in vars(template).items() if name in BARE_LINK}
+    if len(urls) > 2 and _bare(attributes, template.url) == template:
+        return [_bare(attributes, url) for url in urls]
+    return [template.replace(url) for url in urls]
+
+
 class Links(UserList[Request]):
     """A list of requests, as `follow_css` and `follow_links` return it.
 
@@ -65,7 +84,7 @@ class Links(UserList[Request]):
     def data(self) -> list[Request]:  # type: ignore[override]
         """The requests, as a plain list."""
         runs, self.runs = self.runs or [], None
-        return [template.replace(url) for template, urls in runs for url in urls]
+        return [request for template, urls in runs for request in _copies(template, urls)]
 
     def __copy__(self) -> Self:
         return self.copy()

@@ -10,13 +10,11 @@ from bombyx.base.items import encode_all, encode_item
 from bombyx.base.logs import printable
 from bombyx.engine.messages import Batch, Outcome
 from bombyx.engine.serialization.requests import Codec, full_url
-from bombyx.http.following import PLAIN_FIELDS
-from bombyx.http.links import Links, Notes, leave_out, notes
+from bombyx.http.links import BARE_LINK, Links, Notes, leave_out, notes
 from bombyx.http.request import Request
 from bombyx.job.failures import Fault
 
 _HAS_SCHEME = re.compile(r"\s*[a-zA-Z][a-zA-Z0-9+.-]*:")
-_BARE_LINK = PLAIN_FIELDS | {"url", "_normal_url", "referer", "referrer_policy"}
 
 
 class Collector:
@@ -102,7 +100,7 @@ class Collector:
         if own == last:  # it differs from the last in its URL alone, and that is still as `follow` wrote it
             self._batches[-1].urls.append(request.url)
             return
-        bare = own.copy() if own.keys() <= _BARE_LINK else {}
+        bare = own.copy() if own.keys() <= BARE_LINK else {}
         if url := full_url(request):
             self._add_urls(request, [url])
             self._last_link = {} if self._batches[-1].live else bare
