@@ -53,7 +53,7 @@ def test_a_key_in_a_query_is_masked_in_logs_status_and_the_report(serve, caplog)
     with caplog.at_level(logging.DEBUG):
         report, _ = collect(Titles(*starts), job="job", retries=0)
     status = bombyx("status", "job")
-    shown = f"{caplog.text} {report} {report.failures} {status.stdout} {status.stderr}"
+    shown = f"{caplog.text} {report} {report.failures} {status.stdout} {status.stderr} {Request(starts[0])}"
     assert "SECRET" not in shown
     assert f"{site.url}/x?page=2&api_key=***" in [failure.url for failure in report.failures]
     assert "api_key=***" in status.stdout + status.stderr

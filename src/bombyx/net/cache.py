@@ -121,7 +121,7 @@ class Cache:
             pair for pair in {**self._headers, **hop.headers}.items() if pair[0] not in _INCIDENTAL
         )
         key = _key(
-            hop.method, urls.canonical(hop.url_with_password()), hop.body, hop.request.session, headers
+            hop.method, urls.respelled(hop.url_with_password()), hop.body, hop.request.session, headers
         )
         steps = {} if _is_robots(hop.url) else steps
         stored = Stored(key, _user(steps, guessed=False), _user(steps, guessed=True))

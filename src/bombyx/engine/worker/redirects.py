@@ -81,19 +81,16 @@ class Redirects:
                     raise
                 continue
             status = response.status
-            if (
-                status not in REDIRECT_STATUSES
-                or status in request.allow_status
-                or "location" not in response.headers
-            ):
+            location = None if status in request.allow_status else _location(response, request, attempt)
+            if location is None:
                 response.history = history
                 return response
             history.append(response)
-            attempt.moved_to = target = _redirect_target(response, history)
+            attempt.moved_to = target = _redirect_target(response, location, history)
             response.body = b""
             purpose = "link" if purpose == "start" else purpose
             carried.redirect(response, target)
-            if (status == 303 and hop.method != "HEAD") or (status < 303 and hop.method == "POST"):
+            if (status in (200, 303) and hop.method != "HEAD") or (status < 303 and hop.method == "POST"):
                 hop.method, hop.body = "GET", None
                 carried.drop_body_headers()
             hop.url = target
@@ -134,7 +131,9 @@ class Redirects:
                 attempt.login = permit.login
             self._credentials.apply(hop, carried, permit, attempt.browser)
             attempt.cookies, attempt.rationed = hop.headers.get("cookie", ""), permit.rationed
-            if request.referer and (referer := urls.referer_for(request.referer, url)):
+            if request.referer and (
+                referer := urls.referer_for(request.referer, url, request.referrer_policy)
+            ):
                 hop.headers.setdefault("referer", referer)
             hop.proxy = request.proxy or permit.proxy or self._config.proxy
             if hop.proxy is None and self._proxies:
@@ -222,8 +221,19 @@ def _skips_non_html(config: RunConfig) -> bool:
     return bool(readers) and type(readers[-1]) is SkipNonHtmlMiddleware and config.cache is None
 
 
-def _redirect_target(response: Response, history: list[Response]) -> str:
-    target = urls.normalize(urls.join(response.url, response.headers.get_all("location")[0]) or "")
+def _location(response: HtmlResponse, request: Request, attempt: Attempt) -> str | None:
+    """Where the answer redirects to, by its status or by a meta refresh, or None."""
+    if response.status in REDIRECT_STATUSES:
+        return next(iter(response.headers.get_all("location")), None)
+    # A browser follows a refresh by itself, and a file is saved as it is.
+    is_page = attempt.purpose not in ("asset", "robots") and not (
+        request.render or attempt.browser or attempt.save_to
+    )
+    return response.refresh_target() if response.status == 200 and is_page else None
+
+
+def _redirect_target(response: Response, location: str, history: list[Response]) -> str:
+    target = urls.normalize(urls.join(response.url, location) or "")
     if target is None:
         raise SkipRequest("unusable_link")
     if len(history) > MAX_REDIRECTS:
