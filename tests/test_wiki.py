@@ -70,7 +70,7 @@ def wiki(tmp_path):
         "-d",
         f"session.save_path={data}/tmp",
     ]
-    subprocess.run([*php, "write.php"], check=True)
+    subprocess.run([*php, "write.php"], check=True, capture_output=True)
     port = free_port()
     with running(*php, "-d", "opcache.enable_cli=1", "-S", f"127.0.0.1:{port}", "-t", DOKUWIKI, port=port):
         yield f"http://127.0.0.1:{port}/doku.php"

@@ -24,9 +24,9 @@ _BARE_HOST = re.compile(r"[\w-]+(\.[\w-]+)+(:\d+)?([/?#]|$)")
 
 # Only what is sure to be a session id, since pages whose keys are wrongly made equal are lost. So a name
 # that may as well stand for a story or a talk needs a long random value, and `sid` also a forum's script.
-_SESSION_IN_PATH = re.compile(
-    r";(?:jsessionid|phpsessid|sessionid)=[^;/?#]*|/\((?:[a-z]\([\w-]+\))*s\(\w{24}\)(?:[a-z]\([\w-]+\))*\)(?=/)",
-    re.I,
+_SESSION_IN_PATH = (
+    r"(?i);(?:jsessionid|phpsessid|sessionid)=[^;/?#]*"
+    r"|/\((?:[a-z]\([\w-]+\))*s\(\w{24}\)(?:[a-z]\([\w-]+\))*\)(?=/)"  # ASP.NET's /(S(id))/
 )
 _SESSION_FIELD = re.compile(
     r"(?:jsessionid|phpsessid|aspsessionid[a-z]*|cfid|cftoken|oscsid|zenid|cgisessid)=|sess(?:ion)?_?id=[a-z\d]{26,}$",
@@ -159,7 +159,7 @@ def without_session(url: str) -> str:
         return url
     path, mark, query = url.partition("?")
     if ";" in path or "/(" in path:
-        path = _SESSION_IN_PATH.sub("", path)
+        path = re.sub(_SESSION_IN_PATH, "", path)
     parts = list(filterfalse(_SESSION_FIELD.match, query.split("&")))
     if path.endswith(".php") and _FORUM_SCRIPT.search(path):
         parts = list(filterfalse(_FORUM_SESSION_FIELD.match, parts))

@@ -18,7 +18,8 @@ _FILE_SUFFIXES = frozenset(
     """.split()  # noqa: SIM905
 )
 
-_ROUTE_MARK = re.compile(r"/?#(?:!/?|/)")
+# These stay strings until a URL needs them: compiling them all would add 4 ms to every start.
+_ROUTE_MARK = r"/?#(?:!/?|/)"
 _SCRIPT = r"(?:\.(?:php|aspx?|ashx|jspa?|do|action|cgi|pl|cfm))?"
 _COMMAND_FIELD = r"[?&;](?:do|act|action|op|cmd|command|task|mode|func|_?method)="
 _ROUTE_FIELD = r"[?&;](?:r|route|page|view|module|controller)="
@@ -28,12 +29,12 @@ _LOGOUT = (
     r"(?:(?:do|my|user|customer|account|member|admin|auth|sso|saml|j_spring_security)[-_]?)?"
     r"(?:log[-_]?(?:out|off)|sign[-_]?out|ausloggen|uitloggen|deconnexion|cerrar[-_]?sesion)"
 )
-_LOGOUT_PATH = re.compile(rf"/(?:special:)?{_LOGOUT}(?:{_SCRIPT}|\.html?)(?:[/;]|$)")
-_LOGOUT_QUERY = re.compile(
+_LOGOUT_PATH = rf"/(?:special:)?{_LOGOUT}(?:{_SCRIPT}|\.html?)(?:[/;]|$)"
+_LOGOUT_QUERY = (
     rf"(?:{_COMMAND_FIELD}|{_ROUTE_FIELD}|[?&]title=special:)(?:\w+[/.])*{_LOGOUT}(?:&|$)"
     rf"|[?&]{_LOGOUT}(?:=(?:1|true|yes)?)?(?:&|$)"
 )
-_READING = re.compile(
+_READING = (
     r"//(?:docs?|developers?|help|learn)\.[^/]+\.[^/]+/"
     r"|/(?:docs?|documentation|guides?|manual|reference|tutorials?|help|faq|kb|questions|blob|tree)/"
     rf"|/(?:wiki|title|blog|articles?|tags?|tagged|topics?|dictionary|define|glossary|search)/{_LOGOUT}"
@@ -47,25 +48,24 @@ _VERB = (
 _COMMAND = (
     rf"(?:{_VERB}|del|add|save|undo|vote|flag|hide|subscribe|lock|unlock|ban|mark[-_]?(?:all[-_]?)?read)"
 )
-_TOKEN = re.compile(
-    r"([?&;](?:[\w.-]{0,20}[cx]srf[\w.-]{0,20}|_token|sectok|_?(?:wp)?nonce|authenticity_token|sesskey|form_?(?:key|hash)"
-    r"|_xftoken|securitytoken|__requestverificationtoken|token(?==\w+%2b%5c))=)[^&#]+",
-    re.I,
+_TOKEN = (
+    r"(?i)([?&;](?:[\w.-]{0,20}[cx]srf[\w.-]{0,20}|_token|sectok|_?(?:wp)?nonce|authenticity_token"
+    r"|sesskey|form_?(?:key|hash)|_xftoken|securitytoken|__requestverificationtoken|token(?==\w+%2b%5c))=)[^&#]+"
 )
-_ACTION_QUERY = re.compile(
+_ACTION_QUERY = (
     rf"{_COMMAND_FIELD}(?:\w+\.)?(?:{_COMMAND}(?:[-_]\w+)?|(?:delete|remove|edit)(?:item|post|comment|user))(?:&|$)"
     rf"|[?&](?:add[-_]to[-_](?:cart|wishlist)|remove_item|delete|remove)=(?!0?(?:&|$)|false|no)"
     r"|[?&]title=[^&]*&action=watch(?:&|$)"
 )
-_ID_FIELD = re.compile(r"[?&](?:[a-z]+_|post|item|user)?id=")
-_ACTION_SCRIPT = re.compile(rf"/(?:{_VERB}|vote|hide|flag){_SCRIPT}/?$")
-_ACTION_PATH = re.compile(
+_ID_FIELD = r"[?&](?:[a-z]+_|post|item|user)?id="
+_ACTION_SCRIPT = rf"/(?:{_VERB}|vote|hide|flag){_SCRIPT}/?$"
+_ACTION_PATH = (
     # /posts/7/delete, but not the date in /2024/05/delete
     rf"(?<!/(?:19|20)\d\d)(?<!/(?:19|20)\d\d/\d\d)/{_ID}/{_VERB}{_SCRIPT}/?$"
     rf"|/{_VERB}/{_ID}/?$"
     r"|/(?:cart|basket|wishlist)/(?:add|clear|empty|remove|delete)(?:/|$)"
 )
-_ACTION_PATH_UNLESS_READING = re.compile(
+_ACTION_PATH_UNLESS_READING = (
     rf"/(?:admin|accounts?|dashboard|manage|my|settings)/(?:[^/]+/){{0,6}}(?!edit){_VERB}{_SCRIPT}/?$"
     r"|/(?:[^/-]++-){2}[^/]++/(?:delete|destroy)/?$"
 )
@@ -75,7 +75,7 @@ _TELLING_SEGMENT = re.compile(rf"/(?:special:|{_LOGOUT}|{_VERB}|vote|hide|flag|c
 
 def without_tokens(url: str) -> str:
     """The URL as it may be shown: with no credentials, session id or CSRF token."""
-    return redact(_TOKEN.sub(r"\1***", urls.without_session(url)))
+    return redact(re.sub(_TOKEN, r"\1***", urls.without_session(url)))
 
 
 def site_of(url: str) -> str:
@@ -92,25 +92,25 @@ def reason_to_leave(url: str, site: str) -> str | None:
         return "file"
     url = url.lower()
     if "%" in url or "#" in url:
-        url = _ROUTE_MARK.sub("/", url.replace("%3a", ":").replace("%2f", "/"))
+        url = re.sub(_ROUTE_MARK, "/", url.replace("%3a", ":").replace("%2f", "/"))
     path, mark, query = url.partition("?")
     effect = _effect_of_path(path, mark + query) if _TELLING_SEGMENT.search(path, 8) else None
     return effect or (_effect_of_query(mark + query) if query else None)
 
 
 def _effect_of_path(path: str, query: str) -> str | None:
-    is_reading = _READING.search(path)
-    if _LOGOUT_PATH.search(path) and not is_reading:
+    is_reading = re.search(_READING, path)
+    if re.search(_LOGOUT_PATH, path) and not is_reading:
         return "logout"
     acts = (
-        _ACTION_PATH.search(path)
-        or (_ACTION_SCRIPT.search(path) and _ID_FIELD.search(query))
-        or (_ACTION_PATH_UNLESS_READING.search(path) and not is_reading)
+        re.search(_ACTION_PATH, path)
+        or (re.search(_ACTION_SCRIPT, path) and re.search(_ID_FIELD, query))
+        or (re.search(_ACTION_PATH_UNLESS_READING, path) and not is_reading)
     )
     return "action" if acts else None
 
 
 def _effect_of_query(query: str) -> str | None:
-    if _LOGOUT_QUERY.search(query):
+    if re.search(_LOGOUT_QUERY, query):
         return "logout"
-    return "action" if _TOKEN.search(query) or _ACTION_QUERY.search(query) else None
+    return "action" if re.search(_TOKEN, query) or re.search(_ACTION_QUERY, query) else None
