@@ -61,10 +61,10 @@ def test_a_bad_retry_after_means_backoff(serve, value):
 @pytest.mark.parametrize(
     "value", ["9" * 400, "inf", "Fri, 01 Jan 9999 00:00:00 GMT"], ids=["digits", "inf", "date"]
 )
-def test_a_huge_retry_after_is_capped(serve, monkeypatch, value):
-    monkeypatch.setattr("bombyx.engine.worker.retry.MAX_RETRY_AFTER", 0.5)
-    site = serve({"/": in_turn(Reply("", 429, {"Retry-After": value}), "")})
-    assert collect(Titles(site.url), max_seconds=20)[0].finished
+def test_a_huge_retry_after_counts_as_a_day(serve, value):
+    report, _ = collect(Titles(serve({"/": Reply("", 429, {"Retry-After": value})}).url))
+    until = time.mktime(time.strptime(report.problems[0][-19:], "%Y-%m-%d %H:%M:%S"))
+    assert (report.reason, report.pending, round((until - time.time()) / 3600)) == ("wall", 1, 24)
 
 
 def test_a_pause_outlasts_a_restart(serve):
@@ -110,10 +110,8 @@ def test_robots_rules_hold_for_links_redirects_and_start_urls(serve, mode):
     report, _ = collect(Titles(site.url, f"{site.url}/no", *numbered(site, 20)), **mode)
     assert (report.skipped["robots"], reasons(report)) == (3, ["robots"])
     assert "obey_robots=False" in report.failures[0].message
-    assert [hit.path for hit in site.log if hit.path.startswith(("/no", "/a.", "/robots"))] == [
-        "/robots.txt",
-        "/no/but",
-    ]
+    assert {target for target in site.targets if target.startswith(("/no", "/a."))} == {"/no/but"}
+    assert len(site.log) - len(site.hits) == 1
 
 
 def test_crawl_delay_is_kept(serve, mode):
@@ -145,7 +143,7 @@ def test_what_each_answer_to_robots_txt_means(serve, robots, found, failed):
 
 
 def test_a_slow_host_with_a_long_queue_and_a_dead_one_hold_up_no_other(serve):
-    slow, quick = serve({"*": Reply(wait=10)}), serve({"*": page("quick")})
+    slow, quick = serve({"*": Reply(wait=25)}), serve({"*": page("quick")})
     dead = [f"http://127.0.0.1:{free_port()}/{n}" for n in range(100)]
     report, _ = collect(Titles(*numbered(slow, 100_000), *dead, *numbered(quick, 300)), max_items=300)
     assert (report.items, len(quick.hits), len(slow.hits)) == (300, 300, 8)

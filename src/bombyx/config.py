@@ -109,6 +109,7 @@ _CLUSTER = Kind(
 _HOSTS = Kind(
     "a dict of settings for each host", lambda v: all(map(dict.keys, dict(v).values())), "JSON", json.loads
 )
+_METRICS = Kind("a port or a path", lambda v: _POSITIVE.accepts(v) or _is_path(v), "PORT|PATH", str)
 _PIPELINES = _objects("process_item()", "process_item")
 _MIDDLEWARES = _objects("a process_* hook", "process_request", "process_response", "process_error")
 
@@ -139,6 +140,9 @@ class RunConfig:
     obey_robots: bool = _setting(True, _SWITCH, "Keep to robots.txt.")
     retries: int = _setting(3, _COUNT, "Further tries after a passing fault.")
     timeout: float = _setting(30, _DURATION, "Seconds for a whole response.")
+    patience: float = _setting(
+        300, _SECONDS, "Seconds to wait for a host that has stopped serving its pages."
+    )
     max_body_bytes: int = _setting(64 * 2**20, _POSITIVE, "The largest body, after decompression.")
     user_agent: str | None = _setting(None, _TEXT, "The User-Agent, in place of bombyx/VERSION.")
     headers: Mapping[str, str] | None = _setting(None, _HEADERS, "Headers for every request.", secret=True)
@@ -157,6 +161,9 @@ class RunConfig:
     cache: PathLike | None = _setting(None, _PATH, "A file that keeps answers for later runs.")
     cache_max_age: float | None = _setting(None, _SECONDS, "Revalidate cached answers older than this.")
     offline: bool = _setting(False, _SWITCH, "Use the cache alone: a miss is a failure.")
+    metrics: int | PathLike | None = _setting(
+        None, _METRICS, "A port to serve Prometheus metrics on, or a file for them."
+    )
     browser_tabs: int = _setting(4, _POSITIVE, "Pages that each process renders at once.")
     workers: int | str = _setting(1, _WORKERS, "Processes that fetch and parse; auto is one per core.")
     cluster: Any = _setting(None, _CLUSTER, "The Dask scheduler whose workers fetch and parse.")

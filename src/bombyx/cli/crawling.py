@@ -1,7 +1,7 @@
 """Running a crawl for a command, from its flags to its exit status."""
 
 import dataclasses
-import logging
+import json
 import os
 import sqlite3
 from pathlib import Path
@@ -11,19 +11,17 @@ import msgspec
 
 from bombyx.base.errors import ConfigError
 from bombyx.base.logs import printable
-from bombyx.cli import jobs, summary
+from bombyx.cli import jobs, settings, summary
 from bombyx.cli.display import Display, show, show_json, terminal
 from bombyx.cli.flags import View, settings_from
 from bombyx.cli.loading import load_spider
 from bombyx.cli.scrape import Scrape
-from bombyx.config import layered
-from bombyx.engine.coordinator.plan import Plan
+from bombyx.engine.coordinator.plan import Ending, Plan
 from bombyx.engine.failures import user_traceback
 from bombyx.engine.run import plan_for, run_blocking
 from bombyx.job import files, job
 from bombyx.job.state import Command
 from bombyx.report import Report
-from bombyx.spiders.spider import own_configs
 
 
 def start(name: str, arguments: dict[str, Any], flags: dict[str, Any], view: View) -> int:
@@ -44,77 +42,107 @@ def resume(given: str | None, flags: dict[str, Any], view: View) -> int:
     return _run(command, view, shown_job=str(path))
 
 
-def status(given: str | None) -> int:
+def status(given: str | None, as_json: bool = False) -> int:
+    """`bombyx status`."""
     path = Path(given) if given else jobs.latest()
     running = files.is_running(path)
     state, report = job.read(path)
+    notices = state.notices if running else []
+    if as_json:
+        ok = report.ok and bool(report.reason) and not running  # a crawl that has not ended is not ok yet
+        more = {"spider": state.spider, "running": running, "ok": ok, "waiting": notices}
+        print(json.dumps(_plain(dataclasses.replace(report, ok=ok)) | more, indent=2))
+        return 0
     lines = summary.lines(report, [], 100, running=running)
+    lines += [("", f"  {'waiting':15}{printable(notice)}") for notice in notices]
     for _, text in [("", f"Job {path}, of the spider {printable(state.spider)}"), *lines]:
         print(text)
     return 0
 
 
 def _run(command: Command, view: View, shown_job: str | None = None) -> int:
+    planned = plan(command)
+    view = dataclasses.replace(view, report=view.report and files.with_name(view.report, planned.spider.name))
+    return finish(planned, crawl(planned, view), view, shown_job=shown_job)
+
+
+def plan(command: Command) -> Plan:
+    """The crawl that a command stands for, with a job of its own if none is named."""
     given = command.arguments
     spider = Scrape(**given) if command.name == "scrape" else load_spider(given["spider"], given["arg"])
-    plan = plan_for(spider, {"job": "automatic"}, settings := settings_from(command.flags))
-    named = settings.get("job") or layered(*own_configs(spider)).job
-    path = Path(named) if named else jobs.fresh(spider.name)
+    below = settings.from_project(Path(given["spider"]).parent) if command.name == "run" else {}
+    above = settings.from_environment() | settings_from(command.flags)
+    unnamed = jobs.fresh(spider.name)
+    planned = plan_for(spider, above, below={"job": unnamed} | below)
+    config = planned.config
+    path = Path(files.with_name(config.job or unnamed, planned.spider.name))
     if not (automatic := jobs.is_automatic(path)):
         jobs.remember(path)
-    output = plan.config.output or (() if plan.config.item_pipelines else "-")
-    plan = Plan(
-        spider, plan.config.replace(job=path, output=output), command=command, job_is_automatic=automatic
-    )
-    report, pipe_closed, outputs = crawl(plan, view)
-    complete = report.ok and report.finished
-    if automatic and (pipe_closed or complete):
-        files.delete(path)
-        report = dataclasses.replace(report, job=None)
-    elif shown_job:
-        report = dataclasses.replace(report, job=shown_job)
-    if automatic and complete:
-        jobs.remove_earlier(path, command)
-    if pipe_closed:
-        return 0
-    conclude(report, view, outputs)
-    return report.exit_code
+    config = config.replace(job=path, output=config.output or (() if config.item_pipelines else "-"))
+    return planned._replace(config=config, command=command, job_is_automatic=automatic)
 
 
-def crawl(plan: Plan, view: View) -> tuple[Report, bool, list[str]]:
-    """The report, whether the reader of standard output has left, and the files that were written."""
+def check(plan: Plan, view: View) -> None:
+    """Raise ConfigError if the view cannot be given."""
     if view.report and not os.access(Path(view.report).parent, os.W_OK):
         raise ConfigError(f"cannot write the report {view.report}: its folder is missing or read-only.")
+    if plan.job_is_automatic:
+        jobs.make_folder()
+
+
+def crawl(plan: Plan, view: View) -> Ending:
+    """Run one crawl, with its display."""
+    check(plan, view)
     rows_on_screen = "-" in map(str, plan.config.output) and os.isatty(1)
     display = Display(view, plan.spider.name, may_redraw=not rows_on_screen)
-    logging.basicConfig(handlers=[display], format="%(message)s", force=True)
-    logging.getLogger("bombyx").setLevel("ERROR" if view.quiet else view.log_level.upper())
+    display.take_logs()
     try:
-        report, error, outputs, _ = run_blocking(plan._replace(on_tick=display.tick))
+        return run_blocking(plan._replace(on_tick=display.tick))
     finally:
         display.stop()
+
+
+def finish(plan: Plan, ending: Ending, view: View, *, shown_job: str | None = None, heading: str = "") -> int:
+    """Remove an automatic job that is no longer needed, show the summary, and return the exit status."""
+    report, error = ending.report, ending.error
     if isinstance(error, ConfigError):
         raise error
     cause = error and error.__cause__
     is_users = cause and not isinstance(cause, OSError | sqlite3.Error)
     if cause and is_users and report.reason == "error" and not view.log_json:
-        show(display.console, [("dim", user_traceback(cause).rstrip())])
-    return report, isinstance(cause, BrokenPipeError), outputs
+        show(terminal(), [("dim", user_traceback(cause).rstrip())])
+    pipe_closed, complete = isinstance(cause, BrokenPipeError), report.ok and report.finished
+    if plan.job_is_automatic and plan.command and (pipe_closed or complete):
+        files.delete(path := Path(plan.config.job or ""))
+        report = dataclasses.replace(report, job=None)
+        if complete:
+            jobs.remove_earlier(path, plan.command)
+    elif shown_job:
+        report = dataclasses.replace(report, job=shown_job)
+    if pipe_closed:
+        return 0
+    _conclude(report, view, ending.files, heading)
+    return report.exit_code
 
 
-def conclude(report: Report, view: View, outputs: list[str]) -> None:
+def _plain(report: Report) -> dict[str, Any]:
+    plain: dict[str, Any] = msgspec.to_builtins(report) | {"exit_code": report.exit_code}
+    examples = [group["example"] for group in plain["failure_groups"]]
+    for failure in (*plain["failures"], *plain["missing"], *examples):
+        del failure["request"], failure["response"]
+    return plain
+
+
+def _conclude(report: Report, view: View, outputs: list[str], heading: str) -> None:
     console = terminal()
-    if view.report or view.log_json:
-        plain = msgspec.to_builtins(report) | {"exit_code": report.exit_code}
-        examples = [group["example"] for group in plain["failure_groups"]]
-        for failure in (*plain["failures"], *plain["missing"], *examples):
-            del failure["request"], failure["response"]
-        if view.report:
-            Path(view.report).write_bytes(msgspec.json.format(msgspec.json.encode(plain)) + b"\n")
+    if view.report:
+        Path(view.report).write_bytes(msgspec.json.format(msgspec.json.encode(_plain(report))) + b"\n")
     if view.quiet and report.ok:
         return
     if view.log_json:
+        plain = _plain(report) | ({"spider": heading} if heading else {})
         del plain["failures"], plain["missing"]
         show_json("info" if report.ok else "error", "summary", plain)
     else:
-        show(console, summary.lines(report, outputs, console.width if console else 100))
+        (style, headline), *details = summary.lines(report, outputs, console.width if console else 100)
+        show(console, [(style, f"{printable(heading)}: {headline}" if heading else headline), *details])

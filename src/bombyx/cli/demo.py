@@ -28,7 +28,7 @@ def run(flags: dict[str, Any], view: View) -> int:
     rows: list[dict[str, Any]] = []
     settings = settings_from(flags) | {"item_pipelines": [CallbackPipeline(lambda row, _: rows.append(row))]}
     with PracticeSite() as site:
-        report, _, outputs = crawling.crawl(plan_for(Catalogue(site.url), settings), view)
+        ending = crawling.crawl(plan := plan_for(Catalogue(site.url), settings), view)
     if rows and not view.quiet:
         table = Table(*rows[0], caption=f"{min(len(rows), _ROWS_SHOWN)} of {len(rows)} rows from {site.url}/")
         for row in sorted(rows, key=lambda row: row["sku"])[:_ROWS_SHOWN]:
@@ -36,5 +36,4 @@ def run(flags: dict[str, Any], view: View) -> int:
                 *(", ".join(value) if isinstance(value, list) else str(value) for value in row.values())
             )
         Console(markup=False).print(table)
-    crawling.conclude(report, view, outputs)
-    return report.exit_code
+    return crawling.finish(plan, ending, view)

@@ -55,6 +55,11 @@ def show_json(level: str, event: str, fields: dict[str, Any]) -> None:
     show(None, [("", json.dumps(line, default=lambda value: printable(str(value))))])
 
 
+def _sentences(progress: Progress) -> list[str]:
+    waiting = [f"waiting: {notice}" for notice in progress.notices]
+    return [printable(sentence) for sentence in (*waiting, *progress.totals.hints.values())]
+
+
 class Display(logging.Handler):
     """Log lines and progress: a live block on a terminal, and elsewhere a line now and then."""
 
@@ -68,6 +73,11 @@ class Display(logging.Handler):
         self._interval = _LIVE_SECONDS if self._redraws else _PLAIN_SECONDS[0]
         self._samples: deque[tuple[float, int, int]] = deque()
         self._said_stopping = False
+
+    def take_logs(self) -> None:
+        """Become the process's one log handler, at the level that the flags ask for."""
+        logging.basicConfig(handlers=[self], format="%(message)s", force=True)
+        logging.getLogger("bombyx").setLevel("ERROR" if self._view.quiet else self._view.log_level.upper())
 
     def emit(self, record: logging.LogRecord) -> None:
         level = record.levelname.lower()
@@ -117,7 +127,14 @@ class Display(logging.Handler):
                 "failed": failed,
             }
             show_json(
-                "info", "progress", figures | {"retries": totals.retries, "throttled": progress.slowed_hosts}
+                "info",
+                "progress",
+                figures
+                | {
+                    "retries": totals.retries,
+                    "throttled": progress.slowed_hosts,
+                    "waiting": progress.notices,
+                },
             )
         elif self._redraws:
             self._draw(progress, "stopping" if progress.stopping else left, rates, troubles, failed)
@@ -126,7 +143,7 @@ class Display(logging.Handler):
                 f"{counted(totals.pages, 'page')}, {totals.pending:,} queued, {counted(totals.items, 'item')}"
             )
             show(self.console, [("", f"{self._name}: {done}; {rates}; {troubles}; {left}")])
-            show(self.console, [("", f"  {printable(sentence)}") for sentence in totals.hints.values()])
+            show(self.console, [("", f"  {sentence}") for sentence in _sentences(progress)])
 
     def _draw(self, progress: Progress, left: str, rates: str, troubles: str, failed: int) -> None:
         from rich.console import Group
@@ -152,7 +169,7 @@ class Display(logging.Handler):
         rows = [line(items, f"   {rates}   ", (troubles, "red" if failed else ""))]
         if progress.slowed_hosts:
             rows.append(line(("throttled  ", "dim"), (printable(", ".join(progress.slowed_hosts)), "yellow")))
-        rows += [Text(printable(sentence), "yellow") for sentence in totals.hints.values()]
+        rows += [Text(sentence, "yellow") for sentence in _sentences(progress)]
         rows.append(line(("latest  ", "dim"), printable(progress.latest_item)))
         if self._live is None:
             self._live = Live(

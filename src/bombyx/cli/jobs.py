@@ -17,18 +17,18 @@ _NAMED = FOLDER / "named.job"
 """A link to the last job that was given with --job."""
 
 
-def _folder() -> Path:
-    FOLDER.mkdir(mode=0o700, exist_ok=True)
-    (FOLDER / ".gitignore").write_text("*\n")
-    return FOLDER
+def make_folder() -> None:
+    """Make the folder of the automatic jobs, private and out of git's sight."""
+    try:
+        FOLDER.mkdir(mode=0o700, exist_ok=True)
+        (FOLDER / ".gitignore").write_text("*\n")
+    except OSError as error:
+        raise ConfigError(f"cannot keep a job in {FOLDER}: {error.strerror}. Give --job PATH.") from None
 
 
 def fresh(spider: str) -> Path:
-    name = files.file_name(spider)
-    try:
-        return _folder() / f"{name}-{time.strftime('%Y%m%d-%H%M%S')}-{os.getpid()}.job"
-    except OSError as error:
-        raise ConfigError(f"cannot keep a job in {FOLDER}: {error.strerror}. Give --job PATH.") from None
+    """The path for a new automatic job."""
+    return FOLDER / f"{files.file_name(spider)}-{time.strftime('%Y%m%d-%H%M%S')}-{os.getpid()}.job"
 
 
 def is_automatic(path: Path) -> bool:
@@ -36,8 +36,8 @@ def is_automatic(path: Path) -> bool:
 
 
 def remember(path: Path) -> None:
-    with suppress(OSError):  # in a read-only folder, `resume` must be told the job
-        _folder()
+    with suppress(OSError, ConfigError):  # in a read-only folder, `resume` must be told the job
+        make_folder()
         _NAMED.unlink(missing_ok=True)
         _NAMED.symlink_to(path.absolute())
 

@@ -40,6 +40,26 @@ def load_spider(target: str, arguments: Sequence[str]) -> Spider:
         raise SpiderError(f"{spider_class.__name__}() failed") from error
 
 
+def spiders_in(path: Path) -> list[type[Spider]]:
+    """The spiders that a file defines, but for base classes that have nowhere to start."""
+    module = _import(path)
+    own = [
+        each
+        for each in dict.fromkeys(filter(inspect.isclass, vars(module).values()))
+        if issubclass(each, Spider) and each.__module__ == module.__name__ and each.__name__[0] != "_"
+    ]
+
+    def can_start(spider: type[Spider]) -> bool:
+        if spider.start_urls or getattr(spider, "sitemap_urls", None):
+            return True
+        has_code = (
+            spider.__init__ is not object.__init__ or spider.start_requests is not Spider.start_requests
+        )
+        return has_code and not spider.__subclasses__()
+
+    return list(filter(can_start, own))
+
+
 def _import(path: Path) -> ModuleType:
     """Import it under its own name, by which worker processes will find it too."""
     if not path.is_file():
@@ -48,6 +68,8 @@ def _import(path: Path) -> ModuleType:
     spec = importlib.util.spec_from_file_location(name, path.absolute())
     if spec is None or spec.loader is None:
         raise ConfigError(f"{path} is not a Python file.")
+    if (loaded := getattr(sys.modules.get(name), "__file__", None)) and path.samefile(loaded):
+        return sys.modules[name]
     if name in sys.modules or name in sys.stdlib_module_names:
         raise ConfigError(
             f"{path} has the name of a module that Python needs. Rename it, say to {name}_spider.py."

@@ -3,7 +3,6 @@
 import os
 import traceback
 from collections.abc import Callable
-from types import TracebackType
 from typing import Any
 
 from bombyx.base.calls import call, is_interruption
@@ -32,9 +31,8 @@ def user_traceback(error: BaseException) -> str:
     return printable("".join(whole.format()), lines=True)
 
 
-def _users_line(trace: TracebackType | None) -> str:
-    """The user's last line on the way to the error; a library that it called is no help."""
-    places = [(frame.f_code.co_filename, line) for frame, line in traceback.walk_tb(trace)]
+def users_line(places: list[tuple[str, int]]) -> str:
+    """The user's last among these files and lines, the outermost first. A library that it called is no help."""
     places = [place for place in places if _is_users(place[0])]
     own = [place for place in places if not place[0].startswith((os.path.dirname(os.__file__), "<"))]
     own = [place for place in own if "site-packages" not in place[0]] or places
@@ -43,7 +41,7 @@ def _users_line(trace: TracebackType | None) -> str:
 
 def fault_from(error: BaseException, reason: str) -> Fault:
     """`reason` stands for any error but an HttpError, which has its own."""
-    line = _users_line(error.__traceback__)
+    line = users_line([(each.f_code.co_filename, at) for each, at in traceback.walk_tb(error.__traceback__)])
     if isinstance(error, HttpError) and reason != "pipeline":
         reason, message = error.reason, str(error)
     else:

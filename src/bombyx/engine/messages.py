@@ -128,6 +128,42 @@ class Identity(Message):
     logins: dict[str, str] = {}
 
 
+class LoggedIn(Message):
+    """A page has come, under this login of its session, for which the spider's `logged_out` is false."""
+
+    session: str | None
+    login: int
+    url: str
+
+
+class LoggedOut(Message):
+    """As `LoggedIn`, where it is true. The answer, once the session is mended, is whether to go again."""
+
+    session: str | None
+    login: int
+    url: str
+
+
+class Stalled(Message):
+    """The callback of this lease has been waiting for long, at this line of the user's."""
+
+    id: int
+    line: str
+
+
+class Symptom(Struct, array_like=True, gc=False):
+    """What a site did with a request, where a wall might have done the same."""
+
+    what: str
+    """For a sentence that starts with the host, such as "answers 403"."""
+    moved_to: str = ""
+    is_outage: bool = False
+    """The site is down or busy, so logging in would not help."""
+    asks_for_login: bool = False
+    is_own: bool = True
+    """It was the request's own answer, and not that to something which its callback fetched."""
+
+
 class NextTry(NamedTuple):
     """When a request goes again, and its counts of retries by then, as in `Entry`."""
 
@@ -157,6 +193,11 @@ class Outcome(Message):
     landing: str = ""
     """The landing key of the page that was delivered."""
     redirected: bool = False
+    worked: Literal["", "cached", "live"] = ""
+    """For a GET that was answered with a page: by the cache, or by the site."""
+    symptom: Symptom | None = None
+    to_cache: list[tuple[object, ...]] = []
+    """With a symptom: the answers to store, if they turn out not to be a wall's."""
     next_try: NextTry | None = None
     replacement: Batch | None = None
     """For a retry: the request that a middleware wants tried in place of this one."""
@@ -166,8 +207,8 @@ class Outcome(Message):
     """The exception behind `fault`, if it arose in the coordinator's process."""
 
 
-Query = Ask | HasLanded
-Notice = Sending | Release | Cookies | Identity | Outcome
+Query = Ask | HasLanded | LoggedOut
+Notice = Sending | Release | Cookies | Identity | LoggedIn | Stalled | Outcome
 
 
 class Channel(Protocol):

@@ -8,17 +8,21 @@ from contextlib import AsyncExitStack, contextmanager, suppress
 from typing import Any
 
 from bombyx.base import system
-from bombyx.base.errors import ConfigError
+from bombyx.base.errors import BombyxError, ConfigError
 from bombyx.config import RunConfig, layered
 from bombyx.engine.coordinator.crawl import Coordinator
 from bombyx.engine.coordinator.plan import Ending, Plan
-from bombyx.engine.coordinator.stopping import Stopping
+from bombyx.engine.coordinator.stopping import Stopping, exit_now, exit_soon
 from bombyx.engine.main_guard import refuse_unguarded
 from bombyx.spiders.spider import Spider, own_configs
 
 
-def plan_for(spider: Spider | type[Spider], *layers: RunConfig | Mapping[str, Any] | None) -> Plan:
-    """The plan for a spider, with these settings laid over its own."""
+def plan_for(
+    spider: Spider | type[Spider],
+    *layers: RunConfig | Mapping[str, Any] | None,
+    below: Mapping[str, Any] | None = None,
+) -> Plan:
+    """The plan for a spider, with these settings laid over its own, and those over the ones `below`."""
     refuse_unguarded()
     spider = spider() if isinstance(spider, type) and issubclass(spider, Spider) else spider
     if not isinstance(spider, Spider):
@@ -27,7 +31,7 @@ def plan_for(spider: Spider | type[Spider], *layers: RunConfig | Mapping[str, An
         raise ConfigError(
             f"{type(spider).__name__} has nowhere to start. Give it start_urls or start_requests()."
         )
-    return Plan(spider, layered(*own_configs(spider), *layers))
+    return Plan(spider, layered(below, *own_configs(spider), *layers))
 
 
 async def drive(plan: Plan, stopping: Stopping) -> Ending:
@@ -51,32 +55,49 @@ async def drive(plan: Plan, stopping: Stopping) -> Ending:
 
 
 @contextmanager
-def _stopped_by_signals(stopping: Stopping) -> Iterator[None]:
-    loop, heard = asyncio.get_running_loop(), False
+def _stopped_by_signals(stoppings: list[Stopping]) -> Iterator[None]:
+    loop, timer = asyncio.get_running_loop(), None
 
     # Not the loop's own handlers: a second Ctrl-C must work even while a callback blocks the loop.
     def handle(number: int, _: object) -> None:
-        nonlocal heard
-        if heard:
-            stopping.exit_now(number)
-        heard = True
-        loop.call_soon_threadsafe(stopping.by_signal, number)
+        nonlocal timer
+        if timer:
+            exit_now(stoppings, number)
+        timer = exit_soon(stoppings, number)
+        for stopping in stoppings:
+            loop.call_soon_threadsafe(stopping.by_signal, number)
 
     in_main = threading.current_thread() is threading.main_thread()
     before = {number: signal.signal(number, handle) for number in system.STOP_SIGNALS if in_main}
     try:
         yield
     finally:
+        if timer:
+            timer.cancel()
         for number, handler in before.items():
             signal.signal(number, handler)
 
 
 def run_blocking(plan: Plan) -> Ending:
     """Run it on a loop of its own, stopping at Ctrl-C or SIGTERM."""
+    (ending,) = run_side_by_side([plan])
+    if isinstance(ending, BombyxError):
+        raise ending
+    return ending
 
-    async def main() -> Ending:
-        with _stopped_by_signals(stopping := Stopping()):
+
+def run_side_by_side(plans: list[Plan]) -> list[Ending | BombyxError]:
+    """As `run_blocking`, for several at once. One that cannot start gives its error."""
+
+    async def one(plan: Plan, stopping: Stopping) -> Ending | BombyxError:
+        try:
             return await drive(plan, stopping)
+        except BombyxError as error:
+            return error
+
+    async def main() -> list[Ending | BombyxError]:
+        with _stopped_by_signals(stoppings := [Stopping() for _ in plans]):
+            return await asyncio.gather(*map(one, plans, stoppings))
 
     with suppress(RuntimeError):
         asyncio.get_running_loop()

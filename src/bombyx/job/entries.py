@@ -37,6 +37,8 @@ class Entry(Struct, array_like=True, gc=False):
     """Its errback has run, and must not run again when the request is retried by hand."""
     only: list[int] | None = None
     """On a rerun for items that could not be encoded: their places among the page's items."""
+    walls: int = 0
+    """How often a wall has taken it."""
 
 
 encode_entry = msgpack.Encoder().encode

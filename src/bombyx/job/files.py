@@ -15,6 +15,11 @@ def file_name(spider: str) -> str:
     return re.sub(r"[^\w-]+", "_", spider)
 
 
+def with_name(path: str | os.PathLike[str], spider: str) -> str:
+    """The path with the spider's name in place of `{name}`."""
+    return os.fspath(path).replace("{name}", file_name(spider))
+
+
 def _lock_path(path: Path) -> Path:
     # Not the job itself: closing any descriptor of that would drop SQLite's own locks on it.
     return Path(f"{path.resolve()}-lock")

@@ -60,7 +60,7 @@ class Job:
                 self.path = Path(tempfile.mkdtemp(prefix="bombyx-"), "job")
                 stack.callback(self.discard)
             else:
-                self.path = Path(named).expanduser().absolute()
+                self.path = Path(files.with_name(named, spider)).expanduser().absolute()
                 stack.enter_context(files.locked(self.path))
             self._never_used = not self.path.exists()
             stack.callback(lambda: files.delete(self.path) if self._never_used else None)

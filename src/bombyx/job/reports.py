@@ -23,7 +23,8 @@ def verdict(totals: Totals, config: RunConfig) -> list[str]:
     return problems
 
 
-def _percentiles(steps: dict[int, int]) -> dict[str, float]:
+def percentiles(steps: dict[int, int]) -> dict[str, float]:
+    """The seconds for "p50", "p90" and "p99", from how many answers fell in each step of time."""
     ordered = sorted(steps)
     below = list(accumulate(steps[step] for step in ordered))
     return {
@@ -50,7 +51,7 @@ def report(state: State, failures: Failures, **more: Any) -> Report:
         unmatched_selectors={
             name: place for name, place in totals.pop("selectors").items() if place is not None
         },
-        latency=_percentiles(totals.pop("latency")),
+        latency=percentiles(totals.pop("latency")),
         **totals,
         **more,
     )

@@ -86,6 +86,8 @@ class State(Struct):
     last_id: int = 0
     seeds_read: int = 0
     seeds_done: bool = False
+    notices: list[str] = []
+    """What the running crawl is waiting for, in sentences."""
     any_redirect: bool = False
     """Until a page has redirected, none can be a second delivery, so that need not be checked."""
     callbacks: set[str] = set()

@@ -81,6 +81,19 @@ class Spider:
     def close(self) -> Any:
         """Runs once in each run, however it ends."""
 
+    def login(self, session: str | None) -> Any:
+        """Log `session` in, with `await self.fetch(...)`. What it fetches belongs to that session.
+
+        It runs before the session's first request, and once more whenever the login has lapsed, however
+        many workers there are. The session's other requests wait meanwhile.
+        """
+
+    def logged_out(self, response: HtmlResponse) -> Any:
+        """Whether `response` is the page that one gets when the login has lapsed.
+
+        If it is, `login` runs and the request goes again, with no retry spent.
+        """
+
     def finished(self, report: Report) -> Any:
         """Runs last in each run, with the final `report`, however the run ends. It is the place for alerts."""
 
@@ -109,7 +122,7 @@ class Spider:
         return await downloads.download(_fetch(), urls, Path(directory))
 
 
-def hook(spider: Spider, name: str, parameter: str) -> Callable[..., Any] | None:
+def optional_hook(spider: Spider, name: str, parameter: str) -> Callable[..., Any] | None:
     """The spider's optional hook, if it has one.
 
     Many a spider has a callback, helper or flag called `login` or `finished`. So a method is a hook only
@@ -119,7 +132,9 @@ def hook(spider: Spider, name: str, parameter: str) -> Callable[..., Any] | None
     if not callable(method) or getattr(method, "__func__", None) is getattr(Spider, name):
         return None
     first = next(iter(inspect.signature(method).parameters), "")
-    return method if parameter in first or first == "_" else None
+    is_callback = inspect.isgeneratorfunction(method) or inspect.isasyncgenfunction(method)
+    is_named = first == "_" or parameter in first or (parameter == "response" and bool(first))
+    return method if is_named and not is_callback else None
 
 
 def own_configs(spider: Spider) -> list[RunConfig | None]:

@@ -4,30 +4,61 @@ from collections.abc import Callable
 from typing import Any
 
 from bombyx.engine.coordinator.dispatcher import Dispatcher
+from bombyx.engine.coordinator.logins import Logins
 from bombyx.engine.coordinator.results import Results
 from bombyx.engine.coordinator.sessions import Sessions
-from bombyx.engine.messages import Ask, Cookies, Identity, Notice, Outcome, Query, Release, Sending
+from bombyx.engine.coordinator.stalls import Stalls
+from bombyx.engine.coordinator.walls import Walls
+from bombyx.engine.messages import (
+    Ask,
+    Cookies,
+    Identity,
+    LoggedIn,
+    LoggedOut,
+    Notice,
+    Outcome,
+    Query,
+    Release,
+    Sending,
+    Stalled,
+)
 
 
 class Inbox:
     """Owns nothing: it takes each of a worker's messages to the part that it concerns."""
 
-    def __init__(self, dispatcher: Dispatcher, sessions: Sessions, results: Results) -> None:
-        self._dispatcher, self._results = dispatcher, results
+    def __init__(
+        self,
+        dispatcher: Dispatcher,
+        sessions: Sessions,
+        logins: Logins,
+        walls: Walls,
+        stalls: Stalls,
+        results: Results,
+    ) -> None:
+        self._dispatcher, self._sessions, self._logins, self._results = dispatcher, sessions, logins, results
         self._takers: dict[type, Callable[[Any], None]] = {
             Sending: dispatcher.sending,
             Release: dispatcher.release,
-            Cookies: sessions.keep,
+            Cookies: self._keep,
+            LoggedIn: logins.logged_in,
+            Stalled: stalls.hear,
             Identity: sessions.identify,
-            Outcome: results.receive,
+            Outcome: walls.receive,
         }
 
     async def ask(self, query: Query) -> Any:
         """The answer to a query."""
         if isinstance(query, Ask):
             return await self._dispatcher.permit(query)
+        if isinstance(query, LoggedOut):
+            return await self._logins.logged_out(query)
         return self._results.has_landed(query.key)
 
     def tell(self, notice: Notice) -> None:
         """Act on a notice at once."""
         self._takers[type(notice)](notice)
+
+    def _keep(self, cookies: Cookies) -> None:
+        if not (cookies.login and self._logins.is_outdated(cookies.session, cookies.login)):
+            self._sessions.keep(cookies)

@@ -5,7 +5,7 @@ import dataclasses
 import sqlite3
 import time
 from collections.abc import Awaitable, Callable
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, closing
 from functools import partial
 from typing import Any
 
@@ -13,37 +13,33 @@ from bombyx.base.calls import cancel_all
 from bombyx.base.errors import BombyxError, ConfigError, SpiderError, StopCrawl
 from bombyx.base.logs import log
 from bombyx.engine.coordinator.admission import Admission
-from bombyx.engine.coordinator.channel import Inbox
-from bombyx.engine.coordinator.dispatcher import Dispatcher
 from bombyx.engine.coordinator.frontier import Frontier
 from bombyx.engine.coordinator.pace import Paces
 from bombyx.engine.coordinator.pipelines import Pipelines, reserved
 from bombyx.engine.coordinator.plan import Ending, Plan, Progress
 from bombyx.engine.coordinator.results import Results
-from bombyx.engine.coordinator.robots import Robots
 from bombyx.engine.coordinator.scope import Scope, allowed_domains
 from bombyx.engine.coordinator.seeds import Seeds
-from bombyx.engine.coordinator.sessions import Sessions
 from bombyx.engine.coordinator.stats import Stats
 from bombyx.engine.coordinator.stopping import Stopping
+from bombyx.engine.coordinator.traffic import Traffic
 from bombyx.engine.failures import run_hook
-from bombyx.engine.messages import RunInfo, Workers
-from bombyx.engine.serialization.requests import Codec
-from bombyx.engine.worker.fetcher import Fetcher
-from bombyx.engine.worker.worker import Worker
+from bombyx.engine.messages import RunInfo
 from bombyx.job import reports
+from bombyx.job.files import with_name
 from bombyx.job.job import Job
 from bombyx.net import proxies
 from bombyx.outputs.formats import output_for
 from bombyx.outputs.outputs import Outputs
 from bombyx.outputs.pipeline import current_crawl
 from bombyx.spiders.context import current_counters, current_fetch
-from bombyx.spiders.spider import hook
+from bombyx.spiders.spider import optional_hook
 
 _COMMIT_SECONDS = 0.5
 _STREAM_COMMIT_SECONDS = 0.05
 _COMMIT_BYTES = 2**20
 _TICK_SECONDS = 0.1
+_HOOK_SECONDS = 3
 
 
 class Coordinator:
@@ -61,7 +57,7 @@ class Coordinator:
         stack.callback(job.close)
         stopping.at_exit(job.discard)
         self._state, self._totals, self._rows = job.state, job.totals, job.rows
-        scope, sessions = Scope(job, allowed_domains(spider.allowed_domains)), Sessions(job)
+        scope = Scope(job, allowed_domains(spider.allowed_domains))
         self._frontier = frontier = Frontier(job.queue, job.state, Paces(config).of)
         self._admission = admission = Admission(job, scope, frontier, config.max_depth)
         streaming = plan.reader is not None
@@ -71,22 +67,24 @@ class Coordinator:
         self._results = results = Results(
             job, config, frontier, admission, self._pipelines, self._stats, stopping
         )
-        self._robots = robots = Robots(job, config, frontier, stopping, lambda: self._fetcher)
-        self._dispatcher = Dispatcher(
-            config, job.state, frontier, scope, robots, sessions, results, stopping.wake
-        )
-        stack.callback(self._dispatcher.cancel_timer)
-        self._inbox = Inbox(self._dispatcher, sessions, results)
         allow_live = not config.distributed and (config.job is None or plan.job_is_automatic)
-        self._info = RunInfo(time.time(), proxies.from_environment(), allow_live)
-        self._fetcher: Fetcher = Fetcher(spider, config, self._inbox, self._info, plan.transport)
-        stack.push_async_callback(self._fetcher.close)
-        stack.push_async_callback(robots.halt)
-        self._codec = Codec(spider, allow_live)
-        self._seeds = Seeds(
-            job.state, admission, self._dispatcher, results, 2 * config.concurrency, stopping.wake
+        info = RunInfo(time.time(), proxies.from_environment(), allow_live)
+        self._traffic = traffic = Traffic(
+            plan, info, job, frontier, scope, results, self._stats, stopping, self._spawn
         )
-        self._workers: Workers | None = None
+        stack.push_async_callback(traffic.close)
+        self._codec = traffic.codec
+        self._seeds = Seeds(
+            job.state, admission, traffic.room, results, 2 * config.concurrency, stopping.wake
+        )
+        self._on_tick = [traffic.tick]
+        if config.metrics is not None:
+            from bombyx.engine.coordinator.metrics import Metrics
+
+            metrics = stack.enter_context(
+                closing(Metrics(with_name(str(config.metrics), spider.name), job.state))
+            )
+            self._on_tick.append(metrics.tick)
         self._seeding: asyncio.Task[None] | None = None
         self._spider_is_open = self._job_in_doubt = False
         self._began = self._committed_at = time.monotonic()
@@ -97,24 +95,22 @@ class Coordinator:
         """Crawl until the job is finished or the crawl is stopped. Errors from here on end up in the report."""
         job, state, stopping = self._job, self._state, self._stopping
         if self._prepare():
-            current_fetch.set(partial(self._fetcher.fetch, "start", None))
+            current_fetch.set(partial(self._traffic.fetch, "start", None))
             current_crawl.set(self._pipelines)
             current_counters.set(self._totals.counters)
-            body = asyncio.create_task(self._guarded(self._open_and_work))
-            self._tick(body)
+            self._tick()
             try:
-                while not body.done():
-                    await self._guarded(partial(asyncio.wait, [body]))
+                await self._step(self._open_and_work, patience=0)
                 await self._close()
             finally:
                 self._ticker.cancel()
         else:
             log.warning("the job has already finished, so there is nothing to do", job=self._config.job)
             state.reason, state.problems = "already_finished", self._problems()
-        named = str(self._config.job) if job.durable else None
+        named = self._config.job and with_name(self._config.job, state.spider)
         report = reports.report(state, job.failures, job=named, signal=stopping.signal)
-        if finished := hook(self._spider, "finished", "report"):
-            await self._guarded(partial(run_hook, SpiderError, "finished", finished, report))
+        if finished := optional_hook(self._spider, "finished", "report"):
+            await self._step(partial(run_hook, SpiderError, "finished", finished, report))
             if late := [problem for problem in stopping.problems if problem not in report.problems]:
                 report = dataclasses.replace(report, ok=False, problems=report.problems + late)
         return Ending(report, stopping.error, self._outputs.written, self._config.fail_fast)
@@ -138,22 +134,36 @@ class Coordinator:
         state.command = self._plan.command or state.command
         return True
 
-    def _tick(self, body: asyncio.Task[None]) -> None:
-        self._ticker = asyncio.get_running_loop().call_later(_TICK_SECONDS, self._tick, body)
-        now, stopping, limit = time.monotonic(), self._stopping, self._config.max_seconds
-        if limit is not None and now - self._began >= limit:
+    def _tick(self) -> None:
+        self._ticker = asyncio.get_running_loop().call_later(_TICK_SECONDS, self._tick)
+        stopping, limit = self._stopping, self._config.max_seconds
+        if limit is not None and time.monotonic() - self._began >= limit:
             stopping.request("max_seconds")
-        if now > stopping.deadline + 2 * _TICK_SECONDS:
-            body.cancel()  # it is stuck in a hook or a pipeline
         if stopping.is_cancelled:
             self._outputs.abandon_reader()
+        for tick in self._on_tick:
+            tick()
         stopping.wake()
         self._plan.on_tick(self._progress, stopping.signal is not None)
 
     def _progress(self) -> Progress:
-        return Progress(
-            self._totals, self._frontier.slowed()[:100], self._stats.latest_item, self._stopping.reason
-        )
+        slowed, notices = self._frontier.slowed()[:100], self._traffic.notices()
+        return Progress(self._totals, slowed, notices, self._stats.latest_item, self._stopping.reason)
+
+    def _spawn(self, step: Callable[[], Awaitable[Any]]) -> asyncio.Task[None]:
+        return asyncio.create_task(self._guarded(step))
+
+    async def _step(self, step: Callable[[], Awaitable[Any]], patience: float = _HOOK_SECONDS) -> None:
+        """Run a step that may hang in the user's code, and cut it short if the crawl must not wait.
+
+        With no `patience` that is at any stop's deadline. Else it is so many seconds after a signal's.
+        """
+        task, began, stopping = self._spawn(step), time.monotonic(), self._stopping
+        while not task.done():
+            await self._guarded(partial(asyncio.wait, [task], timeout=_TICK_SECONDS))
+            is_urgent = not patience or stopping.signal or stopping.is_cancelled
+            if is_urgent and time.monotonic() > max(stopping.deadline, began) + patience + 2 * _TICK_SECONDS:
+                task.cancel()
 
     async def _guarded(self, step: Callable[[], Awaitable[Any]]) -> None:
         """Run a step. What it raises stops the crawl, and never keeps the steps after it from running."""
@@ -174,7 +184,7 @@ class Coordinator:
             self._stopping.by_error(wrapped)
 
     async def _open_and_work(self) -> None:
-        spider, config, stopping = self._spider, self._config, self._stopping
+        spider, stopping = self._spider, self._stopping
         self._job.commit()
         await self._outputs.open()
         if stopping.error is not None:
@@ -182,23 +192,17 @@ class Coordinator:
         await run_hook(SpiderError, "open", spider.open)
         self._spider_is_open = True
         await self._pipelines.open()
-        if config.distributed:
-            from bombyx.engine.remote.pool import Pool
-
-            self._workers = pool = Pool(spider, config, self._info, self._inbox, stopping.by_error)
-            await pool.open()
-        else:
-            self._workers = Worker(spider, config, self._inbox, self._fetcher, self._codec)
+        await self._traffic.start_workers()
         if not self._state.seeds_done:
             read = partial(run_hook, SpiderError, "start_requests", self._seeds.read, spider, self._codec)
-            self._seeding = asyncio.create_task(self._guarded(read))
+            self._seeding = self._spawn(read)
             self._seeding.add_done_callback(lambda _: stopping.wake())
         # What the spider's hooks fetch, the user has named. What a pipeline fetches comes from a page.
-        current_fetch.set(partial(self._fetcher.fetch, "link", None))
+        current_fetch.set(partial(self._traffic.fetch, "link", None))
         await self._work()
 
     async def _work(self) -> None:
-        results, stopping, leased = self._results, self._stopping, self._frontier.leased
+        results, stopping = self._results, self._stopping
         while True:
             while self._may_go_on():
                 if self._totals.held_items and stopping.reason is None:
@@ -210,13 +214,13 @@ class Coordinator:
                 if self._pipelines.run_user_code:  # that may be slow, and the network need not idle meanwhile
                     await self._dispatch_and_commit()
             await self._dispatch_and_commit()
-            if stopping.is_overdue() or (not leased and (stopping.reason is not None or self._is_finished())):
+            if stopping.is_overdue() or (self._traffic.is_idle and self._is_over()):
                 return
             await stopping.sleep()
 
     async def _dispatch_and_commit(self) -> None:
         wanted = self._may_go_on() and self._stopping.reason is None and not self._outputs.are_behind
-        self._dispatcher.dispatch(self._workers if wanted else None)
+        self._traffic.dispatch(leases_too=wanted)
         self._seeds.nudge()
         is_due = time.monotonic() - self._committed_at >= self._commit_seconds
         if is_due or self._rows.uncommitted_bytes >= _COMMIT_BYTES:
@@ -231,6 +235,15 @@ class Coordinator:
             elif config.max_pages is not None and totals.pages >= config.max_pages:
                 stopping.request("max_pages")
         return not stopping.is_overdue()
+
+    def _is_over(self) -> bool:
+        """With no lease out: whether this run has nothing more to do."""
+        if self._stopping.reason is not None or self._is_finished():
+            return True
+        if (walls := self._traffic.walls) and self._seeds.are_spent and self._frontier.is_walled_in:
+            for sentence in walls[:5]:
+                self._stopping.request("wall", sentence)
+        return self._stopping.reason is not None
 
     def _problems(self) -> list[str]:
         """Why the crawl is not ok."""
@@ -249,6 +262,7 @@ class Coordinator:
             await self._pipelines.flush()
             self._committed_at = time.monotonic()
             self._totals.elapsed = self._elapsed_before + self._committed_at - self._began
+            self._state.notices = self._traffic.notices() if self._stopping.reason is None else []
             self._job.commit()
             self._outputs.deliver()
 
@@ -263,14 +277,11 @@ class Coordinator:
         state, stopping = self._state, self._stopping
         if self._seeding is not None:
             await self._guarded(partial(cancel_all, [self._seeding]))
-        if self._workers is not None:
-            await self._guarded(self._workers.halt)
-        await self._robots.halt()
-        self._dispatcher.release_all()
-        await self._guarded(self._commit)
-        await self._guarded(self._pipelines.close)
+        await self._guarded(self._traffic.halt)
+        await self._step(self._commit)
+        await self._step(self._pipelines.close)
         if self._spider_is_open:
-            await self._guarded(partial(run_hook, SpiderError, "close", self._spider.close))
+            await self._step(partial(run_hook, SpiderError, "close", self._spider.close))
         await self._guarded(self._complete)
         is_whole = stopping.error is None and self._may_commit and not stopping.is_cancelled
         state.finished = is_whole and self._is_finished()

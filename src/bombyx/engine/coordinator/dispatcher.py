@@ -10,13 +10,15 @@ from typing import Literal
 from msgspec.structs import replace
 
 from bombyx.base import urls
-from bombyx.config import RunConfig
 from bombyx.engine.coordinator.frontier import Frontier
 from bombyx.engine.coordinator.hosts import Host
+from bombyx.engine.coordinator.logins import Logins
+from bombyx.engine.coordinator.plan import Plan
 from bombyx.engine.coordinator.results import Results
 from bombyx.engine.coordinator.robots import Robots
 from bombyx.engine.coordinator.scope import Scope
 from bombyx.engine.coordinator.sessions import Sessions
+from bombyx.engine.coordinator.walls import Walls
 from bombyx.engine.messages import Ask, Lease, Permit, Refusal, Release, Sending, Workers
 from bombyx.job.state import State, latency_step
 
@@ -28,30 +30,34 @@ class Dispatcher:
 
     def __init__(
         self,
-        config: RunConfig,
+        plan: Plan,
         state: State,
         frontier: Frontier,
         scope: Scope,
         robots: Robots,
         sessions: Sessions,
+        logins: Logins,
+        walls: Walls,
         results: Results,
         wake: Callable[[], None],
     ) -> None:
-        self._config, self._state, self._frontier, self._scope = config, state, frontier, scope
+        self._config, self._state, self._frontier, self._scope = plan.config, state, frontier, scope
         self._robots, self._sessions, self._results, self._wake = robots, sessions, results, wake
+        self._logins, self._walls = logins, walls
         self._totals, self._tokens = state.totals, count()
         self._on_wire: dict[int, tuple[Host, str, float, float]] = {}
         """For each permit: its host and URL, when it was granted, and when the host was asked before."""
-        self._asks = 0
+        self._shared, self._asks = plan.shared, 0
         self._timer: asyncio.TimerHandle | None = None
         self._timer_at = 0.0
 
     def room(self) -> int:
-        """How many more leases may be out. One that waits for a slow host does not take up a place."""
+        """How many more leases may be out. One that waits for a slow host or for a check takes up no place."""
         limit, config, fetching = self._config.concurrency, self._config, len(self._robots.fetching)
         if self._asks or fetching:
             most = limit * _MAX_OVERBOOKING
             limit = min(limit + self._asks - fetching, most) if fetching < most else 0
+        limit += self._walls.held
         if config.max_pages is not None:
             limit = min(limit, config.max_pages - self._totals.pages)
         return limit - len(self._frontier.leased)
@@ -64,6 +70,8 @@ class Dispatcher:
             if host is None:
                 self._set_timer(now, frontier.next_wake(now))
                 break
+            if self._shared and not self._shared.admits(host, now, self._look_again):
+                continue
             if host.asks:
                 self._answer(host, now)
             elif workers is not None and (lease := self._lease(host, now)):
@@ -85,6 +93,9 @@ class Dispatcher:
         self._timer = None
         self._changed(None)
 
+    def _look_again(self, host: Host) -> None:
+        asyncio.get_running_loop().call_soon(self._changed, host)
+
     def _changed(self, host: Host | None) -> None:
         if host is not None:
             self._frontier.place(host)
@@ -102,7 +113,7 @@ class Dispatcher:
         rule = self._scope.standing(origin).rule_broken() if entry.depth else None
         verdict = Refusal(rule) if rule else self._robots_verdict(host, origin, url, proxy)
         if verdict is None:
-            host.held = True
+            self._frontier.hold(host.name)
             self._robots.fetch(origin, proxy, session).add_done_callback(lambda _: self._unhold(host))
             return None
         if verdict is True:
@@ -110,13 +121,15 @@ class Dispatcher:
                 return None
             if self._state.any_redirect and self._results.is_delivered(entry):
                 verdict = Refusal("redirect_duplicate")
-        self._frontier.lease(host)
-        permit = self._grant(host, url, origin, session, proxy, now) if verdict is True else verdict
+        self._frontier.lease(host, now)
+        permit: Permit | Refusal | None = None if verdict is True else verdict
+        if verdict is True and (not self._logins.in_use or self._logins.number(session)):
+            permit = self._grant(host, url, origin, session, proxy, now, True)
         return Lease(entry, permit, self._frontier.live.get(entry.id))
 
     def _unhold(self, host: Host) -> None:
-        host.held = False
-        self._changed(host)
+        self._frontier.unhold(host.name)
+        self._changed(None)
 
     def _robots_verdict(
         self, host: Host, origin: str, url: str, proxy: str | None
@@ -132,23 +145,33 @@ class Dispatcher:
         return True if rules.allow(url) else Refusal("robots")
 
     def _grant(
-        self, host: Host, url: str, origin: str, session: str | None, proxy: str | None, now: float
+        self,
+        host: Host,
+        url: str,
+        origin: str,
+        session: str | None,
+        proxy: str | None,
+        now: float,
+        is_gated: bool,
     ) -> Permit:
         token = next(self._tokens)
         self._on_wire[token] = (host, url, now, host.sent_at)
         if spaced := host.send(now):
             host.starting = token
+        if self._shared:
+            self._shared.update(host, now, 1)
         standing, cookies = self._scope.standing(origin), self._sessions.cookie_header(session, url)
         rationed = host.is_rationing(url, now)
         trusted, public_only = standing.origin_named, not standing.host_named
         userinfo, logins = self._sessions.identity(session, origin)
-        return Permit(token, cookies, proxy, trusted, public_only, spaced, rationed, 0, userinfo, logins)
+        login = self._logins.number(session) if is_gated and self._logins.in_use else 0
+        return Permit(token, cookies, proxy, trusted, public_only, spaced, rationed, login, userinfo, logins)
 
     async def permit(self, ask: Ask) -> Permit | Refusal:
         """Wait until the hop may be made. It goes ahead of the host's queue."""
         origin, name = urls.origin_of(ask.url), urls.host_of(ask.url)
         ask.proxy = self._sessions.proxy(ask.session, ask.proxy)
-        if ask.purpose == "start":
+        if ask.purpose in ("start", "login"):
             self._scope.add_start(ask.url)
         # A page may need its scripts from a CDN, and a robots.txt may redirect anywhere.
         elif rule := self._scope.standing(origin).rule_broken(on_site_only=ask.purpose == "link"):
@@ -160,10 +183,17 @@ class Dispatcher:
             if verdict is not None:
                 return verdict
             await asyncio.shield(self._robots.fetch(origin, ask.proxy, ask.session))
-        return await self._wait_turn(self._frontier.host(name), ask)
+        if not self._logins.in_use or ask.ungated or ask.purpose == "robots":
+            return await self._wait_turn(self._frontier.host(name), ask)
+        while not (refusal := await self._logins.ready(ask.session)):
+            permit = await self._wait_turn(self._frontier.host(name), ask)
+            if isinstance(permit, Refusal) or permit.login:
+                return permit
+            self.release(Release(permit.token))  # a login has begun while it waited for its turn
+        return refusal
 
-    async def _wait_turn(self, host: Host, ask: Ask) -> Permit:
-        turn: asyncio.Future[Permit] = asyncio.get_running_loop().create_future()
+    async def _wait_turn(self, host: Host, ask: Ask) -> Permit | Refusal:
+        turn: asyncio.Future[Permit | Refusal] = asyncio.get_running_loop().create_future()
         host.asks = host.asks or deque()
         (host.asks.appendleft if ask.purpose == "asset" else host.asks.append)((ask, turn))
         self._asks += 1
@@ -171,8 +201,8 @@ class Dispatcher:
         try:
             return await turn
         except asyncio.CancelledError:
-            if not turn.cancelled():
-                self.release(Release(turn.result().token))
+            if not turn.cancelled() and isinstance(permit := turn.result(), Permit):
+                self.release(Release(permit.token))
             raise
 
     def _answer(self, host: Host, now: float) -> None:
@@ -180,13 +210,20 @@ class Dispatcher:
         ask, turn = host.asks.popleft()
         host.asks = host.asks or None
         self._asks -= 1
-        if not turn.cancelled():
-            turn.set_result(self._grant(host, ask.url, urls.origin_of(ask.url), ask.session, ask.proxy, now))
+        if turn.cancelled():
+            return
+        if host.closed:
+            turn.set_result(Refusal("wall", host.closed))
+            return
+        origin, is_gated = urls.origin_of(ask.url), not ask.ungated and ask.purpose != "robots"
+        turn.set_result(self._grant(host, ask.url, origin, ask.session, ask.proxy, now, is_gated))
 
     def sending(self, sending: Sending) -> None:
         """Start the host's delay."""
         host = self._on_wire[sending.token][0]
         host.starting, host.sent_at = None, time.monotonic()
+        if self._shared:
+            self._shared.update(host, host.sent_at, 0)
         self._changed(host)
 
     def release(self, release: Release) -> None:
@@ -196,7 +233,7 @@ class Dispatcher:
         if host.starting == release.token:
             host.starting = None
         if release.fault != "unsent":
-            host.hear(release, url, sent_at, now, patient=self._config.retries > 0)
+            host.hear(release, url, sent_at, now)
         elif host.sent_at == sent_at:  # the host was not asked after all, so it is owed no delay
             host.sent_at = sent_before
         if status := release.status:
@@ -206,7 +243,11 @@ class Dispatcher:
             totals.bytes += release.size
         if release.retry_after:
             self._state.paused_hosts[host.name] = host.paused_until - now + time.time()
-        self._changed(host)
+        if self._shared:
+            self._shared.update(host, now, -1)
+            self._look_again(host)  # after the crawls that were waiting for this slot
+        else:
+            self._changed(host)
 
     def release_all(self) -> None:
         """Take back the permits of leases that were abandoned."""

@@ -29,7 +29,8 @@ class Frontier:
         self._table, self._state, self._totals, self._pace_of = table, state, state.totals, pace_of
         self._hosts: dict[str, Host] = {}
         self._queue = queue = Queue(table, self._hosts)
-        self.leased, self.first, self.lease = queue.leased, queue.first, queue.lease
+        self.leased, self.first = queue.leased, queue.first
+        self.leased_at: dict[int, float] = {}
         self.live: dict[int, list[Any]] = {}
         """By an entry's id, the objects that it refers to and that cannot be stored."""
         self._tickets: list[tuple[float, int, Host]] = []
@@ -54,9 +55,8 @@ class Frontier:
     def _forget_idle(self) -> None:
         now = time.monotonic()
         for host in [host for host in self._hosts.values() if not (host.head() or host.active or host.asks)]:
-            if not host.held and host.free_at() + (60 if host.throttle else 0) < now:
+            if not (host.holds or host.closed) and host.free_at() + (60 if host.throttle else 0) < now:
                 del self._hosts[host.name]
-                self._state.paused_hosts.pop(host.name, None)
         self._forget_at = len(self._hosts) + max(_FORGET_AFTER, len(self._hosts) // 4)
 
     def add(self, entry: Entry, live: list[Any] | None = None, delay: float = 0) -> None:
@@ -78,12 +78,46 @@ class Frontier:
         if host.ticket is None or (entry.rank, entry.id) < host.ticket[:2]:
             self.place(host)
 
+    def lease(self, host: Host, now: float) -> None:
+        """Mark the entry that `first` gave as leased."""
+        self.leased_at[self._queue.lease(host).id] = now
+
     def remove(self, entry: Entry) -> list[Any] | None:
         """End a leased entry, and return its live objects."""
-        del self.leased[entry.id]
+        del self.leased[entry.id], self.leased_at[entry.id]
         self._table.remove(urls.host_of(entry.url), entry)
         self._totals.pending -= 1
         return self.live.pop(entry.id, None)
+
+    def hold(self, name: str) -> None:
+        """Keep the host's entries back until `unhold`. Its asks go on."""
+        (host := self.host(name)).holds += 1
+        self.place(host)
+
+    def unhold(self, name: str) -> None:
+        """Undo one `hold`."""
+        (host := self.host(name)).holds -= 1
+        self.place(host)
+
+    def close(self, name: str, why: str) -> None:
+        """Give up on the host for this run. Its entries stay queued, and its asks are refused."""
+        (host := self.host(name)).closed = why
+        host.paused_until = 0  # so that the asks come up; the job keeps the pause itself
+        self.place(host)
+
+    def paused_beyond(self, seconds: float) -> list[str]:
+        """The open hosts that have asked to be left alone for longer than this."""
+        now = time.time()
+        self._state.paused_hosts = paused = {
+            name: at for name, at in self._state.paused_hosts.items() if at > now
+        }
+        return [
+            name for name, until in paused.items() if until > now + seconds and not self.host(name).closed
+        ]
+
+    def paused_until(self, name: str) -> float:
+        """The end of the host's Retry-After, on the wall clock."""
+        return self._state.paused_hosts[name]
 
     def place(self, host: Host) -> None:
         """Call after any change to what a host has to do."""
@@ -91,7 +125,7 @@ class Frontier:
         if host.active < host.pace.concurrency and host.starting is None:
             if host.asks:
                 order = (-math.inf, next(self._arrivals))
-            elif not host.held:
+            elif not (host.holds or host.closed):
                 order = host.head()
         if order is None:
             host.ticket = None
@@ -139,8 +173,16 @@ class Frontier:
     @property
     def is_empty(self) -> bool:
         """Whether nothing is queued, delayed or leased."""
+        return self._has_nothing(lambda host: host.head())
+
+    @property
+    def is_walled_in(self) -> bool:
+        """Whether all that is left is for hosts that have been given up."""
+        return self._has_nothing(lambda host: host.head() and not host.closed)
+
+    def _has_nothing(self, has_work: Callable[[Host], object]) -> bool:
         if self.leased or self._next_due is not None:
             return False
-        if any(self._hosts[name].head() for _, name in self._alarms[:1] if name in self._hosts):
+        if any(has_work(self._hosts[name]) for _, name in self._alarms[:1] if name in self._hosts):
             return False  # the usual answer while every host waits, without a look at them all
-        return not any(host.head() for host in self._hosts.values())
+        return not any(map(has_work, self._hosts.values()))

@@ -7,19 +7,17 @@ import math
 from collections import deque
 
 from bombyx.engine.coordinator.pace import Pace, Throttle
-from bombyx.engine.messages import Ask, Permit, Release
+from bombyx.engine.messages import Ask, Permit, Refusal, Release
 from bombyx.job.entries import Entry
 from bombyx.job.queue import Order
-
-_OUTAGE_STREAK, _OUTAGE_PAUSES = 16, 5
 
 
 class Host:
     """Owns a host's next requests, and the times that decide how soon it may be asked."""
 
     __slots__ = (
-        "active", "alarm", "answered_at", "asks", "beyond", "delay", "held", "name", "outage", "pace",
-        "paused_until", "sent_at", "starting", "throttle", "ticket", "usual_gap", "waiting",
+        "active", "alarm", "answered_at", "asks", "beyond", "closed", "delay", "holds", "name", "opened_at",
+        "pace", "paused_until", "sent_at", "starting", "throttle", "ticket", "unchecked", "usual_gap", "waiting",
     )  # fmt: skip
 
     def __init__(self, name: str, pace: Pace) -> None:
@@ -28,18 +26,22 @@ class Host:
         """The host's first entries, in order."""
         self.beyond: Order | None = None
         """The first of the entries that are on disk alone. It comes after all of `waiting`."""
-        self.asks: deque[tuple[Ask, asyncio.Future[Permit]]] | None = None
+        self.asks: deque[tuple[Ask, asyncio.Future[Permit | Refusal]]] | None = None
         """Redirects and fetches, which go ahead of entries."""
         self.ticket: tuple[float, int, Host] | None = None
         self.alarm = 0.0
         """Its one valid place in each of the frontier's two heaps."""
-        self.held = False
-        """Whether its entries wait for a robots.txt."""
+        self.holds = 0
+        """For how many reasons its entries must wait: a robots.txt, or a check for a wall."""
+        self.closed = ""
+        """If this run has given up on it: why, in a sentence."""
+        self.unchecked = 0
+        """How many more of its answers may come before the next check for a wall."""
         self.starting: int | None = None
         """A permit that has yet to be sent. The delay runs from then, so no other is granted meanwhile."""
-        self.active = self.outage = 0
+        self.active = 0
         self.sent_at = self.answered_at = -math.inf
-        self.paused_until = self.delay = self.usual_gap = 0.0
+        self.paused_until = self.opened_at = self.delay = self.usual_gap = 0.0
         self.throttle: Throttle | None = None
 
     def __lt__(self, other: Host) -> bool:
@@ -63,21 +65,16 @@ class Host:
         self.sent_at, self.delay = now, self.pace.draw_delay()
         return bool(self.delay or self.pace.crawl_delay)
 
-    def hear(self, release: Release, url: str, sent_at: float, now: float, patient: bool) -> None:
+    def hear(self, release: Release, url: str, sent_at: float, now: float) -> None:
         """Slow down or speed up by what became of a hop."""
         if release.status in (429, 503):
             self.throttle = self.throttle or Throttle(self.usual_gap)
             self.throttle.refused(url, sent_at, now)
             self.paused_until = max(self.paused_until, now + release.retry_after)
         elif release.status:
-            self.answered_at, self.outage = now, 0
+            self.answered_at = now
             if self.throttle and not self.throttle.served():
                 self.throttle = None
-        elif release.fault == "unreachable" and patient and now >= self.paused_until:
-            # A host that is restarting gets half a minute, rather than its whole queue burnt at once.
-            self.outage += 1
-            if _OUTAGE_STREAK <= self.outage < _OUTAGE_STREAK + _OUTAGE_PAUSES:
-                self.paused_until = now + 2 ** (self.outage - _OUTAGE_STREAK)
 
     def is_rationing(self, url: str, now: float) -> bool:
         """Whether it serves some requests and refuses others, so that a refusal is not this URL's fault."""

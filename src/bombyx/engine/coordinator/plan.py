@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from bombyx.base.errors import BombyxError
 from bombyx.config import RunConfig
+from bombyx.engine.coordinator.shared_hosts import SharedHosts
 from bombyx.job.state import Command, Totals
 from bombyx.net.transport import Transport
 from bombyx.outputs.stream import Reader
@@ -17,6 +18,8 @@ class Progress(NamedTuple):
 
     totals: Totals
     slowed_hosts: list[str]
+    notices: list[str]
+    """What it is waiting for: hosts behind a wall, and callbacks that do not return."""
     latest_item: str
     stopping: str | None
 
@@ -29,6 +32,8 @@ class Plan(NamedTuple):
     reader: Reader | None = None
     transport: Transport | None = None
     """What answers in place of the network."""
+    shared: SharedHosts | None = None
+    """For crawls that run side by side, and must not add up their load on a host."""
     command: Command | None = None
     job_is_automatic: bool = False
     """A job that the user did not ask for must not rule out closures."""

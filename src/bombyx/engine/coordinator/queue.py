@@ -67,10 +67,11 @@ class Queue:
                     self._in_memory += _weight(entry)
         return host.waiting[0]
 
-    def lease(self, host: Host) -> None:
-        """Mark the entry that `first` gave as leased."""
+    def lease(self, host: Host) -> Entry:
+        """Mark the entry that `first` gave as leased, and return it."""
         assert host.waiting
         entry = host.waiting.popleft()
         host.waiting = host.waiting or None
         self._in_memory -= _weight(entry)
         self.leased[entry.id] = entry
+        return entry

@@ -37,12 +37,13 @@ class Results:
         self._landed, self._config, self._frontier, self._admission = job.landed, config, frontier, admission
         self._pipelines, self._stats, self._stopping = pipelines, stats, stopping
         self.waiting: deque[Outcome] = deque()
+        self.wake = stopping.wake
         self._causes: set[tuple[str, str]] = set()
 
     def receive(self, outcome: Outcome) -> None:
         """Take an outcome, for the crawl loop to enter."""
         self.waiting.append(outcome)
-        self._stopping.wake()
+        self.wake()
 
     def has_landed(self, key: str) -> bool:
         """Whether a callback has had the page with this landing key."""

@@ -119,7 +119,7 @@ class Robots:
             raise
         if response.status >= 500 or response.status in (408, 429):
             raise Retry() from response.status_error()
-        fetcher.cache(attempt)
+        fetcher.cache(attempt.to_cache)
         return robots.text_of(response.body) if response.status_ok else ""
 
     def _refuse(self, route: Route, error: BaseException) -> None:

@@ -11,7 +11,6 @@ from bombyx.base import urls
 from bombyx.base.errors import HttpError, SpiderError
 from bombyx.base.logs import log
 from bombyx.engine.coordinator.admission import Admission
-from bombyx.engine.coordinator.dispatcher import Dispatcher
 from bombyx.engine.coordinator.results import Results
 from bombyx.engine.failures import fault_from
 from bombyx.engine.serialization.requests import Codec
@@ -42,12 +41,12 @@ class Seeds:
         self,
         state: State,
         admission: Admission,
-        dispatcher: Dispatcher,
+        room: Callable[[], int],
         results: Results,
         low_water: int,
         wake: Callable[[], None],
     ) -> None:
-        self._state, self._admission, self._dispatcher, self._results = state, admission, dispatcher, results
+        self._state, self._admission, self._room, self._results = state, admission, room, results
         self._low_water, self._wake = low_water, wake
         self._wanted = asyncio.Event()
         self._paused_at = time.monotonic()
@@ -57,8 +56,13 @@ class Seeds:
         if pending < self._low_water:
             return True
         # The queue does not drain and there is room to spare: what is queued may all be for slow hosts.
-        starved = time.monotonic() - self._paused_at > 1 and self._dispatcher.room() > 0
+        starved = time.monotonic() - self._paused_at > 1 and self._room() > 0
         return starved and pending < _MAX_READ_AHEAD
+
+    @property
+    def are_spent(self) -> bool:
+        """Whether no more will be read until the queue drains."""
+        return self._state.seeds_done or self._state.totals.pending >= _MAX_READ_AHEAD
 
     def nudge(self) -> None:
         """Go on reading, if the queue has run low."""

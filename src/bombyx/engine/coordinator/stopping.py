@@ -3,12 +3,15 @@
 import asyncio
 import math
 import os
+import threading
 import time
 from collections.abc import Callable
 
 from bombyx.base.errors import BombyxError
+from bombyx.base.logs import log
 
 GRACE_SECONDS = 3.0
+_EXIT_SECONDS = 15
 
 
 class Stopping:
@@ -17,8 +20,8 @@ class Stopping:
     def __init__(self) -> None:
         self._woken = asyncio.Event()
         self.wake = self._woken.set
-        self._last_steps: list[Callable[[], None]] = []
-        self.at_exit = self._last_steps.append
+        self.last_steps: list[Callable[[], None]] = []
+        self.at_exit = self.last_steps.append
         """Have a function run even if the process leaves at once."""
         self.is_cancelled = False
         self.reason: str | None = None
@@ -70,8 +73,24 @@ class Stopping:
         self.is_cancelled = True
         self.request("cancelled", "it was cancelled", grace=0)
 
-    def exit_now(self, signal: int) -> None:
-        """End the process without closing anything. The job's last commit stands."""
-        for step in self._last_steps:
-            step()
-        os._exit(128 + signal)
+
+def exit_now(stoppings: list[Stopping], signal: int) -> None:
+    """End the process without closing anything. The last commit of each crawl's job stands."""
+    for step in (step for stopping in stoppings for step in stopping.last_steps):
+        step()
+    os._exit(128 + signal)
+
+
+def exit_soon(stoppings: list[Stopping], signal: int) -> threading.Timer:
+    """Start the timer that ends the process, should the user's code block the event loop for good."""
+
+    def leave() -> None:
+        log.error(
+            f"the crawl has not closed {_EXIT_SECONDS} s after the signal, so it ends here. It can be resumed"
+        )
+        exit_now(stoppings, signal)
+
+    timer = threading.Timer(_EXIT_SECONDS, leave)
+    timer.daemon = True
+    timer.start()
+    return timer

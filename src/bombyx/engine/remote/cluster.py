@@ -130,12 +130,14 @@ class Cluster:
                 await client
             except (OSError, ValueError, RuntimeError) as error:
                 raise ConfigError(f"cannot reach the Dask scheduler at {self._address}: {error}") from None
-            had_workers = True
+            demand = None
             while True:
                 present = set(await client.nthreads())
-                if had_workers and not present:
+                if present:
+                    demand = None
+                elif demand is None:
                     log.warning("the cluster has no workers, so the crawl waits for one")
-                had_workers = bool(present)
+                    demand = client.submit(int, pure=False)  # an adaptive cluster starts one only for a task
                 for address, task in list(serving.items()):
                     if task.done():
                         del serving[address]

@@ -38,6 +38,8 @@ class Attempt(Struct):
     """Where the last redirect led, whether or not it could be followed."""
     takes: list[HtmlResponse] = []
     """For a rendered page that was taken several times: all but the last take."""
+    fetching: int = 0
+    """How many fetches and downloads its callback is waiting for."""
     rationed: bool = False
     """As the last hop's permit said."""
     cookies: str = ""

@@ -13,10 +13,11 @@ from bombyx.base import urls
 from bombyx.base.calls import call
 from bombyx.base.errors import HttpError, Retry, SkipRequest, SpiderError
 from bombyx.config import RunConfig
-from bombyx.engine.messages import Channel, Purpose, RunInfo
+from bombyx.engine.messages import Channel, LoggedIn, LoggedOut, Purpose, RunInfo
+from bombyx.engine.serialization.requests import full_url
 from bombyx.engine.worker.attempt import Attempt
 from bombyx.engine.worker.redirects import Redirects
-from bombyx.engine.worker.retry import Replace, next_try
+from bombyx.engine.worker.retry import Again, Replace, next_try
 from bombyx.html.usage import SelectorUsage
 from bombyx.http.request import Request
 from bombyx.http.response import HtmlResponse, Response
@@ -24,7 +25,7 @@ from bombyx.middlewares.retry import RetryMiddleware
 from bombyx.net.cache import Cache
 from bombyx.net.http import HttpTransport
 from bombyx.net.transport import Transport
-from bombyx.spiders.spider import Spider
+from bombyx.spiders.spider import Spider, optional_hook
 
 if TYPE_CHECKING:
     from bombyx.engine.worker.rendering import Renderer
@@ -54,6 +55,7 @@ class Fetcher:
         transport: Transport | None = None,
     ) -> None:
         self._spider, self._config, self._channel = spider, config, channel
+        self._logged_out = optional_hook(spider, "logged_out", "response")
         self._usage = SelectorUsage()
         self.selector_news = self._usage.news
         self._http = HttpTransport(config)
@@ -82,10 +84,10 @@ class Fetcher:
             self._cache.close()
         self._http.close()
 
-    def cache(self, attempt: Attempt) -> None:
-        """Store the answers of an attempt that nobody has refused."""
-        if self._cache is not None and attempt.to_cache:
-            self._cache.store(attempt.to_cache)
+    def cache(self, rows: list[tuple[object, ...]]) -> None:
+        """Store answers that nobody has refused."""
+        if self._cache is not None and rows:
+            self._cache.store(rows)
 
     async def attempt(self, request: Request, attempt: Attempt) -> HtmlResponse:
         """The answer, whatever its status. Raises HttpError, or a signal."""
@@ -108,12 +110,39 @@ class Fetcher:
         finally:
             self.give_back(attempt)
         answer = self._prepared(answer, attempt)
+        if self._logged_out and attempt.login and attempt.purpose != "asset":
+            await self._check_login(self._logged_out, answer, attempt)
         # A robots.txt must take the same way out as any request, but is no page for a middleware to judge.
         for hook in self._on_response if attempt.purpose != "robots" else ():
             if (result := hook(answer, self._spider)) is not None:
                 result = await result if isawaitable(result) else result
                 answer = self._prepared(_answer(result, request, attempt, hook) or answer, attempt)
         return answer  # type: ignore[no-any-return]
+
+    async def _check_login(
+        self, logged_out: Callable[..., Any], answer: HtmlResponse, attempt: Attempt
+    ) -> None:
+        """Raise unless the answer is one for a session that is logged in."""
+        request, file = answer.request, attempt.save_to
+        if (
+            file and answer.status_ok and "html" in answer.content_type
+        ):  # a login page, in place of a download?
+            with file.open("rb") as saved:
+                answer.body = saved.read(2**20)
+        about = (
+            None if request.session is None else str(request.session),
+            attempt.login,
+            full_url(request) or "",
+        )
+        if not await call(logged_out, answer):
+            if answer.status_ok:
+                self._channel.tell(LoggedIn(*about))
+        elif await self._channel.ask(LoggedOut(*about)):
+            raise Again()
+        else:
+            raise HttpError(
+                "logged_out() is true for this page, though the login works for others", "logged_out"
+            )
 
     def _rendering(self) -> Renderer:
         if self._renderer is None:
@@ -143,6 +172,7 @@ class Fetcher:
         tries = excused = 0
         while True:
             attempt = Attempt(purpose, tries, excused, parent.retrying or tries > 0, save_to=save_to)
+            attempt.ungated = parent.ungated
             copy = request.with_meta(**{meta_keys.RETRY_TIMES: tries + excused} if tries + excused else {})
             try:
                 response = await self.attempt(copy, attempt)
@@ -160,6 +190,7 @@ class Fetcher:
         """`Spider.fetch`. The `parent` is the attempt whose callback or middleware calls it, if any."""
         attempt = parent or Attempt(purpose)
         self.give_back(attempt)  # a middleware that fetches must not wait for the slot that it holds
+        attempt.fetching += 1
         try:
             try:
                 response = await self.obtain(request, purpose, attempt, save_to)
@@ -170,8 +201,9 @@ class Fetcher:
             error.args = (f"{urls.redact(request.url)}: {error}",)
             raise
         finally:
+            attempt.fetching -= 1
             if parent is None:
-                self.cache(attempt)
+                self.cache(attempt.to_cache)
         return response
 
 

@@ -14,7 +14,7 @@ from bombyx.engine.messages import NextTry
 from bombyx.engine.worker.attempt import Attempt
 from bombyx.http.request import Request
 
-MAX_RETRY_AFTER = 300.0
+MAX_RETRY_AFTER = 24 * 3600.0
 _MAX_EXCUSES = 12
 
 

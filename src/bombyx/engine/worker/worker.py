@@ -1,6 +1,7 @@
 """Turns leases into outcomes. It knows nothing of queues or files, nor of where it runs."""
 
 import asyncio
+import time
 from contextlib import suppress
 from functools import partial
 
@@ -9,18 +10,22 @@ from bombyx.base.errors import HttpError, Retry, SkipRequest, StopCrawl
 from bombyx.config import RunConfig
 from bombyx.engine.failures import fault_from
 from bombyx.engine.keys import landing_key
-from bombyx.engine.messages import Channel, HasLanded, Lease, Outcome, Purpose, Refusal
+from bombyx.engine.messages import Channel, HasLanded, Lease, Outcome, Purpose, Refusal, Stalled
 from bombyx.engine.serialization.requests import Codec
 from bombyx.engine.worker.attempt import Attempt
 from bombyx.engine.worker.collector import Collector
 from bombyx.engine.worker.fetcher import Fetcher, broken_rule
 from bombyx.engine.worker.redirects import refused
 from bombyx.engine.worker.retry import Replace, next_try
+from bombyx.engine.worker.stalls import waiting_line
+from bombyx.engine.worker.symptoms import symptom_of
 from bombyx.http.response import Response
 from bombyx.job.entries import Entry
 from bombyx.report import Failure
 from bombyx.spiders.context import current_counters, current_fetch
 from bombyx.spiders.spider import Spider
+
+_TURN_SECONDS = 0.2
 
 
 def _was_redirected(response: Response, url: str) -> bool:
@@ -40,22 +45,46 @@ class Worker:
         self._spider, self._retries, self._channel = spider, config.retries, channel
         self._fetcher, self._codec = fetcher, codec
         self._loop = asyncio.get_running_loop()
-        self._running: dict[int, asyncio.Task[None]] = {}
+        self._running: dict[int, tuple[asyncio.Task[None], Attempt]] = {}
+        self._turn_ends: float | None = None
+        self._stall_seconds = config.timeout
+        self._watching = self._loop.create_task(self._watch())
 
     def start(self, lease: Lease) -> None:
         """Run a lease. Its outcome goes over the channel."""
-        self._running[lease.entry.id] = self._loop.create_task(self._work(lease))
+        entry = lease.entry
+        purpose: Purpose = "link" if entry.depth else "start"
+        permit_for = (entry.url, entry.recipe.session)
+        attempt = Attempt(purpose, entry.tries, entry.excused, entry.tries > 0, lease.permit, permit_for)
+        self._running[entry.id] = (self._loop.create_task(self._work(lease, attempt)), attempt)
 
     async def halt(self) -> None:
         """Abandon every lease."""
         running, self._running = self._running, {}
-        await cancel_all(running.values())
+        await cancel_all([self._watching, *(task for task, _ in running.values())])
 
-    async def _work(self, lease: Lease) -> None:
+    def _turn_is_over(self) -> bool:
+        """Whether callbacks have held the event loop for long enough, in this turn of it.
+
+        Slow ones would otherwise run back to back, with no answer read and no outcome sent meanwhile.
+        """
+        if self._turn_ends is None:
+            self._turn_ends = time.monotonic() + _TURN_SECONDS
+            self._loop.call_soon(setattr, self, "_turn_ends", None)
+        return time.monotonic() > self._turn_ends
+
+    async def _watch(self) -> None:
+        """Name each callback that has been waiting for as long as a request may take."""
+        ages: dict[asyncio.Task[None], int] = {}
+        while True:
+            await asyncio.sleep(self._stall_seconds / 10)
+            ages = {task: ages.get(task, 0) + 1 for task, attempt in self._running.values() if not attempt.fetching}
+            for number, (task, _) in self._running.items():
+                if ages.get(task, 0) > 10 and (line := waiting_line(task)):
+                    self._channel.tell(Stalled(number, line))
+
+    async def _work(self, lease: Lease, attempt: Attempt) -> None:
         entry, fetcher, stage = lease.entry, self._fetcher, "callback"
-        purpose: Purpose = "link" if entry.depth else "start"
-        permit_for = (entry.url, entry.recipe.session)
-        attempt = Attempt(purpose, entry.tries, entry.excused, entry.tries > 0, lease.permit, permit_for)
         current_fetch.set(partial(fetcher.fetch, "link", attempt))
         counters: dict[str, float] = {}
         current_counters.set(counters)
@@ -74,12 +103,18 @@ class Worker:
             # Answers arrive in bursts. Letting all of them finish fetching before any is parsed keeps the
             # CPU's caches warm (a tenth less time on small pages), and frees their hosts' slots sooner.
             await asyncio.sleep(0)
+            while self._turn_is_over():
+                await asyncio.sleep(0)
             stage, request, collector = "callback", response.request, Collector(self._codec)
             for take in (*attempt.takes, response):
                 await collector.take((request.callback or self._spider.parse)(take, **request.cb_kwargs))
             if response.unreadable:
                 outcome.unreadable = dict(response.unreadable)
             collector.fill(outcome, entry.only)
+            if entry.recipe.is_get and response.status_ok:
+                outcome.worked = "live" if attempt.asked_site else "cached"
+            if attempt.moved_to:
+                outcome.symptom = symptom_of(entry.url, attempt, None)
         except BaseException as error:
             fetcher.give_back(attempt)
             if is_interruption(error):
@@ -87,8 +122,16 @@ class Worker:
             if stage == "callback":
                 counters.clear()  # a callback that raises contributes nothing
             outcome = await self._judge(entry, attempt, error, stage)
+            outcome.symptom = symptom_of(entry.url, attempt, error)
+            if outcome.symptom and not outcome.symptom.moved_to:
+                outcome.symptom.is_own = stage == "middleware" and not (
+                    attempt.request and attempt.request.render
+                )
         if self._running.pop(entry.id, None) is not None:
-            fetcher.cache(attempt)
+            if outcome.symptom:
+                outcome.to_cache = attempt.to_cache
+            else:
+                fetcher.cache(attempt.to_cache)
             outcome.selectors, outcome.counters = fetcher.selector_news(), counters or None
             self._channel.tell(outcome)
 

@@ -1,0 +1,118 @@
+"""All that stands between the frontier and the wire, put together."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+
+from bombyx.engine.coordinator.channel import Inbox
+from bombyx.engine.coordinator.dispatcher import Dispatcher
+from bombyx.engine.coordinator.frontier import Frontier
+from bombyx.engine.coordinator.logins import Logins
+from bombyx.engine.coordinator.plan import Plan
+from bombyx.engine.coordinator.results import Results
+from bombyx.engine.coordinator.robots import Robots
+from bombyx.engine.coordinator.scope import Scope
+from bombyx.engine.coordinator.sessions import Sessions
+from bombyx.engine.coordinator.stalls import Stalls
+from bombyx.engine.coordinator.stats import Stats
+from bombyx.engine.coordinator.stopping import Stopping
+from bombyx.engine.coordinator.walls import Walls
+from bombyx.engine.coordinator.witnesses import Witnesses
+from bombyx.engine.messages import RunInfo, Workers
+from bombyx.engine.serialization.requests import Codec
+from bombyx.engine.worker.fetcher import Fetcher
+from bombyx.engine.worker.worker import Worker
+from bombyx.job.job import Job
+
+
+class Traffic:
+    """Owns the workers and the parts that answer them: dispatch, robots.txt, sessions, logins and walls.
+
+    It also owns this process's fetcher, which serves those parts and the spider's hooks in every mode.
+    `spawn` starts a task whose errors stop the crawl.
+    """
+
+    def __init__(
+        self,
+        plan: Plan,
+        info: RunInfo,
+        job: Job,
+        frontier: Frontier,
+        scope: Scope,
+        results: Results,
+        stats: Stats,
+        stopping: Stopping,
+        spawn: Callable[[Callable[[], Awaitable[None]]], asyncio.Task[None]],
+    ) -> None:
+        self._spider, self._config = spider, config = plan.spider, plan.config
+        self._info, self._frontier, self._stopping = info, frontier, stopping
+        self.codec = Codec(spider, info.allow_live)
+
+        def fetcher() -> Fetcher:
+            return self._fetcher
+
+        sessions, witnesses = Sessions(job), Witnesses(job, spider, config.offline, self.codec, fetcher)
+        self._robots = Robots(job, config, frontier, stopping, fetcher)
+        self._logins = logins = Logins(spider, job, sessions, witnesses, stopping, fetcher)
+        self._walls = walls = Walls(
+            config.patience, frontier, results, witnesses, logins, stats, fetcher, spawn
+        )
+        self._dispatcher = dispatcher = Dispatcher(
+            plan, job.state, frontier, scope, self._robots, sessions, logins, walls, results, stopping.wake
+        )
+        self._stalls = Stalls(frontier)
+        self._inbox = Inbox(dispatcher, sessions, logins, walls, self._stalls, results)
+        self._fetcher: Fetcher = Fetcher(spider, config, self._inbox, info, plan.transport)
+        self.fetch, self.room = self._fetcher.fetch, dispatcher.room
+        self._workers: Workers | None = None
+
+    async def start_workers(self) -> None:
+        """Start the one worker in this process, or those elsewhere."""
+        spider, config = self._spider, self._config
+        if config.distributed:
+            from bombyx.engine.remote.pool import Pool
+
+            self._workers = pool = Pool(spider, config, self._info, self._inbox, self._stopping.by_error)
+            await pool.open()
+        else:
+            self._workers = Worker(spider, config, self._inbox, self._fetcher, self.codec)
+
+    def dispatch(self, leases_too: bool) -> None:
+        """Serve the asks that are due, and with `leases_too` the queue."""
+        self._dispatcher.dispatch(self._workers if leases_too else None)
+        if self._walls.held and leases_too:
+            self._walls.review(is_stuck=self.room() <= 0, on_tick=False)
+
+    def tick(self) -> None:
+        """Call ten times a second."""
+        if self._stopping.reason is None:
+            self._walls.review(is_stuck=False, on_tick=True)
+
+    @property
+    def is_idle(self) -> bool:
+        """Whether no lease is being worked on, or waits to be entered."""
+        return len(self._frontier.leased) == self._walls.held
+
+    @property
+    def walls(self) -> list[str]:
+        """What each host does that is behind a wall, in a sentence."""
+        return list(self._walls.standing.values())
+
+    def notices(self) -> list[str]:
+        """What the crawl is waiting for, in sentences."""
+        return [*self.walls[:5], *self._stalls.sentences()[:5]]
+
+    async def halt(self) -> None:
+        """Abandon all that is under way. The leases stay in the job's queue."""
+        if self._workers is not None:
+            await self._workers.halt()
+        await self._walls.halt()
+        await self._logins.halt()
+        await self._robots.halt()
+        self._dispatcher.release_all()
+
+    async def close(self) -> None:
+        """Close the connections, after the spider's last hook."""
+        await self._logins.halt()
+        await self._robots.halt()
+        await self._fetcher.close()
+        self._dispatcher.cancel_timer()
