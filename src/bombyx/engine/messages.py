@@ -182,7 +182,6 @@ class Outcome(Message):
     """The items, as JSON Lines."""
     count: int = 0
     batches: list[Batch] = []
-    unusable_links: int = 0
     skipped: dict[str, int] | None = None
     """How many of the page's links were left out, by reason."""
     hints: dict[str, str] | None = None

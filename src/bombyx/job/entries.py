@@ -17,6 +17,7 @@ class Recipe(Struct, array_like=True, frozen=True, gc=False):
     session: str | None = None
     proxy: str | None = None
     referer: str | None = None
+    referrer_policy: str = ""
 
 
 class Entry(Struct, array_like=True, gc=False):

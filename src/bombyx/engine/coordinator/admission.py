@@ -3,6 +3,7 @@
 from bombyx.base import urls
 from bombyx.engine.coordinator.frontier import Frontier
 from bombyx.engine.coordinator.scope import Scope
+from bombyx.engine.coordinator.traps import Traps
 from bombyx.engine.keys import dedupe_keys
 from bombyx.engine.messages import Batch
 from bombyx.job.entries import Entry
@@ -12,9 +13,11 @@ from bombyx.job.job import Job
 class Admission:
     """Owns the set of requests seen, and gives each new request its id."""
 
-    def __init__(self, job: Job, scope: Scope, frontier: Frontier, max_depth: int | None) -> None:
+    def __init__(
+        self, job: Job, scope: Scope, frontier: Frontier, traps: Traps, max_depth: int | None
+    ) -> None:
         self._table, self._seen, self._state, self._totals = job.queue, job.seen, job.state, job.totals
-        self._scope, self._frontier = scope, frontier
+        self._scope, self._frontier, self._traps = scope, frontier, traps
         self._max_depth = 2**62 if max_depth is None else max_depth
         self._counted_before = self._state.seeds_read
 
@@ -22,6 +25,8 @@ class Admission:
         """Queue those of a page's requests that are new and allowed."""
         recipe, totals, seen = batch.recipe, self._totals, self._seen
         keys = dedupe_keys(batch.urls, recipe)
+        if keys is not batch.urls:
+            self._traps.note_session_ids(batch.urls, keys, recipe.variant)
         totals.requests += len(keys)
         duplicates = len(keys)
         unknown = set(keys) if recipe.dont_filter else seen.perhaps_new(keys)
@@ -37,7 +42,10 @@ class Admission:
                     continue
                 totals.skip("depth")
             elif seen.add(key) or recipe.dont_filter:
-                self._queue(url, batch, depth)
+                if not recipe.dont_filter and self._traps.refuses(url, recipe.referer):
+                    totals.skip("repeating_path")
+                else:
+                    self._queue(url, batch, depth)
             else:
                 continue
             duplicates -= 1

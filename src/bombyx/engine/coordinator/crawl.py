@@ -23,6 +23,7 @@ from bombyx.engine.coordinator.seeds import Seeds
 from bombyx.engine.coordinator.stats import Stats
 from bombyx.engine.coordinator.stopping import Stopping
 from bombyx.engine.coordinator.traffic import Traffic
+from bombyx.engine.coordinator.traps import Traps
 from bombyx.engine.failures import run_hook
 from bombyx.engine.messages import RunInfo
 from bombyx.job import reports
@@ -59,11 +60,13 @@ class Coordinator:
         self._state, self._totals, self._rows = job.state, job.totals, job.rows
         scope = Scope(job, allowed_domains(spider.allowed_domains))
         self._frontier = frontier = Frontier(job.queue, job.state, Paces(config).of)
-        self._admission = admission = Admission(job, scope, frontier, config.max_depth)
+        self._stats = Stats(job)
+        self._admission = admission = Admission(
+            job, scope, frontier, Traps(self._stats.hint), config.max_depth
+        )
         streaming = plan.reader is not None
         self._pipelines = Pipelines(stages, spider, config, job, stopping, self._complete, streaming)
         self._outputs = Outputs(self._pipelines.outputs, plan.reader, job, stopping.by_error, stack)
-        self._stats = Stats(job)
         self._results = results = Results(
             job, config, frontier, admission, self._pipelines, self._stats, stopping
         )

@@ -32,9 +32,6 @@ class Stats:
     def add_page(self, outcome: Outcome) -> None:
         """Count what a page left out or could not read, and take note of its selectors."""
         totals = self._totals
-        if outcome.unusable_links:
-            totals.requests += outcome.unusable_links
-            totals.skip("unusable_link", outcome.unusable_links)
         for reason, count in outcome.skipped.items() if outcome.skipped else ():
             totals.requests += count
             totals.skip(reason, count)

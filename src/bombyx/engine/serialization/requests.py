@@ -39,7 +39,13 @@ class Codec:
         how = (request.method == "GET", bool(request.dont_filter), request.priority, session, request.proxy)
         callback = "" if callback == "parse" else callback
         return Recipe(
-            stored, callback, errback, variant(request, session, fields.get("render")), *how, request.referer
+            stored,
+            callback,
+            errback,
+            variant(request, session, fields.get("render")),
+            *how,
+            request.referer,
+            request.referrer_policy,
         ), live
 
     def _stored(self, fields: dict[str, Any]) -> tuple[bytes, list[Any] | None]:
@@ -123,7 +129,7 @@ class Codec:
             request.errback = self.find(recipe.errback)
         request.priority, request.dont_filter = recipe.priority, recipe.dont_filter
         request.session = recipe.session
-        request.referer = recipe.referer
+        request.referer, request.referrer_policy = recipe.referer, recipe.referrer_policy
         if retries := entry.tries + entry.excused:
             request.meta[meta_keys.RETRY_TIMES] = retries
         elif request.meta:
