@@ -4,6 +4,7 @@ import argparse
 import platform
 import resource
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 
 from benchmarks import tables
@@ -39,6 +40,8 @@ def main():
 
     def chosen(workloads):
         picked = [workload for name, workload in workloads.items() if name in names]
+        if options.baseline and options.no_peers:
+            return [replace(workload, others=()) for workload in picked]
         return [workload.without_peers() if options.no_peers else workload for workload in picked]
 
     hard = resource.getrlimit(resource.RLIMIT_NOFILE)[1]

@@ -14,3 +14,15 @@ ALLOW_NON_HTML = "allow_non_html"
 
 IDEMPOTENT = "idempotent"
 """True says that a POST or PATCH is safe to send twice, so it is retried like a GET."""
+
+IGNORE_ROBOTS = "ignore_robots"
+"""True fetches this request's own URL whatever robots.txt says. Its redirects are judged as usual."""
+
+NO_COOKIE_JAR = "no_cookie_jar"
+"""True sends none of the session's cookies, and keeps none of the answer's."""
+
+SET_COOKIES = "set_cookies"
+"""Set-Cookie lines for the session's jar to take first, for cookies that need a domain or a path."""
+
+SENT_COOKIES = "sent_cookies"
+"""If the request has this key, the engine sets it to the Cookie header that it last sent."""

@@ -24,9 +24,7 @@ def variant(request: Request, session: str | None, render: dict[str, Any] | None
         return ""
     if request.json is not None:
         body = msgspec.json.encode(msgspec.json.decode(body or b""), order="sorted")
-    # To a script, "#/a" and "#/b" are two pages.
-    fragment = request.url.partition("#")[2]
-    view = render and [render, fragment if fragment.startswith(("/", "!")) else ""]
+    view = render and [render, urls.route_of(request.url)[1:]]  # to a script, #/a and #/b are two pages
     identity = msgspec.msgpack.encode([request.method, body, session, view], enc_hook=repr)
     return " " + hashlib.blake2b(identity, digest_size=16).hexdigest()
 

@@ -44,6 +44,7 @@ class Ask(Message):
     proxy: str | None = None
     ungated: bool = False
     """It is part of a login or a probe, so it does not wait for its session to be logged in."""
+    ignores_robots: bool = False
 
 
 class HasLanded(Message):
@@ -151,6 +152,12 @@ class Stalled(Message):
     line: str
 
 
+class Stop(Message):
+    """The spider has asked for the crawl to stop."""
+
+    reason: str
+
+
 class Symptom(Struct, array_like=True, gc=False):
     """What a site did with a request, where a wall might have done the same."""
 
@@ -207,7 +214,7 @@ class Outcome(Message):
 
 
 Query = Ask | HasLanded | LoggedOut
-Notice = Sending | Release | Cookies | Identity | LoggedIn | Stalled | Outcome
+Notice = Sending | Release | Cookies | Identity | LoggedIn | Stalled | Stop | Outcome
 
 
 class Channel(Protocol):

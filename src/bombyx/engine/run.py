@@ -14,7 +14,8 @@ from bombyx.engine.coordinator.crawl import Coordinator
 from bombyx.engine.coordinator.plan import Ending, Plan
 from bombyx.engine.coordinator.stopping import Stopping, exit_now, exit_soon
 from bombyx.engine.main_guard import refuse_unguarded
-from bombyx.spiders.spider import Spider, own_configs
+from bombyx.spiders.scrapy_habits import refuse_scrapy_habits
+from bombyx.spiders.spider import Spider, optional_hook, own_configs
 
 
 def plan_for(
@@ -27,11 +28,14 @@ def plan_for(
     spider = spider() if isinstance(spider, type) and issubclass(spider, Spider) else spider
     if not isinstance(spider, Spider):
         raise ConfigError(f"a crawl needs a Spider, not {spider!r}.")
+    refuse_scrapy_habits(spider)
     if spider.start_urls is Spider.start_urls and type(spider).start_requests is Spider.start_requests:
         raise ConfigError(
             f"{type(spider).__name__} has nowhere to start. Give it start_urls or start_requests()."
         )
-    return Plan(spider, layered(below, *own_configs(spider), *layers))
+    config = layered(below, *own_configs(spider), *layers)
+    configure = optional_hook(spider, "configure", "config")
+    return Plan(spider, layered(configure(config)) if configure else config)
 
 
 async def drive(plan: Plan, stopping: Stopping) -> Ending:

@@ -18,6 +18,7 @@ class Recipe(Struct, array_like=True, frozen=True, gc=False):
     proxy: str | None = None
     referer: str | None = None
     referrer_policy: str = ""
+    ignores_robots: bool = False
 
 
 class Entry(Struct, array_like=True, gc=False):

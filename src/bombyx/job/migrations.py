@@ -4,9 +4,23 @@ import sqlite3
 
 from msgspec import msgpack
 
+from bombyx.base import urls
+
+
+def _rekeyed(key: str) -> str:
+    url, space, rest = key.partition(" ")
+    return urls.canonical(url) + space + rest
+
 
 def to_format_2(db: sqlite3.Connection) -> None:
-    """Format 2 keeps the rows for `export` and `stream` among the batches, under the two lowest bits."""
+    """Format 2 keeps the rows for `export` and `stream` among the batches, under the two lowest bits.
+
+    It also leaves session ids out of dedupe keys.
+    """
+    db.create_function("rekeyed", 1, _rekeyed, deterministic=True)
+    for table in ("seen", "landed", "seed", "deep"):
+        may_have_one = "key LIKE 'http%' AND (instr(key, ';') OR instr(key, '?') OR instr(key, '('))"
+        db.execute(f"UPDATE OR IGNORE {table} SET key = rekeyed(key) WHERE {may_have_one} AND key != rekeyed(key)")
     for (blob,) in db.execute("SELECT value FROM state").fetchall():
         state = msgpack.decode(blob)
         last_output = 1 << len(state["outputs"] or ()) >> 1

@@ -1,5 +1,6 @@
 """How a spider reaches the crawl that it runs in."""
 
+from collections.abc import Callable
 from contextvars import ContextVar
 from pathlib import Path
 from typing import Protocol
@@ -19,3 +20,6 @@ current_fetch: ContextVar[Fetch] = ContextVar("bombyx_fetch")
 
 current_counters: ContextVar[dict[str, float]] = ContextVar("bombyx_counters")
 """Where `Spider.count` adds up: in a worker the page's own counters, and elsewhere the job's."""
+
+current_stop: ContextVar[Callable[[str], None]] = ContextVar("bombyx_stop")
+"""How `Spider.stop` reaches the coordinator."""

@@ -15,7 +15,7 @@ from bombyx.http.request import Request
 from bombyx.http.response import HtmlResponse
 from bombyx.report import Report
 from bombyx.spiders import downloads
-from bombyx.spiders.context import Fetch, current_counters, current_fetch
+from bombyx.spiders.context import Fetch, current_counters, current_fetch, current_stop
 
 
 def read_urls(source: str | os.PathLike[str] | Iterable[str]) -> Iterator[str]:
@@ -74,6 +74,14 @@ class Spider:
     def parse(self, response: HtmlResponse) -> Any:
         """The default callback: yield or return items, requests, or lists of them."""
         raise SpiderError(f"{type(self).__name__} has no parse() method, and the request names no callback.")
+
+    def configure(self, config: RunConfig) -> RunConfig:
+        """Return the settings to run with. `config` has every layer in it, keywords and flags too."""
+        return config
+
+    def stop(self, reason: str = "") -> None:
+        """Stop the crawl as `StopCrawl` does, but let the page in hand finish and keep what it yields."""
+        current_stop.get()(reason)
 
     def open(self) -> Any:
         """Runs once in each run, before the first request."""

@@ -21,7 +21,9 @@ from bombyx.engine.messages import (
     Release,
     Sending,
     Stalled,
+    Stop,
 )
+from bombyx.engine.coordinator.stopping import Stopping
 
 
 class Inbox:
@@ -35,6 +37,7 @@ class Inbox:
         walls: Walls,
         stalls: Stalls,
         results: Results,
+        stopping: Stopping,
     ) -> None:
         self._dispatcher, self._sessions, self._logins, self._results = dispatcher, sessions, logins, results
         self._takers: dict[type, Callable[[Any], None]] = {
@@ -44,6 +47,7 @@ class Inbox:
             LoggedIn: logins.logged_in,
             Stalled: stalls.hear,
             Identity: sessions.identify,
+            Stop: lambda stop: stopping.by_spider(stop.reason),
             Outcome: walls.receive,
         }
 

@@ -33,7 +33,7 @@ from bombyx.net import proxies
 from bombyx.outputs.formats import output_for
 from bombyx.outputs.outputs import Outputs
 from bombyx.outputs.pipeline import current_crawl
-from bombyx.spiders.context import current_counters, current_fetch
+from bombyx.spiders.context import current_counters, current_fetch, current_stop
 from bombyx.spiders.spider import optional_hook
 
 _COMMIT_SECONDS = 0.5
@@ -99,6 +99,7 @@ class Coordinator:
         job, state, stopping = self._job, self._state, self._stopping
         if self._prepare():
             current_fetch.set(partial(self._traffic.fetch, "start", None))
+            current_stop.set(stopping.by_spider)
             current_crawl.set(self._pipelines)
             current_counters.set(self._totals.counters)
             self._tick()

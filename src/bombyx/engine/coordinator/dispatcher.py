@@ -111,7 +111,11 @@ class Dispatcher:
         origin, proxy = urls.origin_of(url), self._sessions.proxy(session, entry.recipe.proxy)
         # The entry was in scope when it was queued, but an earlier run may have had wider allowed_domains.
         rule = self._scope.standing(origin).rule_broken() if entry.depth else None
-        verdict = Refusal(rule) if rule else self._robots_verdict(host, origin, url, proxy)
+        verdict = (
+            Refusal(rule)
+            if rule
+            else entry.recipe.ignores_robots or self._robots_verdict(host, origin, url, proxy)
+        )
         if verdict is None:
             self._frontier.hold(host.name)
             self._robots.fetch(origin, proxy, session).add_done_callback(lambda _: self._unhold(host))
@@ -176,7 +180,7 @@ class Dispatcher:
         # A page may need its scripts from a CDN, and a robots.txt may redirect anywhere.
         elif rule := self._scope.standing(origin).rule_broken(on_site_only=ask.purpose == "link"):
             return Refusal(rule)
-        while ask.purpose != "robots":
+        while ask.purpose != "robots" and not ask.ignores_robots:
             verdict = self._robots_verdict(self._frontier.host(name), origin, ask.url, ask.proxy)
             if verdict is True:
                 break

@@ -60,7 +60,7 @@ class Traffic:
             plan, job.state, frontier, scope, self._robots, sessions, logins, walls, results, stopping.wake
         )
         self._stalls = Stalls(frontier)
-        self._inbox = Inbox(dispatcher, sessions, logins, walls, self._stalls, results)
+        self._inbox = Inbox(dispatcher, sessions, logins, walls, self._stalls, results, stopping)
         self._fetcher: Fetcher = Fetcher(spider, config, self._inbox, info, plan.transport)
         self.fetch, self.room = self._fetcher.fetch, dispatcher.room
         self._workers: Workers | None = None

@@ -12,12 +12,13 @@ from typing import Any
 
 from bombyx.base.logs import printable
 from bombyx.engine.failures import fault_from
-from bombyx.engine.messages import Lease, Message, Notice, Outcome, Permit, Query, Release
+from bombyx.engine.messages import Lease, Message, Notice, Outcome, Permit, Query, Release, Stop
 from bombyx.engine.remote import wire
 from bombyx.engine.remote.copies import Watch
 from bombyx.engine.serialization.requests import Codec
 from bombyx.engine.worker.fetcher import Fetcher
 from bombyx.engine.worker.worker import Worker
+from bombyx.spiders.context import current_stop
 
 PULSE_SECONDS = 0.5
 
@@ -71,6 +72,7 @@ class Agent:
         forwarder = _Forwarder(self, self._outbox.post)
         logger.addHandler(forwarder)
         logger.setLevel(level)
+        current_stop.set(lambda reason: self.tell(Stop(str(reason))))
         self._context = copy_context()
         try:
             while not self._ended.is_set():

@@ -115,7 +115,7 @@ class Cluster:
     def __init__(self, given: Any, spider: object, middlewares: Sequence[object]) -> None:
         self._address = given if isinstance(given, str) else given.scheduler.address
         self._security = getattr(given, "security", None)
-        self._code = shipping.collect([spider, *middlewares])
+        self._code = shipping.collect([spider, getattr(spider, "__wrapped__", spider), *middlewares])
 
     def pickle(self, value: object) -> bytes:
         return shipping.dumps(value, self._code)

@@ -34,7 +34,7 @@ class Watch:
     """Owns the fingerprints that the spider's attributes had at the start."""
 
     def __init__(self, spider: Spider) -> None:
-        self._spider = spider
+        self._spider = getattr(spider, "__wrapped__", spider)  # a wrapper's state is in what it wraps
         self._original = self._take()
         self._next_look = 0.0
 

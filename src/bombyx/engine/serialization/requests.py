@@ -38,15 +38,10 @@ class Codec:
         session = None if request.session is None else str(request.session)
         how = (request.method == "GET", bool(request.dont_filter), request.priority, session, request.proxy)
         callback = "" if callback == "parse" else callback
-        return Recipe(
-            stored,
-            callback,
-            errback,
-            variant(request, session, fields.get("render")),
-            *how,
-            request.referer,
-            request.referrer_policy,
-        ), live
+        key = variant(request, session, fields.get("render"))
+        ignores_robots = bool(fields.get("meta", {}).get(meta_keys.IGNORE_ROBOTS))
+        origin = (request.referer, request.referrer_policy)
+        return Recipe(stored, callback, errback, key, *how, *origin, ignores_robots), live
 
     def _stored(self, fields: dict[str, Any]) -> tuple[bytes, list[Any] | None]:
         live: list[Any] = []

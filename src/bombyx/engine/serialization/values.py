@@ -5,7 +5,8 @@ import decimal
 import enum
 import pathlib
 import uuid
-from collections.abc import Callable
+import zoneinfo
+from collections.abc import Callable, MutableMapping
 from datetime import date, datetime, time, timedelta
 from functools import partial
 from operator import attrgetter
@@ -53,6 +54,14 @@ def _field_names(kind: type) -> list[str] | None:
     return None
 
 
+def _is_made_from_a_dict(mapping: Any) -> bool:
+    """Whether its class makes it again from its contents, as with OrderedDict and Counter but not defaultdict."""
+    try:
+        return dict(type(mapping)(contents := dict(mapping))) == contents
+    except Exception:
+        return False
+
+
 def encode(value: Any, names: Names, keep_live: Callable[[Any], int]) -> bytes:
     """`keep_live` takes what cannot be stored, and returns the number under which it holds it."""
 
@@ -72,6 +81,10 @@ def encode(value: Any, names: Names, keep_live: Callable[[Any], int]) -> bytes:
             return _tagged("dict", [[pack(key), pack(child)] for key, child in value.items()])
         if kind in (tuple, set, frozenset):
             return _tagged(kind.__name__, [pack(child) for child in value])
+        if isinstance(value, str) and kind.__module__.startswith(("lxml.", "bs4.")):
+            return pack(str(value))  # these parsers' text is a subclass that points into its tree
+        if kind is datetime and (zone := getattr(value.tzinfo, "key", None)):
+            return _tagged("zoned", [value.isoformat(), zone])
         if kind in _AS_TEXT:
             tag, as_text, _ = _AS_TEXT[kind]
             return _tagged(tag, as_text(value))
@@ -81,6 +94,8 @@ def encode(value: Any, names: Names, keep_live: Callable[[Any], int]) -> bytes:
             if (fields := _field_names(kind)) is not None:
                 state = {field: getattr(value, field) for field in fields}
                 return _tagged("record", [name, pack(state | (getattr(value, "model_extra", None) or {}))])
+            if isinstance(value, MutableMapping) and _is_made_from_a_dict(value):
+                return _tagged("mapping", [name, pack(dict(value))])
         return _tagged("live", keep_live(value))
 
     return msgspec.msgpack.encode(pack(value))
@@ -95,6 +110,10 @@ def decode(data: bytes, names: Names, live: list[Any] | None) -> Any:
             if live is None:
                 raise SpiderError(f"this request held an object, {LOST}")
             return live[payload]
+        if tag == "zoned":
+            return datetime.fromisoformat(payload[0]).astimezone(zoneinfo.ZoneInfo(payload[1]))
+        if tag == "mapping":
+            return names.find(payload[0])(payload[1])
         if tag in ("enum", "record"):
             return _instance(names.find(payload[0]), payload[1])
         return _REBUILD[tag](payload)
