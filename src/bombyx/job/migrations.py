@@ -20,7 +20,9 @@ def to_format_2(db: sqlite3.Connection) -> None:
     db.create_function("rekeyed", 1, _rekeyed, deterministic=True)
     for table in ("seen", "landed", "seed", "deep"):
         may_have_one = "key LIKE 'http%' AND (instr(key, ';') OR instr(key, '?') OR instr(key, '('))"
-        db.execute(f"UPDATE OR IGNORE {table} SET key = rekeyed(key) WHERE {may_have_one} AND key != rekeyed(key)")
+        db.execute(
+            f"UPDATE OR IGNORE {table} SET key = rekeyed(key) WHERE {may_have_one} AND key != rekeyed(key)"
+        )
     for (blob,) in db.execute("SELECT value FROM state").fetchall():
         state = msgpack.decode(blob)
         last_output = 1 << len(state["outputs"] or ()) >> 1

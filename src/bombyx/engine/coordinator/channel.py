@@ -8,6 +8,7 @@ from bombyx.engine.coordinator.logins import Logins
 from bombyx.engine.coordinator.results import Results
 from bombyx.engine.coordinator.sessions import Sessions
 from bombyx.engine.coordinator.stalls import Stalls
+from bombyx.engine.coordinator.stopping import Stopping
 from bombyx.engine.coordinator.walls import Walls
 from bombyx.engine.messages import (
     Ask,
@@ -23,7 +24,6 @@ from bombyx.engine.messages import (
     Stalled,
     Stop,
 )
-from bombyx.engine.coordinator.stopping import Stopping
 
 
 class Inbox:

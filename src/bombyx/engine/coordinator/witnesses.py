@@ -34,7 +34,9 @@ class Witnesses:
     `fetcher` is a function because the fetcher asks the dispatcher for permits, which depends on this.
     """
 
-    def __init__(self, job: Job, spider: Spider, offline: bool, codec: Codec, fetcher: Callable[[], Fetcher]) -> None:
+    def __init__(
+        self, job: Job, spider: Spider, offline: bool, codec: Codec, fetcher: Callable[[], Fetcher]
+    ) -> None:
         self._store: Store[Witness] = job.store("witness", Witness)
         self._codec, self._fetcher = codec, fetcher
         self._logged_out = optional_hook(spider, "logged_out", "response")

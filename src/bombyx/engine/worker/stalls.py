@@ -2,13 +2,11 @@
 
 import asyncio
 import gc
-import os
 from collections.abc import Iterator
 from types import FrameType
 from typing import Any
 
 from bombyx.engine.failures import users_line
-from bombyx.engine.worker import fetcher
 
 
 def _frames(awaited: Any) -> Iterator[FrameType]:

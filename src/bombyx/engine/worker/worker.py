@@ -78,7 +78,11 @@ class Worker:
         ages: dict[asyncio.Task[None], int] = {}
         while True:
             await asyncio.sleep(self._stall_seconds / 10)
-            ages = {task: ages.get(task, 0) + 1 for task, attempt in self._running.values() if not attempt.fetching}
+            ages = {
+                task: ages.get(task, 0) + 1
+                for task, attempt in self._running.values()
+                if not attempt.fetching
+            }
             for number, (task, _) in self._running.items():
                 if ages.get(task, 0) > 10 and (line := waiting_line(task)):
                     self._channel.tell(Stalled(number, line))
