@@ -13,6 +13,8 @@ settings.load_profile("seeded")
 
 def pytest_addoption(parser):
     parser.addoption("--kills", type=int, default=10, help="how often the kill test kills its crawl")
+    parser.addoption("--chaos-seed", type=int, default=0, help="for other walls and lapses")
+    parser.addoption("--lapse-runs", type=int, default=1, help="how often the crawl of Django's admin is run")
 
 
 @pytest.fixture(autouse=True)

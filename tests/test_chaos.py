@@ -4,7 +4,7 @@ from contextlib import nullcontext
 
 from helpers import Titles, assert_balanced, rows
 from killing import workers_dying
-from server import Raw, Reply, page
+from server import Raw, Reply, page, redirect
 
 from bombyx import run_spider
 
@@ -47,3 +47,56 @@ def test_every_item_once_and_no_rule_broken_on_a_site_where_a_fifth_of_all_tries
     assert not [hit for hit in site.log if hit.path.startswith("/private")]
     assert max(hit.concurrent for hit in site.log) <= 8
     assert not [hit for at in pauses for hit in site.log if at + IN_FLIGHT_SECONDS < hit.at < at + 1]
+
+
+class Member(Titles):
+    async def login(self, session):
+        await self.fetch(f"{self.starts[0]}/login")
+
+
+class WatchfulMember(Member):
+    def logged_out(self, response):
+        return response.url.endswith("/form")
+
+
+def test_a_crawl_that_is_ok_has_every_item_whatever_walls_and_lapses_it_met(serve, mode, request):
+    seed = request.config.getoption("chaos_seed") + len(str(mode))
+    rng, pages = random.Random(seed), 1200
+    state = {"served": 0, "next": 100, "until": 0, "wall": None, "ticket": 0, "met": []}
+    walls = [Reply("", 404), Reply("", 403), Reply("", 502), Raw(then="reset"), redirect("/0"), redirect("/sorry")]
+    troubles = iter(rng.sample([*walls, "lapse", "lapse", "lapse"], 9))
+
+    def login(hit):
+        return Reply("", headers={"Set-Cookie": f"ticket={state['ticket']}; Path=/"})
+
+    def route(hit):
+        if state["served"] == state["next"] and (trouble := next(troubles, None)):
+            state["met"].append(trouble)
+            state["next"] += rng.randrange(60, 120)
+            if trouble == "lapse":
+                state["ticket"] += 1
+            else:  # it stands for some time, and for as many answers as it takes to be told from dead links
+                state.update(wall=trouble, until=hit.at + rng.choice([0, 0.3, 1.5]), left=10)
+        if state["wall"] and (hit.at < state["until"] or state["left"] > 0):
+            state["left"] -= 1
+            return state["wall"]
+        if hit.headers.get("cookie") != f"ticket={state['ticket']}":
+            return redirect("/form")
+        if hit.path.startswith("/dead"):
+            return Reply("", 404)
+        if hit.nth == 1 and rng.random() < 0.05:
+            return Reply("", 500)
+        state["served"] += 1
+        number = int(hit.path[1:])
+        children = (f"/{n}" for n in range(5 * number + 1, min(5 * number + 6, pages)))
+        return page(number, *children, *[f"/dead{number}"] * (number % 10 == 0))
+
+    root = page(0, *(f"/{n}" for n in range(1, 6)))
+    site = serve({"/0": root, "/0/login": login, "/form": page("form"), "/sorry": page("sorry"), "*": route})
+    spider, reasons = (WatchfulMember if seed % 2 else Member)(f"{site.url}/0"), []
+    while not (report := run_spider(spider, job="job", output="out.jsonl", patience=1, **mode)).ok:
+        reasons.append(report.reason)
+        assert (report.failures, len(reasons) < 20) == ([], True)
+    assert_balanced(report)
+    assert sorted(row["title"] for row in rows("out.jsonl")) == sorted(map(str, range(pages)))
+    assert (len(state["met"]), set(reasons) <= {"wall"}, report.missing_count) == (9, True, pages // 10 - 1)
