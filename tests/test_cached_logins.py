@@ -97,6 +97,13 @@ def test_users_are_told_apart_across_workers(serve):
     as_each_in_turn(Members(serve), Submitting, workers=2)
 
 
+def test_a_form_that_was_cached_before_the_spider_could_log_in_is_fetched_anew(serve):
+    members = Members(serve)
+    collect(Titles(f"{members.site.url}/door"), cache="cache")
+    members.expire()
+    assert titles(Submitting(members.site.url, "alice"), cache="cache")[1] == ["alice"] * 10
+
+
 def test_a_resumed_job_remembers_who_logged_in(serve):
     members = Members(serve)
     for user in ("alice", "bob"):

@@ -165,7 +165,10 @@ class Cache:
             or (answer.status >= 400 and not _is_robots(hop.url))
             or (("" if user == _UNKNOWN_USER else user), guess) != (stored.user, stored.guess)
             or logins.login_in(hop, answer, purpose)
-            or (user == _UNKNOWN_USER and logins.asks_to_log_in(answer))
+            or (
+                (user == _UNKNOWN_USER or logins.sets_new_cookie(hop, answer))
+                and logins.asks_to_log_in(answer)
+            )
         ):
             return
         if not _is_robots(hop.url) and (stored.user or stored.guess or self._has_login(hop.url)):

@@ -87,6 +87,8 @@ def login_step(hop: Hop) -> tuple[str, str]:
 
 def sets_new_cookie(hop: Hop, answer: Response) -> bool:
     """Whether the answer gives the session a cookie that the hop did not have."""
+    if "set-cookie" not in answer.headers:
+        return False
     sent = parse_header(hop.headers.get("cookie", ""))
     return any(
         name not in sent and value not in ("", '""', "deleted") for name, value in answer.cookies.items()
@@ -94,15 +96,14 @@ def sets_new_cookie(hop: Hop, answer: Response) -> bool:
 
 
 def login_in(hop: Hop, answer: Response, purpose: str) -> Logins:
-    """The step that this exchange adds to its session's logins, if any.
+    """The login step that this exchange is, if any, whether or not the site accepted it.
 
     Args:
         purpose: "login" within the spider's login hook, and "seed" for a queued start request. Many of
             those leave at once, and each gets a new session cookie without being a login.
     """
     is_get = hop.method in ("GET", "HEAD")
-    supplies_nothing = is_get and "?" not in hop.url and not hop.request.headers.pairs and purpose != "login"
-    if answer.status >= 400 or supplies_nothing:
+    if is_get and "?" not in hop.url and not hop.request.headers.pairs and purpose != "login":
         return {}
     fields, path, sets_cookie = _fields(hop), urls.path_of(hop.url), "set-cookie" in answer.headers
     has_password = any(_PASSWORD.search(name) for name, _ in fields)

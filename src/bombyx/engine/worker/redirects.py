@@ -186,6 +186,8 @@ class Redirects:
             if login := logins.login_in(hop, response, purpose):
                 self._cache.note_login(hop.url)
             attempt.to_cache += self._cache.rows(stored, hop, response, bool(login))
+        if response.status >= 400:
+            login = {}
         carried.logins |= login  # with single sign-on, the redirects of a login lead through other sites
         if known | new | login != known:
             self._channel.tell(Identity(hop.request.session, hop.url, logins=new | login))
