@@ -74,6 +74,20 @@ class Fetching(Submitting):
             yield requests
 
 
+class Hooked(Submitting):
+    def __init__(self, url, user, pages=10):
+        self.start_urls, self.url, self.user = [url + path for path in PAGES[:pages]], url, user
+
+    async def login(self, session):
+        await self.fetch(self.form(await self.fetch(Request(f"{self.url}/door", session=session))))
+
+    def logged_out(self, response):
+        return response.url.endswith("/door")
+
+    def parse(self, response):
+        return self.member(response)
+
+
 def as_each_in_turn(members, spider, **settings):
     def run(user, pages=10, **more):
         members.expire()
@@ -87,14 +101,15 @@ def as_each_in_turn(members, spider, **settings):
     assert (run("alice", offline=True), members.site.log) == ([], [])
 
 
-@pytest.mark.parametrize("spider", [Submitting, Fetching])
+@pytest.mark.parametrize("spider", [Submitting, Fetching, Hooked])
 @pytest.mark.parametrize("site", [{}, {"new_id": False}, {"rolling": True}], ids=str)
 def test_each_user_really_logs_in_and_gets_their_own_cached_pages(serve, spider, site):
     as_each_in_turn(Members(serve, **site), spider)
 
 
-def test_users_are_told_apart_across_workers(serve):
-    as_each_in_turn(Members(serve), Submitting, workers=2)
+@pytest.mark.parametrize("spider", [Submitting, Hooked])
+def test_users_are_told_apart_across_workers(serve, spider):
+    as_each_in_turn(Members(serve), spider, workers=2)
 
 
 def test_a_form_that_was_cached_before_the_spider_could_log_in_is_fetched_anew(serve):

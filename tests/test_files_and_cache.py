@@ -66,7 +66,7 @@ def test_offline_a_miss_is_a_failure_and_a_dead_link_stays_one(serve):
     )
     assert not site.log
     collect(Titles(site.url), cache="cache", retries=0)
-    assert sorted(site.targets) == ["/error", "/gone"]
+    assert set(site.targets) - {"/"} == {"/error", "/gone"}  # the home page may be probed for a wall
     with pytest.raises(ConfigError, match="no cache at"):
         run_offline(Titles(site.url), cache="other")
 

@@ -11,6 +11,9 @@ from bombyx.job.job import Job
 from bombyx.job.stores import Store
 from bombyx.net.addresses import is_private
 
+_ANYWHERE = "*"
+"""In `allowed_domains`, it lets links go to any public host. The names beside it may be private ones."""
+
 
 class Standing(Struct, frozen=True):
     """How an origin stands to what the user named."""
@@ -28,6 +31,8 @@ class Standing(Struct, frozen=True):
 
 
 def _domain(given: str) -> str:
+    if given == _ANYWHERE:
+        return given
     text = str(given).strip().lstrip("*.")
     url = urls.normalize(text if "://" in text else f"http://{text}") or urls.normalize(f"http://[{text}]")
     if url is None or "," in text:
@@ -67,7 +72,7 @@ class Scope:
             origin == f"https://{hostname}" and bool(self._started.get(f"http://{hostname}"))
         )
         return Standing(
-            offsite=bool(self._domains) and not allowed,
+            offsite=bool(self._domains) and not allowed and _ANYWHERE not in self._domains,
             private=not host_named and bool(is_private(hostname)),
             origin_named=named,
             host_named=host_named,

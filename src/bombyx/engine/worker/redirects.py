@@ -1,5 +1,6 @@
 """Following one request over the wire: a permit, cookies, a proxy and credentials for each hop."""
 
+from bombyx import meta_keys
 from bombyx.base import urls
 from bombyx.base.errors import HttpError, SkipRequest, StopCrawl
 from bombyx.base.secrets import redact
@@ -16,6 +17,7 @@ from bombyx.middlewares.retry import RetryMiddleware
 from bombyx.middlewares.skip_non_html import SkipNonHtmlMiddleware
 from bombyx.net import logins
 from bombyx.net.cache import Cache
+from bombyx.net.cookies import parse_header
 from bombyx.net.proxies import proxy_for
 from bombyx.net.robots import MAX_ROBOTS_BYTES
 from bombyx.net.transport import Hop, Transport
@@ -61,6 +63,12 @@ class Redirects:
             raise SkipRequest("unusable_link")
         hop = self._first_hop(request, url, attempt)
         carried, purpose, resent = Carried(hop.headers, request.cookies), attempt.purpose, 0
+        if lines := request.meta.get(meta_keys.SET_COOKIES):
+            self._channel.tell(Cookies(request.session, url, list(lines), {}))
+            self.give_back(attempt)  # the lease's permit was made without these cookies
+            carried.logins = logins.given_cookies(
+                parse_header(";".join(line.split(";")[0] for line in lines))
+            )
         history: list[Response] = []
         while True:
             if "@" in hop.url:
@@ -68,6 +76,7 @@ class Redirects:
             permit, attempt.permit = attempt.permit, None
             if permit is None:
                 ask = Ask(hop.url, purpose, request.session, attempt.own_proxy, attempt.ungated)
+                ask.ignores_robots = not history and bool(request.meta.get(meta_keys.IGNORE_ROBOTS))
                 permit = await self._channel.ask(ask)
             if isinstance(permit, Refusal):
                 raise refused(permit)
@@ -129,8 +138,12 @@ class Redirects:
                 if attempt.login not in (0, permit.login):
                     raise Again  # the session has logged in anew between two hops
                 attempt.login = permit.login
+            if no_jar := request.meta.get(meta_keys.NO_COOKIE_JAR):
+                permit.cookies = ""
             self._credentials.apply(hop, carried, permit, attempt.browser)
             attempt.cookies, attempt.rationed = hop.headers.get("cookie", ""), permit.rationed
+            if meta_keys.SENT_COOKIES in request.meta:
+                request.meta[meta_keys.SENT_COOKIES] = attempt.cookies
             if request.referer and (
                 referer := urls.referer_for(request.referer, url, request.referrer_policy)
             ):
@@ -144,7 +157,7 @@ class Redirects:
             else:
                 response = await self._cached(hop, carried, permit, release, attempt)
             lines = response.headers.get_all("set-cookie") if hop.set_cookies is None else hop.set_cookies
-            if (lines or carried.cookies) and not attempt.browser:
+            if (lines or carried.cookies) and not (attempt.browser or no_jar):
                 by_hand = {name: str(value) for name, value in carried.cookies.items()}
                 self._channel.tell(Cookies(request.session, url, lines, by_hand, permit.login))
             if carried.userinfo and _is_for_session(carried.userinfo, permit, attempt, response):
