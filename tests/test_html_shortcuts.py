@@ -1,5 +1,6 @@
 """Each shortcut in reading a page gives what the plain way gives."""
 
+import copy
 import json
 import re
 from unittest import mock
@@ -45,7 +46,9 @@ def walked(node, verbatim):
 
 
 def plain_text(node):
-    if node.closest("pre,textarea,script,style"):
+    is_verbatim, node = node.closest("pre,textarea,script,style"), copy.copy(node)
+    text.apply_reading_rules(node)
+    if is_verbatim:
         return walked(node, True)
     collapsed = " ".join(walked(node, False).split())
     return re.sub("\0(.*?)\0", lambda kept: bytes.fromhex(kept[1]).decode(), collapsed)
@@ -65,18 +68,22 @@ WORDS = [
     "<hr>",
     "<img alt=x>",
 ]
+RULED = ["<span hidden>", "<b style=display:none>", "<div hidden>", "<sup>2</sup>", "1", "<li>", "<ul>"]
 TEXT_TAGS = tags(
     "span b a x-y label div p h1 ol li blockquote center table caption td pre textarea script select"
 )
 
 
 @settings(max_examples=400)
-@given(soup(WORDS * 3 + TEXT_TAGS + tags("option button q noscript details summary dl dd sup")))
+@given(soup(WORDS * 3 + TEXT_TAGS + tags("option button q noscript details summary dl dd sup") + RULED))
 def test_text_is_what_a_walk_of_the_tree_gives(markup):
     document = decoding.parse(markup)
     before = document.html
     for node in document.select("body, body :not(template)"):
         assert text.reader_text(node) == plain_text(node), node.html
+    with mock.patch.object(text, "_MANY", 0):
+        for nodes in map(document.select, ["body *", "li, div"]):
+            assert text.reader_texts(nodes) == list(map(text.reader_text, nodes))
     assert document.html == before
 
 
@@ -141,8 +148,8 @@ def test_a_form_has_the_controls_that_its_tags_enclose(markup):
 @given(soup([*tags("div b table td p"), "x"], 6), st.sampled_from([1, 60, 130, 260, 520]))
 @example("<table><td>", 130)
 def test_a_page_is_flattened_exactly_if_it_reaches_the_parsers_limit(row, count):
-    source = decoding.Source((row * count).encode(), "text/html")
-    assert (parsing.tree(source) is not source.tree) == bool(source.tree.xpath("/*" * 500))
+    document = decoding.parse(row * count)
+    assert parsing.reaches_depth_limit(document) == bool(document.xpath("/*" * 500))
 
 
 @given(soup(["<!DOCTYPE html>", "<!doctype htmlx>", "<?xml?>", "<rss>", "<html>", " ", "<a>"], 5))

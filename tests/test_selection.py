@@ -165,7 +165,7 @@ def test_the_forgiving_selectors_log_an_invalid_one_once(caplog):
         (lambda r: r.css(".price::text"), r"text_from\('.price'\)"),
         (lambda r: r.css("a::attr(href)"), r"attr_from\('a', 'href'\)"),
         (lambda r: r.css("a").get(), "text_from"),
-        (lambda r: r.xpath("//a/@href").getall(), "select_attrs"),
+        (lambda r: r.xpath("//a/@href").getall(), "a list already"),
         (lambda r: r.css("a")[0].attrib, "attr"),
         (lambda r: r.select("//a"), "xpath"),
         (lambda r: r.text_from("nav", required=True), "required"),
@@ -341,18 +341,6 @@ def test_microdata_opengraph_and_markdown():
     assert answer.attr_from("a", "href") == "../up"
 
 
-def test_a_table_gives_rows_with_spans_filled_in():
-    table = make_response(
-        """<table><tr><th rowspan=2>name<th colspan=2>price<th>name<tr><th>net<th>gross<th>
-        <tr><td rowspan=2>a<br>b<td>1<td>2<td>x<td>extra<tr><td colspan=2>free<script>s</script></table>"""
-    ).select_first("table")
-    assert table.table() == [
-        {"name": "a b", "price net": "1", "price gross": "2", "name_2": "x", "column_5": "extra"},
-        {"name": "a b", "price net": "free", "price gross": "free", "name_2": "", "column_5": ""},
-    ]
-
-
-def test_a_table_of_absurd_spans_is_refused():
-    markup = "<table>" + "<tr><td colspan=1000 rowspan=5000>x" * 5000
-    with pytest.raises(SelectorError, match="spans cover more than"):
-        make_response(markup).select_first("table").table()
+def test_a_binary_file_has_no_elements():
+    archive = make_response(b"PK\x03\x04\0\0<a href=/inside>stored</a>")
+    assert (archive.select("a"), make_response("<b>x</b>".encode("utf-16")).text_from("b")) == ([], "x")

@@ -4,8 +4,8 @@ import pytest
 from helpers import collect, reasons
 from server import Reply
 
-from bombyx import SitemapSpider
-from bombyx.testing import run_offline
+from bombyx import ConfigError, Request, SitemapSpider
+from bombyx.testing import make_response, run_offline
 
 URLS = ["http://a.test/1?a=1&copy=2", "http://a.test/%C3%A9"]
 SITEMAP = (
@@ -62,6 +62,88 @@ def test_allow_deny_and_since():
     assert listed(dated, allow="/1") == listed(dated, deny=["%C3"]) == URLS[:1]
     assert listed(dated, since="2026-03-02") == URLS[1:]
     assert listed(dated, since="2026-03-01T12:00:00Z") == URLS
+
+
+@pytest.mark.parametrize(
+    "date", ["0000-00-00", "0000-00-00 00:00:00", "2020-13-45", "0001-01-01T00:00:00", "soon"]
+)
+def test_a_date_that_cannot_be_read_counts_as_none(date):
+    assert listed(SITEMAP.replace("</loc>", f"</loc><lastmod>{date}</lastmod>"), since="2026-01-01") == URLS
+
+
+def followed(body):
+    response = make_response(body, "http://a.test/feeds/all")
+    yielded = [[each] if isinstance(each, Request) else each for each in Mapped().parse_sitemap(response)]
+    return [request.url.removeprefix("http://a.test") for each in yielded for request in each]
+
+
+@pytest.mark.parametrize(
+    ("body", "urls"),
+    [
+        ("""<feed><entry><link href="/wiki/Moore's_law"/></entry></feed>""", ["/wiki/Moore's_law"]),
+        ("<a:feed xmlns:a='urn:a'><a:entry><a:link href='/1'/></a:entry></a:feed>", ["/1"]),
+        (
+            "<feed xml:base='/x/'><entry xml:base='y/'><link href='1'/></entry><entry><link href='2'/>",
+            ["/x/y/1", "/x/2"],
+        ),
+        ("<feed><entry><source><link href='/no'/></source><link href='/1'/></entry></feed>", ["/1"]),
+        ("<feed><entry><link type='application/pdf' href='/no'/><link href='/1'/></entry></feed>", ["/1"]),
+        ("<feed><entry><content><div><link href='/no'/></div></content><id>http://a.test/1</id>", ["/1"]),
+        ("<rss><item><atom:link href='/no'/><link>/1</link></item><item><title>None</title></item>", ["/1"]),
+        ("<rss><item><title>a<link>/1<description>b<item><link>/2</rss>", ["/1", "/2"]),
+        (
+            "<rss><item><guid isPermaLink='false'>http://a.test/no</guid><item><guid>http://a.test/1</guid>",
+            ["/1"],
+        ),
+        (
+            "<sitemapindex><sitemap>http://a.test/1</sitemap><sitemap><url>http://a.test/2</url></sitemap>",
+            ["/1", "/2"],
+        ),
+        ("<urlset><url> http://a.test/1 </url><url><image:loc>http://a.test/no</image:loc></url>", ["/1"]),
+        ("<urlset><loc>http://a.test/1</loc><loc>http://a.test/2</loc></urlset>", ["/1", "/2"]),
+    ],
+)
+def test_each_entry_gives_its_own_url(body, urls):
+    assert followed(body) == urls
+
+
+def test_a_feed_entry_is_dated_by_itself_and_not_by_its_source():
+    entry = (
+        "<entry><source><updated>2020-01-01</updated></source><updated>%s</updated><link href='%s'/></entry>"
+    )
+    feed = f"<feed>{entry % ('2026-05-01T00:00:00Z', URLS[0])}{entry % ('2021-01-01', URLS[1])}</feed>"
+    assert listed(feed, since="2026-01-01") == URLS[:1]
+
+
+class Ruled(SitemapSpider):
+    sitemap_urls = ["http://a.test/map"]
+
+    def post(self, response):
+        return {"post": response.url[-1]}
+
+    def product(self, response):
+        return {"product": response.url[-1]}
+
+    sitemap_rules = {"/product/": "product", "/blog/": post}
+
+
+def test_the_first_rule_that_matches_picks_the_callback():
+    class WithParse(Ruled):
+        def parse(self, response):
+            return {"other": response.url[-1]}
+
+    pages = dict.fromkeys(["http://a.test/blog/product/1", "http://a.test/blog/2", "http://a.test/3"], "")
+    pages["http://a.test/map"] = "\n".join(pages)
+    ruled = run_offline(Ruled(), pages)
+    assert sorted(ruled.items, key=str) == [{"post": "2"}, {"product": "1"}]
+    assert (ruled.report.ok, ruled.report.skipped) == (True, {"no_sitemap_rule": 1})
+    assert {"other": "3"} in run_offline(WithParse(), pages).items
+
+
+@pytest.mark.parametrize("rules", [{"/a": "missing"}, {"(": "parse"}, ["/a/"]])
+def test_a_bad_rule_is_refused_before_a_fetch(rules):
+    with pytest.raises(ConfigError, match="sitemap_rules"):
+        next(Mapped(sitemap_rules=rules).start_requests())
 
 
 def test_robots_txt_to_an_index_that_lists_itself_to_50000_urls(serve):

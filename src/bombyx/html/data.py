@@ -1,6 +1,4 @@
-"""What a page says about itself: JSON-LD, Microdata and Open Graph; and the page as Markdown."""
-
-from __future__ import annotations
+"""What a page says about itself: JSON-LD; and the page as Markdown."""
 
 import copy
 import json
@@ -9,21 +7,31 @@ from collections.abc import Callable
 from html import unescape
 from typing import Any
 
-from turbohtml import Document, MicrodataItem
+from turbohtml import Document
 
-_WRAPPER = re.compile(r"<!--|-->|<!\[CDATA\[|\]\]>|/\*.*?\*/|//[^\n<\]]*", re.S)
-_STRING_OR_NOISE = re.compile(rf'("(?:[^"\\]|\\.)*+")|{_WRAPPER.pattern}|,(?=\s*[\]}}])|;', re.S)
+_STRING = r'("(?:[^"\\]|\\.)*+"?)'
+_NOISE = r"-->|(?://\s*)?(?:<!\[CDATA\[|\]\]>)|/\*.*?(?:\*/|\Z)|//[^\n]*|;"
+# An HTML comment either stands beside the data or wraps it. Each pattern is one of these readings.
+_WITH_COMMENTS = re.compile(rf"{_STRING}|<!--.*?(?:-->|\Z)|{_NOISE}", re.S)
+_WITH_WRAPPERS = re.compile(rf"{_STRING}|<!--|{_NOISE}", re.S)
+_TRAILING_COMMA = re.compile(rf"{_STRING}|,(?=\s*[\]}}])", re.S)
+_MISSING_COMMA = re.compile(rf"{_STRING}|}}(?=\s*{{)", re.S)
 _BAD_ESCAPE = re.compile(r'(\\["\\/bfnrt]|\\u[0-9a-fA-F]{4})|\\')
+_loads = json.JSONDecoder(strict=False).decode
 
 
 def _lenient_json(source: str) -> Any:
+    """JSON as pages write it: among comments, with stray or missing commas, or with HTML's escapes."""
     try:
-        return json.loads(source, strict=False)
+        return _loads(source)
     except ValueError:
-        if '"' not in source:
-            source = unescape(source)
-        source = _STRING_OR_NOISE.sub(lambda found: found[1] or "", source)
-        return json.loads(_BAD_ESCAPE.sub(lambda found: found[1] or "", source), strict=False)
+        source = source if '"' in source else unescape(source)
+    bare = _WITH_COMMENTS.sub(r"\1", source)
+    if "{" not in bare and "{" in source:
+        bare = _WITH_WRAPPERS.sub(r"\1", source)
+    bare = _TRAILING_COMMA.sub(r"\1", f"[{bare}]")
+    bare = _MISSING_COMMA.sub(lambda found: found[1] or "},", bare)
+    return _loads(_BAD_ESCAPE.sub(r"\1", bare))
 
 
 def json_ld(document: Document) -> tuple[list[dict[str, Any]], int]:
@@ -47,22 +55,6 @@ def json_ld(document: Document) -> tuple[list[dict[str, Any]], int]:
         except (ValueError, RecursionError):
             unreadable += 1
     return objects, unreadable
-
-
-def microdata(document: Document, url: str) -> list[dict[str, Any]]:
-    """The top-level items, shaped like JSON-LD, with URLs resolved against `url`."""
-
-    def plain(value: MicrodataItem | str) -> Any:
-        if isinstance(value, str):
-            return " ".join(value.split())
-        item: dict[str, Any] = {
-            key: known for key, known in (("@type", value.type), ("@id", value.id)) if known
-        }
-        for name, values in value.properties.items():
-            item[name] = plain(values[0]) if len(values) == 1 else [plain(each) for each in values]
-        return item
-
-    return [plain(item) for item in document.microdata(url)]
 
 
 def markdown(document: Document, absolute: Callable[[str], str], main: bool) -> str:

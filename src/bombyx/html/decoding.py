@@ -1,7 +1,5 @@
 """Bytes to text. turbohtml decides: byte order mark, HTTP charset, declaration, valid UTF-8, detection."""
 
-from __future__ import annotations
-
 import re
 from functools import lru_cache
 
@@ -22,6 +20,7 @@ def parse(
         encoding=encoding,
         detect_encoding=True,
         positions=positions,
+        scripting=True,  # as in a browser, what is in <noscript> cannot change the rest of the tree
         allow_declarative_shadow_roots=False,
     )
 
@@ -57,10 +56,17 @@ class Source:
             self._label = None if has_meta else encoding_named(declared[1].decode())
 
     @property
+    def _is_binary(self) -> bool:
+        """Whether the body is a file such as an archive, whose tree would take 40 times its size."""
+        if "html" in self.content_type or b"\0" not in bytes(self.body[:2048]):
+            return False
+        return not opening(self.body, 2048).lstrip().startswith("<")  # UTF-16 has zero bytes too
+
+    @property
     def tree(self) -> turbohtml.Document:
-        """The body parsed as HTML."""
+        """The body parsed as HTML. A binary file gives an empty page."""
         if self._tree is None:
-            self._tree = parse(self.body, self._label)
+            self._tree = parse(b"" if self._is_binary else self.body, self._label)
         return self._tree
 
     @property
@@ -69,10 +75,10 @@ class Source:
         if self._encoding is None:
             if self._label:  # only a byte order mark can outrank it
                 read = parse(self.body[:3], self._label)
-            else:  # a <meta> inside a JSON string declares nothing
-                read = (
-                    parse(bytes(self.body).replace(b"<", b" ")) if "json" in self.content_type else self.tree
-                )
+            elif "json" in self.content_type or self._is_binary:  # what looks like a tag here is none
+                read = parse(bytes(self.body).replace(b"<", b" "))
+            else:
+                read = self.tree
             # The library's name for undeclared ASCII is windows-1252. It is valid UTF-8, which ranks higher.
             guessed = read.encoding == "windows-1252" and read.encoding_confidence == "tentative"
             self._encoding = "UTF-8" if guessed and bytes(self.body).isascii() else str(read.encoding)

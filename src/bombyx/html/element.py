@@ -2,69 +2,39 @@
 
 from __future__ import annotations
 
+import copy
 import re
 from collections.abc import Callable
+from functools import partial
+from re import Pattern
 from typing import Any, Literal, NoReturn, TypeVar, overload
 
 import turbohtml
 
 from bombyx.base.errors import SelectorError
 from bombyx.base.logs import log
-from bombyx.html import parsing, tables, xml, xpath
-from bombyx.html.decoding import Source
-from bombyx.html.text import reader_text, xml_text
-from bombyx.html.usage import SelectorUsage
+from bombyx.html import habits, tables
+from bombyx.html.causes import likely_cause
+from bombyx.html.page import Page, needs_text
 
 T = TypeVar("T")
 
-_SCRAPY_PSEUDO = re.compile(r"(.*?)\s*::(?:text|attr\(\s*['\"]?([^)'\"]*)['\"]?\s*\))")
-_SCRAPY_METHODS = {
-    "get": "text_from(selector), attr_from(selector, name) or element.text",
-    "extract_first": "text_from(selector) or attr_from(selector, name)",
-    "getall": "select_texts(selector) or select_attrs(selector, name)",
-    "extract": "select_texts(selector) or select_attrs(selector, name)",
-    "attrib": "element.attr(name) or element.attrs",
-    "re": "the re module on element.text",
-    "re_first": "the re module on element.text",
-}
 
-
-class Page:
-    """One parsed document, and what its elements share."""
-
-    __slots__ = ("document", "namespaces", "text_of", "usage")
-
-    def __init__(self, source: Source, usage: SelectorUsage) -> None:
-        self.usage = usage
-        self.namespaces: tuple[tuple[str, str], ...] = ()
-        if xml.is_xml(source.body, source.content_type):
-            self.document, self.namespaces = xml.parse(source.text)
-            self.text_of = xml_text
-        else:
-            self.document = parsing.tree(source)
-            self.text_of = reader_text
-
-
-class ScrapyHabit(SelectorError, AttributeError):
-    """An AttributeError too, so that `hasattr` keeps working."""
-
-
-def _invalid(selector: str, error: Exception) -> SelectorError:
-    if habit := _SCRAPY_PSEUDO.match(str(selector)):
-        target = habit[1] or "*"
-        use = f"attr_from({target!r}, {habit[2]!r})" if habit[2] else f"text_from({target!r})"
-        return SelectorError(f"{selector!r} is Scrapy syntax. Use {use}.")
-    if str(selector).startswith(("/", "./", "(")):
-        return SelectorError(f"{selector!r} is not a CSS selector. For XPath, use xpath().")
-    if ":contains(" in str(selector):
-        return SelectorError(
-            f"{selector!r}: CSS has no :contains(). Use xpath('.//*[contains(., \"...\")]')."
-        )
-    return SelectorError(f"{selector!r} is not a valid CSS selector: {error}")
+def _regex(pattern: str | Pattern[str]) -> Pattern[str]:
+    try:
+        return re.compile(pattern)
+    except re.error as error:
+        raise SelectorError(f"{pattern!r} is not a valid regular expression: {error}") from None
 
 
 class Selection(list[T]):
     """A plain list of matches, which answers Scrapy's `.get()` with what to write in its place."""
+
+    __slots__ = ()
+
+
+class XPathSelection(list[Any]):
+    """The same for the results of an XPath expression, where the advice differs."""
 
     __slots__ = ()
 
@@ -76,28 +46,47 @@ class Selectable:
     _node: turbohtml.Node
     _page: Page
 
-    def _all(self, selector: str) -> list[turbohtml.Element]:
+    @property
+    def text(self) -> str:
+        """What `re` and `re_first` search."""
+        raise NotImplementedError
+
+    def _query(self, selector: str) -> list[turbohtml.Element]:
         try:
-            nodes = self._node.select(selector)
+            if ":" in selector and needs_text(selector):
+                return self._page.select_by_text(self._node, selector)
+            return self._node.select(selector)
         except (ValueError, RecursionError) as error:
-            raise _invalid(selector, error) from None
-        if nodes:
+            raise habits.invalid_selector(selector, error) from None
+
+    def _missed(self, selector: str, find: Callable[[str], Any]) -> None:
+        page = self._page
+        if selector not in page.usage.matched:
+            kind = page.source.content_type
+            page.usage.miss(selector, lambda: likely_cause(page.document, kind, selector, find))
+
+    def _all(self, selector: str) -> list[turbohtml.Element]:
+        if nodes := self._query(selector):
             self._page.usage.matched.add(selector)
         else:
-            self._page.usage.miss(selector)
+            self._missed(selector, self._query)
         return nodes
 
     def _first(self, selector: str, required: bool = False) -> turbohtml.Element | None:
         try:
-            node = self._node.select_one(selector)
+            if ":" in selector and needs_text(selector):
+                node = next(iter(self._page.select_by_text(self._node, selector)), None)
+            else:
+                node = self._node.select_one(selector)
         except (ValueError, RecursionError) as error:
-            raise _invalid(selector, error) from None
+            raise habits.invalid_selector(selector, error) from None
         if node is not None:
             self._page.usage.matched.add(selector)
             return node
-        self._page.usage.miss(selector)
+        self._missed(selector, self._query)
         if required:
-            raise SelectorError(f"{selector!r} is required, and matches nothing")
+            cause = likely_cause(self._page.document, self._page.source.content_type, selector, self._query)
+            raise SelectorError(f"{selector!r} is required, and matches nothing" + (cause and f"; {cause}"))
         return None
 
     def select(self, selector: str) -> list[HtmlElement]:
@@ -144,23 +133,26 @@ class Selectable:
 
     def select_texts(self, selector: str) -> list[str]:
         """The text of every element that matches the CSS `selector`, as a reader sees it."""
-        text_of = self._page.text_of
-        return [text_of(node) for node in self._all(selector)]
+        return self._page.texts_of(self._all(selector))
 
     def select_attrs(self, selector: str, name: str) -> list[str]:
         """The attribute `name` of every element that matches the CSS `selector` and has it."""
         return [value for node in self._all(selector) if (value := node.attr(name)) is not None]
 
-    def _evaluated(self, expression: str, variables: dict[str, Any]) -> list[Any]:
-        page = self._page
+    def _evaluated(
+        self, expression: str, namespaces: dict[str, str] | None, variables: dict[str, Any]
+    ) -> list[Any]:
+        page, node = self._page, self._node
         try:
-            found = xpath.compiled(expression, page.namespaces)(self._node, **variables)
+            found = page.evaluate(node, expression, namespaces, variables)
+            if found == []:
+                self._missed(
+                    expression, partial(page.evaluate, node, namespaces=namespaces, variables=variables)
+                )
+            else:
+                page.usage.matched.add(expression)
         except (ValueError, TypeError) as error:
             raise SelectorError(f"{expression!r} is not a valid XPath expression: {error}") from None
-        if found == []:
-            page.usage.miss(expression)
-        else:
-            page.usage.matched.add(expression)
         return found if type(found) is list else [found]
 
     def _wrapped(self, found: Any) -> Any:
@@ -170,19 +162,45 @@ class Selectable:
             return HtmlElement(found, self._page)
         return getattr(found, "data", found.text)
 
-    def xpath(self, expression: str, **variables: str | float | bool) -> list[Any]:
+    def xpath(
+        self, expression: str, namespaces: dict[str, str] | None = None, **variables: str | float | bool
+    ) -> list[Any]:
         """Elements, or strings for text and attribute nodes. A number or boolean comes as a list of one.
 
         Args:
             expression: XPath 1.0, with `has-class()`. On an element, start it with `./`.
+            namespaces: A URI for each prefix in the expression, if the prefixes are not the document's own.
             **variables: A value for each `$name` in the expression.
         """
-        return Selection([self._wrapped(found) for found in self._evaluated(expression, variables)])
+        return XPathSelection(
+            [self._wrapped(found) for found in self._evaluated(expression, namespaces, variables)]
+        )
 
-    def xpath_first(self, expression: str, **variables: str | float | bool) -> Any:
-        """The first of what `xpath` gives for this `expression` and `variables`, or None."""
-        found = self._evaluated(expression, variables)
+    def xpath_first(
+        self, expression: str, namespaces: dict[str, str] | None = None, **variables: str | float | bool
+    ) -> Any:
+        """The first of what `xpath` gives for this `expression`, `namespaces` and `variables`, or None."""
+        found = self._evaluated(expression, namespaces, variables)
         return self._wrapped(found[0]) if found else None
+
+    def re(self, pattern: str | Pattern[str]) -> list[str]:
+        """Every match of the regular expression `pattern` in `text`. If it has groups, they come in its place."""
+        found = _regex(pattern).findall(self.text)
+        return [group for groups in found for group in groups] if found and type(found[0]) is tuple else found
+
+    @overload
+    def re_first(self, pattern: str | Pattern[str]) -> str | None: ...
+    @overload
+    def re_first(self, pattern: str | Pattern[str], default: T) -> str | T: ...
+    def re_first(self, pattern: str | Pattern[str], default: Any = None) -> Any:
+        """The first match of a regular expression in `text`, or the first of its groups that took part.
+
+        Args:
+            pattern: The regular expression, as text or compiled.
+            default: What to give if it does not match.
+        """
+        found = _regex(pattern).search(self.text)
+        return default if found is None else next((g for g in found.groups() if g is not None), found[0])
 
     def _forgiving(self, find: Callable[[str], T], selector: str, nothing: T) -> T:
         try:
@@ -223,6 +241,11 @@ class HtmlElement(Selectable):
     def __repr__(self) -> str:
         return f"<HtmlElement {self.html[:60]!r}>"
 
+    def __getitem__(self, name: NoReturn) -> NoReturn:
+        raise SelectorError(f"element[{name!r}] is BeautifulSoup's. Use element.attr({name!r}).")
+
+    __iter__ = None  # or Python would try to iterate by `__getitem__`
+
     @property
     def tag(self) -> str:
         """The element's name, such as "a"."""
@@ -231,11 +254,14 @@ class HtmlElement(Selectable):
     @property
     def html(self) -> str:
         """The element's markup, its own tags included."""
-        return self._node.serialize()
+        node = self._node
+        # In the parser's own tree, the text in a <noscript> would be written with no escapes.
+        in_noscript = node.tag == "noscript" or node.select_one("noscript") is not None
+        return (copy.copy(node) if in_noscript else node).serialize()
 
     @property
     def text(self) -> str:
-        """The text as a reader sees it: no script or style, and white space collapsed except in <pre>."""
+        """The text as a reader sees it: nothing unseen, and white space collapsed except in <pre>."""
         return self._page.text_of(self._node)
 
     @property
@@ -253,21 +279,16 @@ class HtmlElement(Selectable):
         return self._node.attr(name, default)
 
     def table(self) -> list[dict[str, str]]:
-        """The rows of this <table>, or of the first one inside, keyed by the header, spans filled in."""
+        """The rows of this <table>, or of the first one inside, as dicts with spans filled in.
+
+        The heading names the columns. In a table with none they are "column_1", "column_2" and so on.
+        """
         table = self._node if self.tag == "table" else self._node.select_one("table")
         if table is None:
             raise SelectorError(f"table() needs a <table>, and this <{self.tag}> holds none")
         return tables.records(table)
 
 
-def _scrapy_method(name: str, replacement: str) -> property:
-    def explain(_: object) -> NoReturn:
-        raise ScrapyHabit(f"'.{name}' is Scrapy's. Use {replacement}.")
-
-    return property(explain)
-
-
-# Properties, as a `__getattr__` would slow down every attribute of every element.
-for _owner in (HtmlElement, Selection):
-    for _name, _replacement in _SCRAPY_METHODS.items():
-        setattr(_owner, _name, _scrapy_method(_name, _replacement))
+habits.advise(HtmlElement, habits.ON_ELEMENTS)
+habits.advise(Selection, habits.ON_CSS_MATCHES)
+habits.advise(XPathSelection, habits.ON_XPATH_MATCHES)

@@ -1,7 +1,6 @@
 """What a browser sends for a form, by the HTML standard's rules for the entry list."""
 
-from __future__ import annotations
-
+import copy
 import hashlib
 import mimetypes
 import re
@@ -18,8 +17,12 @@ from bombyx.base.urls import field_pairs, form_bytes
 from bombyx.html.decoding import encoding_named, parse
 
 _CONTROLS = "input,select,textarea,button"
+_ENABLED = f":is({_CONTROLS}):not(:disabled, datalist *, svg > *, math > *)"
 _STRAY = f"form form, :is({_CONTROLS}):not(form *)"
 _FORM_END = re.compile(r"</form(?:[\s/][^<>]*)?>", re.I)
+_HAS_DIRECTION = ("text", "search", "textarea")
+_SPACES = re.compile(r"[ \t\n\f\r]+")
+_COLOR = re.compile(r"#[0-9a-f]{6}")
 _NEWLINE = re.compile(r"\r\n|\r|\n")
 
 
@@ -62,7 +65,7 @@ def submission(
 ) -> Submission:
     """What `form` sends. `source` and `encoding` are the page's; `values` and `click` are as for `submit`."""
     controls = _controls(document, source, form)
-    submitter = _submitter(controls, click)
+    submitter = _submitter(controls, click, values)
 
     def setting(name: str) -> str:
         own = None if submitter is None else submitter.attr(f"form{name}")
@@ -100,6 +103,8 @@ def _kind(control: Element) -> str:
 
 def _controls(document: Document, source: str, form: Element) -> list[Element]:
     """The enabled controls that belong to the form, in document order."""
+    if form.closest("noscript") is not None:  # a browser with no scripts would send it
+        return form.select(f"{_ENABLED}:not(template *)")
     # Where forms do not nest and each control is inside one, the tree tells whose it is.
     own = (
         set(form.select(_CONTROLS)) if document.select_one(_STRAY) is None else _owned(document, source, form)
@@ -107,7 +112,7 @@ def _controls(document: Document, source: str, form: Element) -> list[Element]:
     form_id = form.attr("id")
     return [
         control
-        for control in document.select(f":is({_CONTROLS}):not(:disabled, datalist *, noscript *, template *)")
+        for control in document.select(f"{_ENABLED}:not(noscript *, template *)")
         if (control in own if (named := control.attr("form")) is None else named == form_id)
     ]
 
@@ -119,7 +124,7 @@ def _owned(document: Document, source: str, form: Element) -> set[Element]:
     So the page is parsed again with a mark after each, and the parser decides which of them are real.
     """
     marked = parse(_FORM_END.sub(r"\g<0><template form-end></template>", source), positions=True)
-    parts = f":is(form,{_CONTROLS}):not(template *)"
+    parts = f":is(form,{_CONTROLS}):not(noscript *, template *)"
     originals = dict(zip(marked.select(parts), document.select(parts), strict=False))
     ends = marked.select("template[form-end]:not(template *)")
     owned, open_form = set(), None
@@ -131,10 +136,20 @@ def _owned(document: Document, source: str, form: Element) -> set[Element]:
     return owned
 
 
-def _submitter(controls: list[Element], click: str | bool | None) -> Element | None:
+def _submitter(
+    controls: list[Element], click: str | bool | None, values: Mapping[str, Any]
+) -> Element | None:
+    """The button that `click` names; else the one that `values` names; else the first."""
     buttons = [control for control in controls if _kind(control) in ("submit", "image")]
     if not isinstance(click, str):
-        return None if click is False else next(iter(buttons), None)
+        # A hidden field often has the name of a button. Then a value for that name is for the field.
+        fields = {control.attr("name") for control in controls if _kind(control) not in ("submit", "image")}
+        given = {
+            name: str(value) for name, value in values.items() if value is not None and name not in fields
+        }
+        named = [button for button in buttons if button.attr("name") in given]
+        exact = [button for button in named if button.attr("value") == given[button.attr("name") or ""]]
+        return None if click is False else next(iter(exact or named or buttons), None)
     for button in buttons:
         if click in (button.attr("name"), button.attr("value"), button.attr("id"), button.text.strip()):
             return button
@@ -157,6 +172,7 @@ def _entries(
             continue
         if kind == "image":
             entries += [(f"{name}.{axis}" if name else axis, "0") for axis in "xy"]
+            unplaced.pop(name, None)
         elif name in values:
             wanted = values[name]
             if kind == "checkbox" and isinstance(wanted, bool):
@@ -166,6 +182,11 @@ def _entries(
                 entries += _given({name: unplaced.pop(name)})
         elif name and (kind != "radio" or radios.get(name) == control):
             entries += [(name, value) for value in _own_values(control, kind, encoding)]
+        if name and kind in _HAS_DIRECTION and (direction := control.attr("dirname")):
+            around = control.closest("[dir]")
+            entries.append(
+                (direction, "rtl" if around is not None and around.matches("[dir=rtl i]") else "ltr")
+            )
     return entries + _given(unplaced)
 
 
@@ -192,7 +213,7 @@ def _own_values(control: Element, kind: str, encoding: str) -> Iterator[str | Up
             chosen = chosen[-1:] or [o for o in options if not is_list and not o.matches(":disabled")][:1]
         for option in chosen:
             if not option.matches(":disabled"):
-                yield option.attr("value", " ".join(option.text.split())) or ""
+                yield option.attr("value", _SPACES.sub(" ", option.text).strip(" ")) or ""
     elif kind == "textarea":
         yield control.text
     elif kind == "file":
@@ -201,9 +222,10 @@ def _own_values(control: Element, kind: str, encoding: str) -> Iterator[str | Up
         yield encoding
     elif kind in ("hidden", "submit"):
         yield "Submit" if value is None and kind == "submit" and control.tag == "input" else value or ""
-    else:
-        text = _NEWLINE.sub("", value or {"range": "50", "color": "#000000"}.get(kind, ""))
-        yield text.strip() if kind in ("email", "url") else text
+    elif kind == "color":
+        yield color if _COLOR.fullmatch(color := (value or "").strip().lower()) else "#000000"
+    else:  # the library cleans the value as its type asks: a range is clamped, a bad number or date is emptied
+        yield from (text for _, text in Element("form", children=[copy.copy(control)]).form_data())
 
 
 def _multipart(entries: Entries, encoding: str) -> tuple[bytes, str]:

@@ -1,11 +1,10 @@
-"""HTML to a tree, however deeply it nests."""
-
-from __future__ import annotations
+"""HTML to the tree that a browser builds, however deeply it nests."""
 
 from collections import Counter
 
 import turbohtml
 
+from bombyx.html import xml
 from bombyx.html.decoding import Source, parse
 
 _DEEP, _AT_THE_CAP = (turbohtml.XPath("/*" * levels) for levels in (64, 500))
@@ -19,13 +18,36 @@ _NEED_NO_END = frozenset(
 
 
 def tree(source: Source) -> turbohtml.Document:
+    """The body's tree. Unlike a browser's, it has the content of each <noscript> as elements."""
+    if (strict := as_xhtml(source)) is not None:
+        document = parse("<!doctype html>")
+        document[-1].replace_with(strict.root)  # type: ignore[arg-type]
+        return document
+    document = source.tree
+    if reaches_depth_limit(document):
+        document = parse(flattened(source.text))
+    for noscript in document.select("noscript"):
+        if len(noscript) == 1 and type(raw := noscript[0]) is turbohtml.Text:
+            content = turbohtml.parse_fragment(raw.data, positions=False)
+            noscript.replace_with(turbohtml.Element("noscript", noscript.attrs.copy(), list(content)))
+    return document
+
+
+def as_xhtml(source: Source) -> turbohtml.Document | None:
+    """The body read by XML's rules, if its Content-Type asks for that and it is well formed.
+
+    There <script/> and <title/> are empty elements. By HTML's rules they swallow the rest of the page.
+    """
+    return xml.well_formed(source.text) if "xml" in source.content_type else None
+
+
+def reaches_depth_limit(document: turbohtml.Document) -> bool:
     """turbohtml stops nesting at 512 levels, and from there on leaves each element's text outside it.
 
-    A page that forgets one end tag in each row gets there, so such a page is parsed again, flattened.
+    A page that forgets one end tag in each row gets there.
     """
-    document = source.tree
     # Each step of a path has a cost even where it finds nothing, so the short path is tried first.
-    return parse(flattened(source.text)) if _DEEP(document) and _AT_THE_CAP(document) else document
+    return bool(_DEEP(document) and _AT_THE_CAP(document))
 
 
 def _row_start(stack: list[str]) -> str | None:

@@ -1,7 +1,5 @@
 """The URLs in a sitemap, a sitemap index, a feed, a robots.txt or a plain list."""
 
-from __future__ import annotations
-
 import gzip
 import io
 import re
@@ -12,17 +10,15 @@ from html import unescape
 from typing import NamedTuple
 
 from bombyx.base.errors import HttpError
-from bombyx.html import xml
+from bombyx.html import feeds, xml
 from bombyx.html.decoding import decode
 
 MAX_SITEMAP_BYTES = 64 * 2**20
 
-_ROOT = re.compile(r"<(\w+:)?(?:urlset|sitemapindex|(?P<feed>rss|feed|RDF))[\s/>]", re.I)
-_FEED_ENTRY = re.compile(r"<(item|entry)[\s>](.*?)(?:</\1\s*>|\Z)", re.S | re.I)
-_FEED_LINK = re.compile(r"<link(\s[^<>]*)?>([^<]*)", re.I)
-_ATTRIBUTE = re.compile(r"""(\w+)\s*=\s*["']([^"']*)""")
-_GUID = re.compile(r"<guid(?![^<>]*false)[^<>]*>\s*(http[^<]*)", re.I)
-_DATE = re.compile(r"<(?:\w+:)?(?:lastmod|updated|pubDate|date)\s*>([^<]*)", re.I)
+_ROOT = re.compile(r"<([\w.-]+:)?(?:urlset|(?P<index>sitemapindex)|(?P<feed>rss|feed|RDF))[\s/>]", re.I)
+_BARE_URL = re.compile(r"<(?![\w.-]+:(?!url|sitemap|link))[^<>]*>\s*(https?://[^<]*)", re.I)
+_DATE = re.compile(r"<(?:[\w.-]+:)?lastmod\s*>([^<]*)", re.I)
+_DAY_OR_LONGER = re.compile(r"\d{4}(?:-\d\d){0,2}")
 _ROBOTS_LINE = re.compile(r"^[ \t]*sitemap[ \t]*:[ \t]*(\S+)", re.I | re.M)
 _URL_LINE = re.compile(r"^[ \t]*(https?://.*)", re.I | re.M)
 
@@ -39,24 +35,31 @@ class Listed(NamedTuple):
         from email.utils import parsedate_to_datetime
 
         text = self.changed.strip()
-        if len(text) <= 10 and text[:4].isdigit():  # a year, month or day
-            return text < moment.isoformat()[: len(text)]
+        is_period = _DAY_OR_LONGER.fullmatch(text)
         try:
-            changed = datetime.fromisoformat(text) if text[4:5] == "-" else parsedate_to_datetime(text)
-        except ValueError:
+            if text[:4].isdigit():
+                changed = datetime.fromisoformat(f"{text}-01-01"[:10] if is_period else text)
+            else:
+                changed = parsedate_to_datetime(text)
+        except (ValueError, OverflowError):
             return False
+        if changed.year <= 1970:  # what programs write for a date that was never set
+            return False
+        if is_period:
+            return text < moment.isoformat()[: len(text)]
         return changed.replace(tzinfo=changed.tzinfo or UTC) < moment
 
 
-def read(body: bytes, content_type: str) -> Iterator[Listed]:
-    """The entries of a body, which may be gzipped. Raises HttpError if it is no kind of list."""
+def read(body: bytes, content_type: str, url: str) -> Iterator[Listed]:
+    """The entries of the body at `url`, which may be gzipped. Raises HttpError if it is no kind of list."""
     text = decode(_unzipped(body), content_type)[0]
     if root := _ROOT.search(text, 0, 65_536):
-        text = xml.tidy(text)
-        return _feed(text) if root["feed"] else _sitemap(text, root[1] or "")
+        if root["feed"]:
+            return (Listed(link, changed=changed) for link, changed in feeds.entries(text, url))
+        return _sitemap(xml.tidy(text[root.start() :]), root[1] or "", bool(root["index"]))
     text = "" if text.lstrip().startswith("<") else text.replace("\r", "\n")
     if sitemaps := _ROBOTS_LINE.findall(text):
-        return (Listed(url, is_sitemap=True) for url in sitemaps)
+        return (Listed(sitemap, is_sitemap=True) for sitemap in sitemaps)
     if _URL_LINE.search(text):
         return (Listed(line[1].strip()) for line in _URL_LINE.finditer(text))
     raise HttpError("this is no sitemap, feed or URL list, and it names no sitemap", "not_sitemap")
@@ -74,26 +77,15 @@ def _unzipped(body: bytes) -> bytes:
     return body
 
 
-def _changed(entry: str) -> str:
-    date = _DATE.search(entry)
-    return date[1] if date else ""
-
-
-def _sitemap(text: str, prefix: str) -> Iterator[Listed]:
+def _sitemap(text: str, prefix: str, is_index: bool) -> Iterator[Listed]:
+    """Read with no tree, since a sitemap may be of 50 MB."""
+    prefix = f"(?:{re.escape(prefix)})?"
     # An entry runs to the start of the next, so that a missing end tag loses nothing.
     start = rf"<{prefix}(url|sitemap)[\s>]"
     location = re.compile(rf"<{prefix}loc(?:\s[^<>]*)?>([^<]*)", re.I)
-    for entry in re.finditer(rf"{start}(?:[^<]++|(?!{start})<)*+", text, re.I):
-        for url in location.findall(entry[0]):
+    for entry in re.finditer(rf"(?:{start}|\A<)(?:[^<]++|(?!{start})<)*+", text, re.I):
+        date = _DATE.search(entry[0])
+        is_sitemap = is_index or (entry[1] or "").lower() == "sitemap"
+        for url in location.findall(entry[0]) or _BARE_URL.findall(entry[0])[:1]:
             if url := unescape(url).strip():
-                yield Listed(url, entry[1].lower() == "sitemap", _changed(entry[0]))
-
-
-def _feed(text: str) -> Iterator[Listed]:
-    for entry in _FEED_ENTRY.finditer(text):
-        links = [(dict(_ATTRIBUTE.findall(fields)), inner) for fields, inner in _FEED_LINK.findall(entry[2])]
-        found = [
-            link.get("href", inner) for link, inner in links if link.get("rel", "alternate") == "alternate"
-        ]
-        if url := next(filter(str.strip, found + _GUID.findall(entry[2])), None):
-            yield Listed(unescape(url).strip(), changed=_changed(entry[2]))
+                yield Listed(url, is_sitemap, date[1] if date else "")

@@ -1,15 +1,19 @@
 """An element's text as a reader sees it."""
 
-from __future__ import annotations
-
 import copy
+import re
 
-from turbohtml import Element, Text, XPath
+from turbohtml import Element, Node, Text, XPath
+from turbohtml._html import collapse_whitespace  # `" ".join(text.split())` with no object for each word
 
-_UNSEEN = frozenset("script style template iframe title desc head datalist noembed noframes rp".split())  # noqa: SIM905
+_UNSEEN = frozenset(
+    "script style template noscript iframe title desc head datalist noembed noframes rp".split()  # noqa: SIM905
+)
 _PREFORMATTED = frozenset({"pre", "textarea"})
 _VERBATIM = "pre,textarea,script,style"
-_MORE_THAN_PHRASING = ":not(a,span,b,i,em,strong,code,small,sup,sub,img,time,abbr,u,s,font,del,ins,mark)"
+_MORE_THAN_PHRASING = (
+    ":not(a,span,b,i,em,strong,code,small,sub,img,time,abbr,u,s,font,del,ins,mark),[style],[hidden]"
+)
 
 _PLAIN_BLOCKS = frozenset(
     """
@@ -27,34 +31,100 @@ _OTHER_BLOCKS = frozenset(
 )
 """`to_text` adds bullets, padding or indents to these, or runs their words together, so they become <div>."""
 
-_NEED_CARE = _UNSEEN | _PREFORMATTED | _PLAIN_BLOCKS | _OTHER_BLOCKS
+_BLOCKS = _PLAIN_BLOCKS | _OTHER_BLOCKS | {"pre"}
+_NEED_CARE = _UNSEEN | _PREFORMATTED | _BLOCKS
+_READ_APART = ",".join(_UNSEEN | _PREFORMATTED)
+_INLINE_IN_XML = frozenset("a b i u em strong span sub sup italic bold sc".split())  # noqa: SIM905
 _MARK = "\0"  # safe as a marker, since the HTML parser lets no NUL into a text
 
-_normalize_space = XPath("normalize-space($text)")
-_SPACES_THAT_XPATH_KEEPS = "\v\f\x1c\x1d\x1e\x1f\x85\xa0\u1680\u2028\u2029\u202f\u205f\u3000" + "".join(
-    map(chr, range(0x2000, 0x200B))
-)
+MAYBE_HIDDEN = "[hidden],[style*=none i],[style*=hidden i]"
+"""A selector that matches every element for which `is_hidden` is true, and some others."""
+
+_DECLARATION = re.compile(r"(?:^|;)\s*(display|visibility)\s*:\s*([\w-]+)")
+_EXPONENT = re.compile(r"\s*(?:[-+\u2212\u2013]?\d|[nxk]\b)")
+_MANY = 50
+
+
+def is_hidden(element: Element) -> bool:
+    """Whether the element's own `hidden` or `style` attribute hides it. Style sheets are not read."""
+    style = dict(_DECLARATION.findall((element.attr("style") or "").lower()))
+    display = style.get("display", "" if element.attr("hidden") in (None, "until-found") else "none")
+    return display == "none" or style.get("visibility") == "hidden"
+
+
+def apply_reading_rules(node: Element) -> None:
+    """Drop the hidden inline elements below `node`, and put a ^ before each exponent. Give it a copy.
+
+    Hidden inline text is a sort key or a decoy, which would fuse with the value beside it.
+    A hidden block is a tab or a fold, which a reader can open, so it stays.
+    """
+    for element in node.select(MAYBE_HIDDEN):
+        if is_hidden(element) and next(element.iter_elements(_BLOCKS, include_self=True), None) is None:
+            element.extract()
+    for raised in list(node.iter_elements("sup")):
+        if _EXPONENT.match(raised.text) and ((base := _character_before(raised)).isalnum() or base == ")"):
+            raised.insert_before(Text("^"))
+
+
+def _character_before(node: Node) -> str:
+    """The last character before the node on its line, or ""."""
+    while True:
+        for before in node.previous_siblings:
+            if type(before) is Text and before.data:
+                return before.data[-1]
+            if type(before) is Element and before.tag not in _UNSEEN:
+                if before.tag == "br" or before.tag in _BLOCKS:
+                    return ""
+                if text := before.text:
+                    return text[-1]
+        if type(parent := node.parent) is not Element or parent.tag in _BLOCKS:
+            return ""
+        node = parent
 
 
 def reader_text(node: Element) -> str:
-    """No script or style, words kept apart at <br> and block edges, white space collapsed but in <pre>."""
+    """Nothing unseen, words kept apart at <br> and block edges, white space collapsed but in <pre>."""
     if (len(node) == 1 and type(node[0]) is Text) or node.select_one(_MORE_THAN_PHRASING) is None:
         text = node.text
-        collapsed = text.strip()
-        if "  " in collapsed or not collapsed.isprintable():
-            collapsed = " ".join(collapsed.split())
+        collapsed = collapse_whitespace(text)
         return collapsed if collapsed == text or node.closest(_VERBATIM) is None else text
-    if node.closest(_VERBATIM) is not None:
-        return _verbatim(copy.copy(node))
-    node = copy.copy(node)
+    is_verbatim, node = node.closest(_VERBATIM) is not None, copy.copy(node)
+    if node.tag == "template":  # its content hangs from a fragment, which is no element
+        node = Element("div", children=list(node[0]))
+    if is_verbatim:
+        apply_reading_rules(node)
+        return _verbatim(node)
     kept = _make_plain(node)
-    parts = _collapsed(node).split(_MARK)
-    parts[1::2] = [kept[int(number)] for number in parts[1::2]]
-    return "".join(parts)
+    return _restored(collapse_whitespace(node.to_text()), kept)
+
+
+def reader_texts(nodes: list[Element]) -> list[str]:
+    """`reader_text` of each node, for nodes in document order. Blocks that nest are read only once."""
+    if len(nodes) < _MANY:
+        return [reader_text(node) for node in nodes]
+    blocks = {node for node in nodes if node.tag in _BLOCKS}
+    tags, known = {node.tag for node in blocks}, {}
+    for node in nodes:
+        if node not in known and node in blocks and not blocks.isdisjoint(node.iter_elements(tags)):
+            known.update(_nested_texts(node, blocks, tags))
+    return [known[node] if node in known else reader_text(node) for node in nodes]
+
+
+def _nested_texts(outer: Element, wanted: set[Element], tags: set[str]) -> dict[Element, str]:
+    """The texts of `outer` and of the wanted blocks in it. Each, once read, is one text to its parent."""
+    whole = copy.copy(outer)
+    twins = zip(outer.iter_elements(tags, True), whole.iter_elements(tags, True), strict=True)
+    pairs = [(node, twin) for node, twin in twins if node in wanted and node.closest(_READ_APART) is None]
+    kept, texts = _make_plain(whole), {}
+    for node, twin in reversed(pairs):
+        twin.text = text = collapse_whitespace(twin.to_text())
+        texts[node] = _restored(text, kept)
+    return texts
 
 
 def _make_plain(node: Element) -> list[str]:
     """Leave only what `to_text` gets right. Returns the preformatted texts, for which numbered marks now stand."""
+    apply_reading_rules(node)
     node.tag = "div"
     kept: list[str] = []
     for element in list(node.iter_elements(_NEED_CARE)):
@@ -77,15 +147,11 @@ def _make_plain(node: Element) -> list[str]:
     return kept
 
 
-def _collapsed(node: Element) -> str:
-    """The same as joining `split()`, but with no object for each word of a long text."""
-    text = node.to_text()
-    if len(text) < 500:
-        return " ".join(text.split())
-    for space in _SPACES_THAT_XPATH_KEEPS:
-        if space in text:
-            text = text.replace(space, " ")
-    return str(_normalize_space(node, text=text))
+def _restored(text: str, kept: list[str]) -> str:
+    """The text with each numbered mark replaced by the preformatted text that it stands for."""
+    parts = text.split(_MARK)
+    parts[1::2] = [kept[int(number)] for number in parts[1::2]]
+    return "".join(parts)
 
 
 def _verbatim(node: Element) -> str:
@@ -95,6 +161,20 @@ def _verbatim(node: Element) -> str:
     return node.text
 
 
+_has_own_text = XPath("boolean(text()[normalize-space()])")
+
+
 def xml_text(node: Element) -> str:
-    """The text nodes, set apart by one space."""
-    return " ".join(" ".join(node.strings).split())
+    """Fields are kept apart by a space. An element that stands within running text, as <sub> does, is not."""
+    if next(node.iter_elements(), None) is not None:
+        node = copy.copy(node)
+        for parent in list(node.iter_elements(include_self=True)):
+            children = [child for child in parent if type(child) is Element]
+            is_running = bool(children) and _has_own_text(parent)
+            for child in children:
+                name = child.tag.rpartition(":")[2]
+                if name == "br" or name in _BLOCKS or not (is_running or name in _INLINE_IN_XML):
+                    child.insert_before(Text(" "))
+                    child.insert_after(Text(" "))
+        apply_reading_rules(node)
+    return collapse_whitespace(node.text)

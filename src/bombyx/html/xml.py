@@ -1,7 +1,5 @@
 """XML as sites really serve it, made fit for a strict parser. No DTD is ever read."""
 
-from __future__ import annotations
-
 import re
 from collections import Counter
 from html import escape
@@ -19,9 +17,14 @@ _CDATA_OR_COMMENT = re.compile(r"<!\[CDATA\[(.*?)(?:\]\]>|\Z)|<!--.*?(?:-->|\Z)"
 _AMPERSAND = re.compile(r"&(?!(?:amp|lt|gt|quot|apos);)(?:#(\d{1,7});|#[xX]([0-9a-fA-F]{1,6});|(\w+;))?")
 _DEFAULT_NAMESPACE = re.compile(r"""(<[^<>]*?)\sxmlns\s*=\s*(?:"[^"<]*"|'[^'<]*')""")
 _PREFIX = re.compile(r"""xmlns:([\w.-]+)\s*=\s*["']([^"'<]*)""")
-_NAME = r"[A-Za-z_][\w.-]*+(?::[A-Za-z_][\w.-]*+)?"
-_MARKUP = re.compile(rf"""<(/?)({_NAME})((?:[^<>"']|"[^"<]*"|'[^'<]*')*+)>|<\?[^<>]*>|[<>]""")
-_ATTRIBUTE = re.compile(rf"""({_NAME})(?:\s*=\s*(?:"([^"]*)"|'([^']*)'|(\S+)))?""")
+_LETTER = (
+    r"A-Za-z_\xc0-\xd6\xd8-\xf6\xf8-\u02ff\u0370-\u037d\u037f-\u1fff\u2c00-\u2fef\u3001-\ud7ff\uf900-\ufdcf"
+)
+_WORD = rf"[{_LETTER}][{_LETTER}0-9.\xb7\u0300-\u036f-]*+"
+_NAME = rf"{_WORD}(?::{_WORD})?"
+# These two stay strings, since they are slow to compile and only broken XML needs them.
+_MARKUP = rf"""<(/?)({_NAME})((?:[^<>"']|"[^"<]*"|'[^'<]*')*+)>|<\?[^<>]*>|[<>]"""
+_ATTRIBUTE = rf"""({_NAME})(?:\s*=\s*(?:"([^"]*)"|'([^']*)'|(\S+)))?"""
 
 NOT_XML_CHARACTERS = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
@@ -48,19 +51,35 @@ def _reference(found: re.Match[str]) -> str:
     return escape(html5.get(found[3] or "", found[0]))
 
 
-def parse(text: str) -> tuple[turbohtml.Document, tuple[tuple[str, str], ...]]:
+def _from_root(text: str) -> str:
+    root = _ROOT.match(text)
+    return tidy(text[root.end() if root else 0 :])
+
+
+def well_formed(text: str) -> turbohtml.Document | None:
+    """The document, or None if its tags would need repair."""
+    try:
+        return turbohtml.parse_xml(_from_root(text))
+    except turbohtml.HTMLParseError:
+        return None
+
+
+def parse(text: str, keep_defaults: bool = False) -> tuple[turbohtml.Document, tuple[tuple[str, str], ...]]:
     """The document, and its namespace prefixes for XPath.
 
-    Default namespaces are dropped, so that a selector spells each name as the document does.
+    Default namespaces are dropped unless `keep_defaults`, so that a selector spells each name as the document does.
     """
-    root = _ROOT.match(text)
-    text = _DEFAULT_NAMESPACE.sub(r"\1", tidy(text[root.end() if root else 0 :]))
+
+    def strict(markup: str) -> turbohtml.Document:
+        return turbohtml.parse_xml(markup if keep_defaults else _DEFAULT_NAMESPACE.sub(r"\1", markup))
+
+    text = _from_root(text)
     try:
-        document = turbohtml.parse_xml(text)
+        document = strict(text)
     except turbohtml.HTMLParseError:
         text = _balanced(text)
         try:
-            document = turbohtml.parse_xml(text)
+            document = strict(text)
         except turbohtml.HTMLParseError as error:
             raise SelectorError(f"this XML is broken beyond repair: {error.error.code}") from None
     return document, tuple(dict(_PREFIX.findall(text)).items())
@@ -86,8 +105,8 @@ def _balanced(text: str) -> str:
                 if last == name:
                     break
             return "".join(ends)
-        fields = {key: "".join(value) for key, *value in _ATTRIBUTE.findall(rest.removesuffix("/"))}
-        fields = {key: value for key, value in fields.items() if not key.startswith("xmlns")}
+        fields = {key: "".join(value) for key, *value in re.findall(_ATTRIBUTE, rest.removesuffix("/"))}
+        fields = {key: value for key, value in fields.items() if not key.startswith("xmlns:")}
         for prefix in {key.partition(":")[0] for key in (name, *fields) if ":" in key} - {"xml"}:
             fields[f"xmlns:{prefix}"] = known.get(prefix) or f"urn:{prefix}"
         written = "".join(f' {key}="{value.replace(chr(34), "&quot;")}"' for key, value in fields.items())
@@ -98,7 +117,7 @@ def _balanced(text: str) -> str:
         stack.append(name)
         return f"<{name}{written}>"
 
-    body = _MARKUP.sub(rewrite, text)
+    body = re.sub(_MARKUP, rewrite, text)
     if not stack:
         return f"<root>{body}</root>"
     return body[body.index("<") :] + "".join(f"</{name}>" for name in reversed(stack))

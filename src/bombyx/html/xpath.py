@@ -1,7 +1,5 @@
 """XPath 1.0, with `has-class()`."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable
 from functools import lru_cache
@@ -12,6 +10,8 @@ from turbohtml import Axis, Node, XPath
 _LITERAL = r""""[^"]*"|'[^']*'"""
 _ARGUMENT = re.compile(rf"{_LITERAL}|\$[\w-]+")
 _HAS_CLASS = re.compile(rf"{_LITERAL}|has-class\s*\(((?:\s*(?:{_ARGUMENT.pattern})\s*,?)+)\)")
+
+_ATTRIBUTE = re.compile(rf"{_LITERAL}|@([\w.:-]+)")
 
 _AXES = {
     "following-sibling": Axis.NEXT_SIBLINGS,
@@ -34,6 +34,11 @@ def _spelled_out(found: re.Match[str]) -> str:
     classes = "concat(' ', normalize-space(@class), ' ')"
     tests = [f"contains({classes}, concat(' ', {name}, ' '))" for name in _ARGUMENT.findall(found[1])]
     return f"(@class and {' and '.join(tests)})"
+
+
+def _by_name(found: re.Match[str]) -> str:
+    """turbohtml's `@name` finds no attribute whose name is not ASCII."""
+    return found[0] if found[1] is None or found[1].isascii() else f"@*[name() = '{found[1]}']"
 
 
 def _finder(path: re.Match[str]) -> Callable[[Node], list[Node]]:
@@ -75,7 +80,7 @@ def _without_neighbours(expression: str) -> tuple[str, dict[str, Callable[[Node]
 @lru_cache(maxsize=512)
 def compiled(expression: str, namespaces: tuple[tuple[str, str], ...] = ()) -> Callable[..., Any]:
     """A function of a node and the expression's variables. Either step raises ValueError if it is invalid."""
-    plain, finders = _without_neighbours(_HAS_CLASS.sub(_spelled_out, expression))
+    plain, finders = _without_neighbours(_HAS_CLASS.sub(_spelled_out, _ATTRIBUTE.sub(_by_name, expression)))
 
     def with_namespaces(node: Node, /, **variables: Any) -> Any:
         return node.xpath(plain, namespaces=dict(namespaces), **variables)

@@ -11,10 +11,10 @@ from typing import Any
 import msgspec
 
 from bombyx.base import urls
-from bombyx.base.errors import HttpError
+from bombyx.base.errors import HttpError, SelectorError
 from bombyx.base.headers import HeaderFields, Headers
-from bombyx.html import data, decoding
-from bombyx.html.element import Page
+from bombyx.html import data, decoding, habits, microdata
+from bombyx.html.page import Page
 from bombyx.html.usage import SelectorUsage
 from bombyx.http.following import Following, PageFollowing
 from bombyx.http.request import Request
@@ -23,6 +23,11 @@ REDIRECT_STATUSES = frozenset({301, 302, 303, 307, 308})
 
 _DERIVED = ("_decoded", "_parsed", "_base_url", "_resolver", "_policies")
 """The attributes that hold what was worked out from the body. Each is None until it is needed."""
+
+_JSON_GUARD = re.compile(rb"\s*(?:\)\]\}',?|while ?\(1\);|for ?\(;;\);|\{\} ?&&)")
+"""What some APIs put before their JSON, so that another site cannot run it as a script."""
+
+_TABLE_PART = re.compile(r"\s*<(?:t[rdh]|thead|tbody|tfoot|caption|colgroup)[\s>]", re.I)
 
 _HTML_START = re.compile(
     r"(?:\s|<\?xml[^>]*>|<!--.*?-->)*+<(?:!doctype\s+html|html|head|body|title|meta|script|div|table|h1|p|a)[\s>]",
@@ -111,7 +116,6 @@ class Response(Following):
         if not self.status_ok and self.status not in self.request.allow_status:
             raise self.status_error()
 
-    _raise_unless_allowed = raise_for_status
     _noted = property(lambda self: self.unreadable, lambda self, noted: setattr(self, "unreadable", noted))
 
     def header(self, name: str, default: str | None = None) -> str | None:
@@ -148,14 +152,17 @@ class Response(Following):
 
     def json(self) -> Any:
         """The body parsed as JSON. Raises `HttpError` if it is not JSON."""
+        guard = _JSON_GUARD.match(self._body)
+        body = self._body[guard.end() :] if guard else self._body
         try:  # valid UTF-8 is read as that, whatever the header says
-            return msgspec.json.decode(self._body)
+            return msgspec.json.decode(body)
         except (ValueError, RecursionError):
-            try:
-                return json.loads(self.text, strict=False)  # it also takes NaN, lone surrogates and a BOM
-            except (ValueError, RecursionError) as error:
-                kind = self.content_type or "no Content-Type"
-                raise HttpError(f"the body ({kind}) is not JSON: {error}", "not_json") from None
+            pass
+        try:  # the standard library also takes NaN, lone surrogates and raw newlines
+            return json.loads(decoding.decode(body, self.content_type)[0], strict=False)
+        except (ValueError, RecursionError) as error:
+            kind = self.content_type or "no Content-Type"
+            raise HttpError(f"the body ({kind}) is not JSON: {error}", "not_json") from None
 
     @property
     def looks_like_html(self) -> bool:
@@ -178,7 +185,7 @@ class HtmlResponse(Response, PageFollowing):
     @property
     def _page(self) -> Page:  # type: ignore[override]
         if self._parsed is None:
-            self._parsed = Page(self._source(), self._usage or SelectorUsage())
+            self._parsed = Page(self._source(), self._usage or SelectorUsage(reports=False), self.url)
         return self._parsed
 
     @property
@@ -199,7 +206,7 @@ class HtmlResponse(Response, PageFollowing):
 
     def microdata(self) -> list[dict[str, Any]]:
         """Every top-level Microdata item, shaped like JSON-LD: a repeated property is a list."""
-        return data.microdata(self._node, self.url)
+        return microdata.items(self._node, self.urljoin)
 
     def opengraph(self) -> dict[str, str]:
         """The Open Graph properties, without their "og:" prefix."""
@@ -208,3 +215,19 @@ class HtmlResponse(Response, PageFollowing):
     def markdown(self, main: bool = False) -> str:
         """The page as Markdown with absolute links; with `main`, its main content alone."""
         return data.markdown(self._node, self.urljoin, main)
+
+
+habits.advise(HtmlResponse, habits.ON_RESPONSES)
+
+
+def parse_html(text: str, url: str | None = None) -> HtmlResponse:
+    """Markup from JSON, an attribute or a file, as a page with all of a response's selectors.
+
+    Args:
+        text: A whole document or a piece of one. Rows or cells with no <table> around them are given one.
+        url: What its links are relative to, usually `response.url`.
+    """
+    if not isinstance(text, str):
+        raise SelectorError(f"parse_html() takes markup as a str, and was given {type(text).__name__}")
+    body = (f"<table>{text}" if _TABLE_PART.match(text) else text).encode(errors="replace")
+    return HtmlResponse(url or "", 200, {"Content-Type": "text/html; charset=utf-8"}, body)

@@ -1,8 +1,7 @@
 """A spider that takes its URLs from sitemaps."""
 
-from __future__ import annotations
-
-from collections.abc import Iterable, Iterator
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from datetime import UTC, date, datetime
 from typing import Any
 
@@ -11,7 +10,7 @@ from bombyx.base import urls
 from bombyx.base.errors import ConfigError
 from bombyx.html import sitemaps
 from bombyx.http import hrefs
-from bombyx.http.links import Links
+from bombyx.http.links import Links, leave_out
 from bombyx.http.request import Request, RequestFields
 from bombyx.http.response import HtmlResponse
 from bombyx.spiders.spider import Spider, read_urls
@@ -26,6 +25,12 @@ class SitemapSpider(Spider):
     sitemap_urls: Iterable[str] = ()
     """Sitemaps, sitemap indexes, feeds, plain URL lists, or robots.txt files that name sitemaps."""
 
+    sitemap_rules: Mapping[str, str | Callable[..., Any]] = {}
+    """A callback, or a method's name, for each regular expression. The first that is found in a URL decides.
+
+    A page that matches none goes to `parse`. If the spider has no `parse`, it is skipped as `no_sitemap_rule`.
+    """
+
     allow: hrefs.Patterns = None
     """Regular expressions. If there are any, a page's URL must match one."""
     deny: hrefs.Patterns = None
@@ -35,7 +40,8 @@ class SitemapSpider(Spider):
 
     def start_requests(self) -> Iterator[Request | str]:
         """A request for each of `sitemap_urls`, and then for each of `start_urls`."""
-        self._moment()
+        self._moment()  # these two raise for a bad value, before anything is fetched
+        self._rules()
         for url in read_urls(self.sitemap_urls):
             yield Request(url, **self._as_sitemap())
         yield from super().start_requests()
@@ -53,16 +59,38 @@ class SitemapSpider(Spider):
             raise ConfigError(f"since must be a date such as 2026-01-31, not {self.since!r}.") from None
         return moment.replace(tzinfo=moment.tzinfo or UTC)
 
+    def _rules(self) -> list[tuple[re.Pattern[str], Callable[..., Any]]]:
+        rules = []
+        try:
+            for pattern, target in dict(self.sitemap_rules).items():  # Scrapy's list of pairs does as well
+                name = target if isinstance(target, str) else getattr(target, "__name__", "")
+                # A function named in the class's body is a method, and has yet to be bound.
+                is_method = isinstance(target, str) or getattr(type(self), name, None) is target
+                callback = getattr(self, name, None) if is_method else target
+                if not callable(callback):
+                    raise ConfigError(f"sitemap_rules: {target!r} is no method of {type(self).__name__}.")
+                rules.append((re.compile(pattern), callback))
+        except (TypeError, ValueError, re.error) as error:
+            raise ConfigError(f"sitemap_rules must map regular expressions to callbacks: {error}") from None
+        return rules
+
     def parse_sitemap(self, response: HtmlResponse) -> Iterator[Any]:
         """The callback for a sitemap: it follows the sitemaps and the wanted pages that `response` lists."""
         moment, pages = self._moment(), []
-        for entry in sitemaps.read(response.body, response.content_type):
-            url = urls.join(response.url, entry.url) or ""
+        for entry in sitemaps.read(response.body, response.content_type, response.url):
+            url = (entry.url and urls.join(response.url, entry.url)) or ""
             if entry.is_sitemap:
-                yield response.follow(url, **self._as_sitemap())
+                yield response.follow(url or None, **self._as_sitemap())
             elif moment is None or not entry.older_than(moment):
                 pages.append(urls.usable(url) or hrefs.UNUSABLE)
         template = Request(response.url, session=response.request.session)
         template.referer = response.url
         pages, unusable = hrefs.usable(pages)
-        yield Links.like(template, hrefs.matching(pages, self.allow, self.deny), unusable)
+        pages = hrefs.matching(pages, self.allow, self.deny)
+        for pattern, callback in (rules := self._rules()):
+            yield Links.like(template.with_callback(callback), list(filter(pattern.search, pages)), 0)
+            pages = [url for url in pages if not pattern.search(url)]
+        if rules and type(self).parse is Spider.parse:
+            leave_out("no_sitemap_rule", len(pages))
+            pages = []
+        yield Links.like(template, pages, unusable)
