@@ -1,0 +1,80 @@
+"""A column, as `--field` spells it. Suggested rows and scraped rows are both read by this, and so agree."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Any
+
+from bombyx.base.errors import ConfigError
+from bombyx.html.element import HtmlElement, Selectable
+
+URL_ATTRIBUTES = frozenset({"href", "src", "action", "poster", "data-src", "data-lazy-src", "data-original"})
+
+_FIELD = re.compile(r"(?P<name>[^=\[]+?)(?P<marks>(?::number|\[\])*)=(?P<source>.*)", re.S)
+_ATTRIBUTE = re.compile(r"(.*?)(?:/?@([\w:-]+))?", re.S)
+_AXIS = r"(?:ancestor|child|descendant|following|parent|preceding|self)[a-z-]*::"
+_XPATH = re.compile(rf"\(|\.{{0,2}}/|\.\.?$|[a-z][a-z-]*\(|{_AXIS}|[\w*-]+(?:/|\[@|\[\d)")
+_FROM_THE_ROOT = re.compile(r"""("[^"]*"|'[^']*')|((?:^|[(|,])\s*)//""")
+
+
+@lru_cache(maxsize=256)
+def is_xpath(selector: str) -> bool:
+    """Whether it starts as no CSS selector can: with a slash, a bracket, a function, an axis or a step."""
+    return _XPATH.match(selector) is not None
+
+
+@lru_cache(maxsize=256)
+def _from_here(expression: str) -> str:
+    return _FROM_THE_ROOT.sub(lambda found: found[1] or f"{found[2]}.//", expression)
+
+
+def matches(scope: Selectable, selector: str) -> list[Any]:
+    """What a CSS selector or an XPath expression finds. In an element, `//` looks within that element."""
+    if not is_xpath(selector):
+        return scope.select(selector)
+    return scope.xpath(_from_here(selector) if isinstance(scope, HtmlElement) else selector)
+
+
+class Field:
+    """One column: its name, and where its value is."""
+
+    def __init__(self, name: str, source: str, *, many: bool = False, number: bool = False) -> None:
+        self.name, self.many, self.number = name, many, number
+        self.source = source
+        """A selector, which may end in @attribute; or a JMESPath expression, for JSON."""
+        parts = _ATTRIBUTE.fullmatch(source)
+        assert parts is not None
+        self.selector: str = parts[1].strip()
+        """Empty for the row's own element."""
+        self.attribute: str | None = parts[2]
+        if self.attribute and self.selector.endswith("/"):  # as in //@href
+            self.selector += f"/*[@{self.attribute}]"
+        self._is_first_css = not many and not is_xpath(self.selector)
+
+    @classmethod
+    def parse(cls, text: str) -> Field:
+        """From `name=SOURCE`, where the name may end in `[]`, `:number` or both."""
+        if (parts := _FIELD.fullmatch(text)) is None:
+            raise ConfigError(f"a field is name=CSS or name=CSS@attribute, not {text!r}.")
+        marks = parts["marks"]
+        return cls(parts["name"].strip(), parts["source"].strip(), many="[]" in marks, number=":" in marks)
+
+    def read(self, scope: Selectable, absolute: Callable[[str], str]) -> Any:
+        """The first match's text or None, or the list of every match's. `absolute` is the page's `urljoin`."""
+        if self._is_first_css:
+            return self._value(scope.select_first(self.selector) if self.selector else scope, absolute)
+        values = (self._value(found, absolute) for found in matches(scope, self.selector))
+        given = (value for value in values if value is not None)
+        return list(given) if self.many else next(given, None)
+
+    def _value(self, found: Any, absolute: Callable[[str], str]) -> Any:
+        if type(found) is not HtmlElement:  # XPath also gives strings, numbers and booleans
+            return (
+                found.strip() if isinstance(found, str) else None if isinstance(found, Selectable) else found
+            )
+        if self.attribute is None:
+            return found.text
+        value = found.attr(self.attribute)
+        return absolute(value) if value and self.attribute in URL_ATTRIBUTES else value

@@ -1,0 +1,202 @@
+"""Which elements of a page are its records: groups of boxes that are built alike, ranked."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from statistics import fmean, median
+
+from bombyx.html.records.hooks import class_hook, named_hooks, sample
+from bombyx.html.records.outline import LANDMARK, Box
+from bombyx.html.records.values import HEADINGS, PRICE
+
+_PROSE = frozenset({"p", "h1", "h2", "h3", "h4", "h5", "h6", "b", "strong", "em", "i", "pre", "code", "span"})
+_NO_RECORDS = frozenset({"td", "th", "tbody", "thead", "button", "label", "body"})
+_JUDGED = 60
+"""How many of the largest groups get a closer look."""
+
+
+@dataclass
+class Group:
+    """Boxes that may be the rows of one table."""
+
+    members: Sequence[Box]
+    score: float
+    parts: int
+    """How many kinds of text, link or picture most members hold."""
+    links_and_images: int
+    likeness: float
+    """From 0 to 1: how alike the members are built."""
+
+    def holds(self, other: Group) -> list[Box]:
+        """The other group's members that lie inside this one's."""
+        found, outer = [], iter(self.members)
+        around = next(outer, None)
+        for box in other.members:
+            while around is not None and around.end <= box.start:
+                around = next(outer, None)
+            if around is not None and around.holds(box):
+                found.append(box)
+        return found
+
+
+def _kind(box: Box) -> str:
+    """The tag and the best class: what stays the same from one record to the next."""
+    return box.tag + min(filter(None, map(class_hook, box.classes)), default=(0, ""))[1]
+
+
+def _candidates(boxes: list[Box], kinds: list[str]) -> set[tuple[Box, ...]]:
+    """Boxes with a tag or a name in common: under one parent, under parents of one kind, or anywhere."""
+    found: defaultdict[object, list[Box]] = defaultdict(list)
+    for box in boxes:
+        parent = box.parent
+        if parent is None or box.size < 2 or box.tag in _NO_RECORDS:
+            continue
+        if box.tag == "tr" and all(cell.tag == "th" for cell in box.children):
+            continue
+        place = (kinds[parent.start], parent.parent and kinds[parent.parent.start], box.weight)
+        for name in ("", *dict.fromkeys(selector for _, selector in named_hooks(box))):
+            found[box.tag, name, parent].append(box)
+            found[box.tag, name, place].append(box)
+            if name or box.tag == "article" or "-" in box.tag:
+                found[box.tag, name, box.weight].append(box)
+    return {tuple(members) for members in found.values() if len(members) > 1}
+
+
+def _bulk(members: Sequence[Box]) -> float:
+    """Grows with the text, but less than in step with it, so that many rows beat a few long blocks."""
+    usual = median(box.size for box in members)
+    return sum(box.weight * min(box.size, 3 * usual, 2000) ** 0.7 for box in members)
+
+
+def _takes_turns(shapes: list[set[str]]) -> bool:
+    """Whether two kinds of member alternate, as a headline and its byline do."""
+
+    def overlap(apart: int) -> float:
+        return fmean(len(a & b) / len(a | b) for a, b in zip(shapes, shapes[apart:], strict=False))
+
+    return overlap(1) < 0.6 * overlap(2)
+
+
+def _judged(members: Sequence[Box], boxes: list[Box], kinds: list[str]) -> Group:
+    some = sample(members, 16)
+    shapes = [set(kinds[box.start + 1 : box.end][:400]) for box in some]
+    counts = Counter(kind for shape in shapes for kind in shape)
+    template = {kind for kind, count in counts.items() if count >= max(2, 0.6 * len(some))}
+    # The overlap of two members' shapes, on average. What few members have, such as a badge, is left out.
+    usual = [count for count in counts.values() if count >= max(2, 0.3 * len(some))]
+    both = sum(count * (count - 1) for count in usual)
+    either = sum(2 * count * (len(some) - 1) for count in usual) - both
+    rare = sum(counts.values()) - sum(usual)
+    likeness = both / (either + 0.3 * rare * (len(some) - 1)) if usual else 0.4 if counts else 0.7
+    filled = {
+        kinds[inner.start]: inner
+        for box in some
+        for inner in boxes[box.start + 1 : box.end][:400]
+        if (inner.own or inner.tag in ("img", "a") or inner.tag in HEADINGS)
+        and kinds[inner.start] in template
+    }
+    first = members[0]
+    parts = max(len(filled), len(first.children) * (first.tag == "tr")) + (first.tag == "a")
+    score = _bulk(members) * likeness**1.5 * (0.15, 0.3, 0.6, 0.85, 1, 1.1, 1.2)[min(parts, 6)]
+    texts = [" ".join(box.node.text[:5000].split()) for box in some]
+    score *= (len(set(texts)) / len(some)) ** 1.5
+    if parts > 1 and sum(PRICE.search(text) is not None for text in texts) > 0.7 * len(some):
+        score *= 1.5
+    if first.tag == "a" or any(box.tag == "a" for box in filled.values()):
+        score *= 1.4
+    if first.tag == "tr" and first.node.xpath("ancestor::table[1]/*/tr[th[2] and not(td)]"):
+        score *= 2  # its maker has said that it is data
+    if first.tag in _PROSE and parts < 3:
+        score *= 0.3
+    if len(members) > 5 and _takes_turns([set(kinds[box.start : box.end][:400]) for box in members[:14]]):
+        score *= 0.3
+    if len(members) == 2:
+        score *= 0.3
+    nested = sum(outer.holds(inner) for outer, inner in pairwise(members))
+    held = sum(box.tag in ("a", "img") for box in boxes[first.start : first.end][:400])
+    return Group(members, score * (1 - nested / len(members)) ** 2, parts, held, likeness)
+
+
+def _is_shelf(outer: Group, inner: Group) -> bool:
+    """Whether each member of `outer` is no record, but a row of a grid or a section full of them."""
+    held = outer.holds(inner)
+    return (
+        inner.parts >= max(2, 0.55 * outer.parts)
+        and inner.likeness > 0.8 * outer.likeness
+        and inner.score > 0.4 * outer.score
+        and len(held) >= 1.5 * len(outer.members)
+        and sum(box.size for box in held) > 0.7 * sum(box.size for box in outer.members)
+    )
+
+
+def _is_core(whole: Group, core: Group) -> bool:
+    """Whether `core` is `whole` without a few slight strangers, such as a heading or a pager among the rows."""
+    return (
+        core.likeness > whole.likeness + 0.15
+        and 0.6 * len(whole.members) < len(core.members) < len(whole.members)
+        and set(core.members) < set(whole.members)
+        and sum(box.size for box in core.members) > 0.9 * sum(box.size for box in whole.members)
+    )
+
+
+def _is_fuller(inner: Group, outer: Group) -> bool:
+    """Whether `outer` is the same records with more of their parts, such as the picture above a name and price."""
+    return (
+        outer.links_and_images > inner.links_and_images
+        and outer.score > 0.7 * inner.score
+        and outer.likeness > 0.7 * inner.likeness
+        and len(outer.members) == len(inner.members)
+        and all(a is not b and a.holds(b) for a, b in zip(outer.members, inner.members, strict=True))
+    )
+
+
+def _is_twin(best: Group, other: Group) -> bool:
+    return (
+        other is not best
+        and len(other.members) == len(best.members)
+        and other.links_and_images == best.links_and_images
+        and all(
+            a.size == b.size and (a.holds(b) or b.holds(a))
+            for a, b in zip(best.members, other.members, strict=True)
+        )
+    )
+
+
+def _is_plausible(group: Group) -> bool:
+    is_nest = group.members[0].holds(group.members[-1])
+    return not is_nest and group.likeness >= 0.3 and (len(group.members) > 2 or group.parts > 1)
+
+
+def ranked(boxes: list[Box], holding: Sequence[Box] = ()) -> Iterator[list[Sequence[Box]]]:
+    """The page's groups, best first, and none that only repeats a better one.
+
+    Each comes as the ways to cut it: a record and its plain wrappers hold the same, but one may be easier to select.
+    With `holding`, only groups in which one of those boxes lies.
+    """
+    kinds = [_kind(box) for box in boxes]
+    found = _candidates(boxes, kinds)
+    if holding:
+        around = {outer for box in holding for outer in (box, *box.ancestors())}
+        found = {members for members in found if not around.isdisjoint(members)}
+    else:
+        found = {members for members in found if members[0].weight > LANDMARK}
+    largest = sorted(found, key=lambda members: (-_bulk(members), members[0].start, members[-1].start))
+    groups = sorted((_judged(members, boxes, kinds) for members in largest[:_JUDGED]), key=lambda g: -g.score)
+    groups = [group for group in groups if holding or _is_plausible(group)]
+    while groups:
+        best = groups[0]
+        while inner := next(
+            (group for group in groups if _is_shelf(best, group) or _is_core(best, group)), None
+        ):
+            best = inner
+        best = next((group for group in groups if _is_fuller(best, group)), best)
+        yield [best.members, *(group.members for group in groups if _is_twin(best, group))][:5]
+        groups = [
+            group
+            for group in groups
+            if 2 * len(best.holds(group)) < len(group.members)
+            and 2 * len(group.holds(best)) < len(best.members)
+        ]

@@ -1,0 +1,99 @@
+"""Records in JSON: an API's answer, or the data that a page carries in its scripts."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
+from bombyx.base.items import unique_name
+from bombyx.html.element import Selectable
+from bombyx.html.records.suggestion import Suggestion
+
+_ASSIGNMENT = re.compile(
+    r"""(?<![\w$])([A-Za-z_$][\w$]*)(?:["']\])?\s*=\s*(?=\{\s*"|\[\s*\{\s*"|JSON\.parse\(")"""
+)
+_NEXT_KEY = re.compile(r"(?i)[@_]?(?:odata\.)?next[_-]?(?:page)?[_-]?(?:url|uri|link|href|cursor|token)?")
+_LEAST_BYTES = 60
+"""A smaller value in a script is a setting, not data."""
+_MOST_TRIES = 200
+_MAX_DEPTH = 12
+
+
+def embedded(page: Selectable, json_ld: list[dict[str, Any]]) -> dict[str, Any]:
+    """The JSON in a page's scripts, under each script's id or each variable's name, and its JSON-LD as `json_ld`."""
+    found: dict[str, Any] = {"json_ld": json_ld} if json_ld else {}
+    decode = json.JSONDecoder(strict=False).raw_decode
+    for script in page.select("script"):
+        kind, source = (script.attr("type") or "").lower(), script.raw_text.strip()
+        if "json" in kind:
+            with suppress(ValueError, RecursionError):
+                if "ld+json" not in kind:
+                    found[unique_name(script.attr("id") or "script", found)] = decode(source)[0]
+            continue
+        position = 0
+        for _ in range(_MOST_TRIES):  # each failure costs a scan of the script
+            if (assignment := _ASSIGNMENT.search(source, position)) is None:
+                break
+            position = assignment.end()
+            with suppress(ValueError, RecursionError):
+                is_quoted = source.startswith("JSON", position)
+                value, position = decode(source, position + is_quoted * len("JSON.parse("))
+                if position - assignment.end() >= _LEAST_BYTES:
+                    found[unique_name(assignment[1], found)] = decode(value)[0] if is_quoted else value
+    return found
+
+
+def _below(path: str, key: str) -> str:
+    name = key if re.fullmatch(r"[A-Za-z_]\w*", key, re.A) else json.dumps(key)
+    return f"{path}.{name}" if path else name
+
+
+def _walk(value: Any, path: str = "", depth: int = 0) -> Iterator[tuple[str, Any]]:
+    """Values and their JMESPath. Of a long list only the first members are entered: they are records."""
+    yield path, value
+    if depth < _MAX_DEPTH and isinstance(value, dict):
+        for key, member in value.items():
+            yield from _walk(member, _below(path, key), depth + 1)
+    elif depth < _MAX_DEPTH and isinstance(value, list):
+        for place, member in enumerate(value[:10]):
+            yield from _walk(member, f"{path}[{place}]", depth + 1)
+
+
+def lists(document: Any) -> list[Suggestion]:
+    """The lists of objects in a JSON value, best first. Each one's `each` is its JMESPath."""
+    scored = []
+    for path, value in _walk(document):
+        if isinstance(value, list) and value and all(isinstance(member, dict) for member in value):
+            shared = set(value[0]).intersection(*value[:50]) - {"@type", "@context"}
+            if shared:
+                score = len(value) * min(len(shared), 8) / (1 + 2 * path.count("["))
+                scored.append((score, Suggestion(path or "@", {}, value, "json")))
+    return [suggestion for _, suggestion in sorted(scored, key=lambda pair: -pair[0])]
+
+
+def next_value(document: Any) -> tuple[str, Any] | None:
+    """The JMESPath and the value of what an API says comes next: a URL, a cursor or a page number."""
+    for path, value in _walk(document):
+        names = [name.strip('"') for name in re.findall(r'"[^"]*"|\w+', path)]
+        if names[-1:] in (["href"], ["url"]):
+            names.pop()
+        if (
+            value
+            and type(value) in (str, int)
+            and "[" not in path
+            and names
+            and _NEXT_KEY.fullmatch(names[-1])
+        ):
+            return path, value
+    return None
+
+
+def is_link(value: Any) -> bool:
+    """Whether a JSON value is a URL, whole or relative, as opposed to a cursor or a page number."""
+    return (
+        isinstance(value, str)
+        and re.match(r"https?://|\.{0,2}/|[\w./-]*\?|[\w/-]+\.(?:json|php)$", value) is not None
+    )

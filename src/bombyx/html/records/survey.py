@@ -1,0 +1,140 @@
+"""What can be had from one page: its records, its tables and its next page."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from typing import Any
+
+from bombyx.base.errors import SelectorError
+from bombyx.base.items import unique_name
+from bombyx.html.decoding import Source
+from bombyx.html.element import HtmlElement, Page
+from bombyx.html.records import columns, groups, hooks, json_data, paging
+from bombyx.html.records.fields import Field
+from bombyx.html.records.outline import Box, outline
+from bombyx.html.records.suggestion import Suggestion, squeezed
+from bombyx.html.text import reader_text
+from bombyx.html.usage import SelectorUsage
+
+
+def in_json(document: Any, like: str | None = None) -> Iterator[Suggestion]:
+    """The lists of objects in a JSON value, best first; with `like`, only those that hold that text."""
+    return (found for found in json_data.lists(document) if not like or found.holds(like))
+
+
+class Survey:
+    """Looks for data in one page. It owns the outline that every search shares.
+
+    It has a tree of its own, so that the selectors it tries stay out of a crawl's report.
+    `absolute` is the page's `urljoin`.
+    """
+
+    def __init__(self, body: bytes, content_type: str, url: str, absolute: Callable[[str], str]) -> None:
+        self._page = Page(Source(body, content_type), SelectorUsage())
+        self._url, self._absolute = url, absolute
+        self._boxes = outline(self._page.document)
+
+    def records(self, like: str | None = None) -> Iterator[Suggestion]:
+        """The page's repeating records, best first; with `like`, only those that hold that text."""
+        holding = self._holding(like) if like else []
+        if like and not holding:
+            return
+        box_of = {box.node: box for box in self._boxes}
+        for cuts in groups.ranked(self._boxes, holding):
+            each = self._selector(cuts)
+            # From here on the selector says what the rows are, so that it gives the same ones when it is run.
+            records = [box_of[node] for node in self._page.document.select(each) if node in box_of]
+            if records:
+                yield self._of_table(each, records) or self._read(each, self._fields(records))
+
+    def tables(self) -> Iterator[Suggestion]:
+        """Each table of data, in the order of the page."""
+        for box in self._boxes:
+            if box.tag == "table" and (table := self._table(box)):
+                yield table
+
+    def next_page(self) -> tuple[str, str] | None:
+        """The selector and the URL of the link to the next page."""
+        return paging.next_page(self._page.document, self._boxes, self._url, self._absolute)
+
+    def _fields(self, records: Sequence[Box]) -> dict[str, str]:
+        fields = columns.fields_of(records, self._boxes)
+        for name, source in columns.fields_beside(records, self._boxes).items():
+            if source not in fields.values():
+                fields[unique_name(name, [key.removesuffix("[]") for key in fields])] = source
+        return fields
+
+    def _selector(self, cuts: Sequence[Sequence[Box]]) -> str:
+        best = hooks.selector_for(cuts[0], self._page.document)
+        for members in cuts[1:]:
+            if best[0] > 2:
+                best = min(best, hooks.selector_for(members, self._page.document))
+        return best[1]
+
+    def _holding(self, text: str) -> list[Box]:
+        """The innermost boxes whose text holds `text`, whatever its case and spacing."""
+        wanted, found = squeezed(text), []
+        level = self._boxes[:1]
+        while level:
+            box = level.pop()
+            inner = [child for child in box.children if wanted in squeezed(child.node.text)]
+            level += inner
+            if not inner and wanted in squeezed(reader_text(box.node)):
+                found.append(box)
+        return found
+
+    def _read(self, each: str, fields: dict[str, str]) -> Suggestion:
+        parsed = [Field.parse(f"{name}={source}") for name, source in fields.items()]
+        elements = [HtmlElement(node, self._page) for node in self._page.document.select(each)]
+        rows = [{field.name: field.read(element, self._absolute) for field in parsed} for element in elements]
+        # Fields are chosen on a sample. One that turns out to be nearly empty is only in the way.
+        rare = [field.name for field in parsed if 5 * sum(bool(row[field.name]) for row in rows) < len(rows)]
+        if 0 < len(rare) < len(fields):
+            return self._read(
+                each, {name: source for name, source in fields.items() if name.removesuffix("[]") not in rare}
+            )
+        return Suggestion(each, fields, rows)
+
+    def _table(self, box: Box) -> Suggestion | None:
+        if box.node.select_one("table") is None and box.node.attr("role") != "presentation":
+            with suppress(SelectorError):
+                rows = HtmlElement(box.node, self._page).table()
+                # With one row and no plain headings, a table is there for layout.
+                is_data = len(rows) > 1 or box.node.xpath("*/tr[th[2] and not(td or th[@colspan])]")
+                if rows and len(rows[0]) > 1 and is_data:
+                    selector = self._selector([[box]])
+                    rows = [
+                        row
+                        for node in self._page.document.select(selector)
+                        for row in HtmlElement(node, self._page).table()
+                    ]
+                    return Suggestion(selector, {}, rows, "table")
+        return None
+
+    def _of_table(self, each: str, records: Sequence[Box]) -> Suggestion | None:
+        """For the rows of a table with headings, fields that the headings name."""
+        holder = next((box for box in records[0].ancestors() if box.tag == "table"), None)
+        if records[0].tag != "tr" or holder is None or not holder.holds(records[-1]):
+            return None
+        table = self._table(holder) if holder.node.select_one("th, thead") else None
+        if table is None:
+            return None
+        if holder.node.select_one(
+            "[rowspan]:not([rowspan='1']), th[colspan]:not([colspan='1'])"
+        ):  # no cell's place says its column
+            return table
+        found = columns.fields_of(records, self._boxes)
+        if "url" not in found:
+            return table
+        if any(
+            inner.node.select_one("div, p, ul") for inner in records[0].children
+        ):  # each cell has several parts
+            return self._read(each, found)
+        fields: dict[str, str] = {}
+        for name, cell in zip(table.rows[0], records[0].children, strict=False):
+            fields[unique_name("_".join(re.findall(r"\w+", name.lower())) or "column", fields)] = hooks.step(
+                cell
+            )
+        return self._read(each, fields | {unique_name("url", fields): found["url"]})
