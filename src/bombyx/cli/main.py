@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import click
@@ -11,7 +13,32 @@ from bombyx.base.logs import printable
 from bombyx.cli import flags
 from bombyx.version import __version__
 
-_NOT_FOR_ONE_PAGE = ("output", "item_pipelines", "job", "retry_failed", "workers", "cluster", "min_items")
+_NOT_FOR_ONE_PAGE = (
+    *("output", "item_pipelines", "job", "retry_failed", "workers", "cluster", "metrics"),
+    *("min_items", "max_items", "max_pages", "max_depth", "max_seconds", "max_failures", "fail_fast"),
+)
+_like = click.option(
+    "--like", metavar="TEXT", help="Pick the records that hold this text, as you see it on the page."
+)
+
+
+def _rendering(command: Callable[..., Any]) -> Callable[..., Any]:
+    """The options that say what a browser does with a page. Each implies --render."""
+    options = [
+        click.option(
+            "--render", is_flag=True, help="Run each page's JavaScript first. The next five imply it."
+        ),
+        click.option("--wait-for", metavar="CSS", help="Wait until this appears."),
+        click.option("--scroll", is_flag=True, help="Scroll down until the page stops growing."),
+        click.option(
+            "--click", metavar="CSS", help="Click this once if it appears, as for a consent dialog."
+        ),
+        click.option("--more", metavar="CSS", help="Click this until it is gone, and then read the page."),
+        click.option("--next", metavar="CSS", help="Read the page, click this, and repeat until it is gone."),
+    ]
+    for option in reversed(options):
+        command = option(command)
+    return command
 
 
 class _Commands(click.Group):
@@ -45,7 +72,7 @@ def main() -> None:
 
 @flags.with_crawl_flags()
 @main.command()
-@click.argument("spider", metavar="FILE.py[:CLASS]")
+@click.argument("spider", metavar="FILE.py[:CLASS] | DIR[:NAME]")
 @click.option(
     "-a", "--arg", multiple=True, metavar="NAME=VALUE", help="An argument for the spider's __init__."
 )
@@ -54,36 +81,113 @@ def run(**options: Any) -> int:
 
     It starts afresh, and keeps a job under .bombyx/ that `bombyx resume` can continue. With --job,
     it continues that job. With no output and no pipeline, items go to standard output.
+    Given a folder, it runs all its spiders side by side.
 
     \b
     bombyx run shop.py -o shop.csv -a category=silk --max-pages 100
     """
-    from bombyx.cli import crawling
+    from bombyx.cli import crawling, projects
 
-    return crawling.start("run", *flags.split(options))
+    arguments, given, view = flags.split(options)
+    if projects.is_project(arguments["spider"]):
+        return projects.run(arguments, given, view)
+    return crawling.start("run", arguments, given, view)
+
+
+@main.command("list")
+@click.argument("folder", metavar="[DIR]", default=".")
+def list_(folder: str) -> int:
+    """List a folder's spiders."""
+    from bombyx.cli import projects
+
+    return projects.list_spiders(folder)
+
+
+@flags.with_crawl_flags(without=_NOT_FOR_ONE_PAGE, view=False)
+@main.command()
+@click.argument("url")
+@_like
+@click.option("--json", "as_json", is_flag=True, help="Give it all as JSON.")
+@_rendering
+def inspect(url: str, like: str | None, as_json: bool, **options: Any) -> int:
+    """Show what can be had from a page.
+
+    That is its repeating records, tables and JSON, its next page and its sitemap. The last line is the
+    `bombyx scrape` command for the best of them.
+
+    \b
+    bombyx inspect shop.example/ties --like "Indigo satin"
+    """
+    from bombyx.cli.inspect import inspect
+    from bombyx.cli.scrape_options import Options
+
+    arguments, given, _ = flags.split(options)
+    return inspect(Options(url=[url], **arguments), like, as_json, given)
 
 
 @flags.with_crawl_flags()
 @main.command()
 @click.argument("url", nargs=-1)
-@click.option("--urls", metavar="FILE", help="More start URLs, one a line; - is standard input.")
+@click.option("--auto", is_flag=True, help="Find the rows and the next page, and print the command for them.")
+@_like
+@click.option(
+    "--urls", metavar="FILE", help="Start URLs in a text, CSV, TSV or .xlsx file; - is standard input."
+)
+@click.option("--url-column", metavar="NAME", help="The column of that file that holds the URLs.")
+@click.option("--sitemap", is_flag=True, help="Scrape the pages in the site's sitemap, or in the one given.")
 @click.option("--each", metavar="CSS", help="Make a row of each match, rather than of each page.")
 @click.option(
-    "--field", multiple=True, metavar="NAME=CSS[@ATTR]", help="A column. NAME[]= lists every match."
+    "--table",
+    is_flag=False,
+    flag_value="",
+    metavar="[CSS]",
+    help="Take a table's rows; by default the largest's.",
 )
+@click.option(
+    "--json", metavar="PATH", help="Take the rows from JSON. PATH, fields and links are then JMESPath."
+)
+@click.option(
+    "--field",
+    multiple=True,
+    metavar="NAME=CSS[@ATTR]",
+    help="A column. NAME[]= lists every match, and NAME:number= reads an amount.",
+)
+@click.option("--detail", metavar="CSS", help="The link from each row to its own page.")
+@click.option("--detail-field", multiple=True, metavar="NAME=CSS[@ATTR]", help="A column from that page.")
 @click.option("--follow", multiple=True, metavar="CSS", help="Links to follow, on the same host.")
-@click.option("--markdown", is_flag=True, help="Give each page as Markdown.")
-@click.option("--render", is_flag=True, help="Run each page's JavaScript first.")
-def scrape(**options: Any) -> int:
-    """Crawl with no code.
+@click.option(
+    "--under",
+    multiple=True,
+    metavar="PREFIX",
+    help="Keep to links under this URL or path. Alone, follow them all.",
+)
+@click.option("--markdown", is_flag=True, help="Give the main content, or each --each match, as Markdown.")
+@_rendering
+def scrape(auto: bool, like: str | None, **options: Any) -> int:
+    """Crawl with no code. XPath goes wherever CSS does.
 
     \b
+    bombyx scrape shop.example --auto -o products.xlsx
     bombyx scrape shop.example --each .product --field name=h3 \\
-        --field link=a@href --follow a.next -o products.csv
+        --field price:number=.price --follow a.next -o products.csv
+    bombyx scrape docs.example/guide/ --under /guide/ --markdown -o guide/
     """
     from bombyx.cli import crawling
+    from bombyx.cli.scrape_options import EDITION, Options
 
-    return crawling.start("scrape", *flags.split(options))
+    arguments, given, view = flags.split(options)
+    if not arguments["url"] and not arguments["urls"] and arguments["table"]:  # as in `--table URL`
+        arguments |= {"url": [arguments["table"]], "table": ""}
+    if not arguments["markdown"] and any(path.endswith("/") for path in given.get("output", ())):
+        raise ConfigError(
+            "an output that ends in / is a folder of Markdown files. Add --markdown, or name a file."
+        )
+    if auto or like:
+        from bombyx.cli.inspect import automatic
+
+        for_page = {name: value for name, value in given.items() if name not in _NOT_FOR_ONE_PAGE}
+        arguments = automatic(Options(**arguments), like, given, for_page, view.quiet or view.log_json)
+    return crawling.start("scrape", arguments | {"edition": EDITION}, given, view)
 
 
 @flags.with_crawl_flags(without=("job",))
@@ -103,11 +207,12 @@ def resume(**options: Any) -> int:
 
 @main.command()
 @click.argument("job", required=False)
-def status(job: str | None) -> int:
+@click.option("--json", "as_json", is_flag=True, help="Give it all as JSON.")
+def status(job: str | None, as_json: bool) -> int:
     """Show a job's progress and failures, also while it runs."""
     from bombyx.cli import crawling
 
-    return crawling.status(job)
+    return crawling.status(job, as_json)
 
 
 @flags.with_crawl_flags(without=_NOT_FOR_ONE_PAGE, view=False)
@@ -121,18 +226,37 @@ def shell(url: str, render: bool, **options: Any) -> None:
     interact(url, render, flags.settings_from(flags.split(options)[1]))
 
 
+@flags.with_crawl_flags(without=_NOT_FOR_ONE_PAGE, view=False)
 @main.command()
 @click.argument("name")
 @click.argument("url", required=False)
-def new(name: str, url: str | None) -> None:
+@click.option(
+    "--auto", is_flag=True, help="Write the selectors for the page's records, and a test on the saved page."
+)
+@_like
+@click.option("--render", is_flag=True, help="With --auto, run the page's JavaScript first.")
+def new(name: str, url: str | None, auto: bool, like: str | None, render: bool, **options: Any) -> None:
     """Write a spider and its test.
 
-    The spider starts at URL, or else on the practice site.
+    The spider starts at URL, or else on the practice site. Settings apply only to the look that --auto takes.
     """
-    from bombyx.cli import scaffold
+    from bombyx.cli import inspect, scaffold
+    from bombyx.cli.scrape_options import Options
 
-    spider, test = scaffold.write(name, url)
-    click.echo(f"Wrote {spider} and {test}.\nNext: bombyx run {spider} -o {spider.stem}.csv")
+    look = None
+    if auto or like or render:
+        if url is None:
+            raise ConfigError("--auto needs a URL to look at: bombyx new NAME URL --auto")
+        look = partial(
+            inspect.chosen,
+            Options(url=[url], render=render),
+            like,
+            flags.settings_from(flags.split(options)[1]),
+        )
+    spider, *others = scaffold.write(name, url, look)
+    click.echo(
+        f"Wrote {spider} and {' with '.join(map(str, others))}.\nNext: bombyx run {spider} -o {spider.stem}.csv"
+    )
 
 
 @flags.with_crawl_flags(without=("item_pipelines", "job", "retry_failed"))

@@ -5,10 +5,14 @@ from __future__ import annotations
 import keyword
 import re
 import sys
+from collections.abc import Callable
 from pathlib import Path
 
 from bombyx.base import urls
 from bombyx.base.errors import ConfigError
+from bombyx.cli import auto_spider
+from bombyx.cli.inspection import Findings
+from bombyx.html.records.suggestion import Suggestion
 
 _PRACTICE_URL = "http://127.0.0.1:8766/"
 
@@ -52,7 +56,10 @@ def test_parse_gives_a_row_and_follows_links() -> None:
 """
 
 
-def write(given: str, url: str | None) -> tuple[Path, Path]:
+def write(
+    given: str, url: str | None, look: Callable[[], tuple[Findings, Suggestion]] | None = None
+) -> list[Path]:
+    """Write a spider and its test. With `look`, they are for the records that it finds, and the page is saved too."""
     name = re.sub(r"[-. ]+", "_", given.removesuffix(".py")).lower()
     if not name.isidentifier() or keyword.iskeyword(name) or name in (*sys.stdlib_module_names, *sys.modules):
         raise ConfigError(f"{given!r} cannot be the name of a new module. Try one such as my_shop.")
@@ -70,9 +77,26 @@ def write(given: str, url: str | None) -> tuple[Path, Path]:
         "practice_hook": "" if url else _PRACTICE_HOOK,
     }
     spider, test = Path(f"{name}.py"), Path(f"test_{name}.py")
-    for path in (spider, test):
+    _refuse_existing(spider, test)
+    files = {spider: _SPIDER.format(**fields).encode(), test: _TEST.format(**fields).encode()}
+    if look is not None:
+        findings, best = look()
+        if best.option == "json" and findings.scripts:
+            raise ConfigError(
+                "this page has its records only as JSON in a script. `bombyx scrape --auto` can read that."
+            )
+        _refuse_existing(page := Path(f"{name}_page.{'json' if best.option == 'json' else 'html'}"))
+        files = {
+            spider: auto_spider.spider(name, fields["title"], start, findings, best).encode(),
+            test: auto_spider.test(name, fields["title"], page.name, findings, best).encode(),
+            page: findings.response.body,
+        }
+    for path, content in files.items():
+        path.write_bytes(content)
+    return list(files)
+
+
+def _refuse_existing(*paths: Path) -> None:
+    for path in paths:
         if path.exists():
             raise ConfigError(f"{path} exists already. Choose another name.")
-    spider.write_text(_SPIDER.format(**fields), "utf-8")
-    test.write_text(_TEST.format(**fields), "utf-8")
-    return spider, test

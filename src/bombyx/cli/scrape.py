@@ -2,111 +2,124 @@
 
 from __future__ import annotations
 
+import asyncio
 import re
-import sys
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator
 from itertools import chain
-from pathlib import Path
 from typing import Any
 
-from bombyx.base.errors import ConfigError, SelectorError
-from bombyx.html.element import HtmlElement
+from bombyx.base import urls
+from bombyx.base.errors import ConfigError, HttpError
+from bombyx.base.items import unique_name
+from bombyx.cli.readers import Columns, Row, count_unreadable, reader_for
+from bombyx.cli.scrape_options import Options
+from bombyx.http.links import Links
 from bombyx.http.request import Request
 from bombyx.http.response import HtmlResponse
-from bombyx.spiders.spider import Spider, read_urls
+from bombyx.spiders import url_lists
+from bombyx.spiders.sitemap import SitemapSpider
 
-_FIELD = re.compile(r"(?P<name>[^=\[]+)(?P<many>\[\])?=(?P<selector>.*?)(?:@(?P<attr>[\w:-]+))?", re.S)
-_URL_ATTRIBUTES = frozenset({"href", "src", "action", "poster", "data-src"})
-
-
-@dataclass(frozen=True)
-class Field:
-    name: str
-    many: bool
-    selector: str
-    attr: str | None
-
-    @classmethod
-    def parse(cls, text: str) -> Field:
-        if (parts := _FIELD.fullmatch(text)) is None:
-            raise ConfigError(f"--field takes name=CSS or name=CSS@attribute, not {text!r}.")
-        return cls(parts["name"].strip(), bool(parts["many"]), parts["selector"].strip(), parts["attr"])
-
-    def read(self, scope: HtmlResponse | HtmlElement, response: HtmlResponse) -> Any:
-        if self.many:
-            values = (
-                scope.select_attrs(self.selector, self.attr)
-                if self.attr
-                else scope.select_texts(self.selector)
-            )
-            return [response.urljoin(value) for value in values] if self.attr in _URL_ATTRIBUTES else values
-        element = scope.select_first(self.selector) if self.selector else scope
-        if not isinstance(element, HtmlElement):
-            return None
-        value = element.attr(self.attr) if self.attr else element.text
-        return response.urljoin(value) if value and self.attr in _URL_ATTRIBUTES else value
+_GONE = frozenset({"http_404", "http_410", "robots", "offsite", "private_address", "unusable_link"})
+"""Why a detail page may be out of reach for good. Its row is then given without it."""
 
 
-class Scrape(Spider):
-    def __init__(
-        self,
-        url: Sequence[str],
-        urls: str | None,
-        each: str | None,
-        field: Sequence[str],
-        follow: Sequence[str],
-        markdown: bool,
-        render: bool,
-    ) -> None:
-        if not url and urls is None:
-            raise ConfigError("give a URL to start from, or --urls FILE.")
-        self.given, self.file, self.each, self.follow = list(url), urls, each, list(follow)
-        self.fields, self.markdown, self.render = [Field.parse(text) for text in field], markdown, render
-        self._check()
+class Scrape(SitemapSpider):
+    """Starts where the options say, and joins each row that its reader finds to its detail page and its list row."""
 
-    def _check(self) -> None:
-        if self.markdown and self.each:
-            raise ConfigError("--markdown gives one row for each page, so it cannot go with --each.")
-        if len({field.name for field in self.fields}) < len(self.fields):
-            raise ConfigError("two --field options have the same name.")
-        if any(not field.selector and (field.many or not self.each) for field in self.fields):
-            raise ConfigError("a --field needs a selector, unless it reads the --each element itself.")
-        blank = HtmlResponse("http://localhost/")
-        for selector in filter(None, [self.each, *self.follow, *(field.selector for field in self.fields)]):
-            try:
-                blank.select(selector)
-            except SelectorError as error:
-                advice = " Here, write name=CSS for text and name=CSS@href for an attribute." * (
-                    "::" in selector
-                )
-                raise ConfigError(
-                    f"{str(error).partition(' Use ')[0] if advice else error}{advice}"
-                ) from None
+    def __init__(self, **arguments: Any) -> None:
+        self.options = options = Options(**arguments)
+        options.check()
+        self.reader = reader_for(options)
+        self.details = Columns(options.parsed(options.detail_field))
+        self.render = options.rendering()
+        self.allow = options.allowed()
 
     def start_requests(self) -> Iterator[Request]:
-        source = () if self.file is None else sys.stdin if self.file == "-" else Path(self.file)
+        given = (url_lists.Listed(url, {}) for url in url_lists.read_lines(self.options.url))
         url = None
-        for url in chain(read_urls(self.given), read_urls(source)):
-            yield Request(url, render=self.render)
+        for url, columns in chain(given, self.options.listed()):
+            if self.options.sitemap:
+                yield self._sitemap_request(url)
+            elif columns:  # two rows of a list may share a URL, and each must come out
+                yield Request(url, render=self.render, cb_kwargs={"listed": columns}, dont_filter=True)
+            else:
+                yield Request(url, render=self.render)
         if url is None:
-            raise ConfigError(f"the URL list {self.file} is empty.")
+            raise ConfigError(f"the URL list {self.options.urls} is empty.")
 
-    def parse(self, response: HtmlResponse) -> Iterator[Any]:
-        if self.each:
-            for element in response.select(self.each):
-                yield self._row(element, response) or {"url": response.url, "text": element.text}
-        elif self.markdown or not self.fields:
-            page = {
-                "url": response.url,
-                "title": response.text_from("title"),
-                **self._row(response, response),
-            }
-            yield page | {"markdown": response.markdown()} if self.markdown else page
+    def _sitemap_request(self, url: str) -> Request:
+        if re.search(r"(?i)sitemap|feed|rss|atom|\.(?:xml|gz|txt)$", re.sub(r"^\w+://[^/]*", "", url)):
+            return Request(url, callback=self.parse_sitemap).with_allow_non_html()
+        robots = urls.join(url, "/robots.txt") or url
+        return Request(robots, callback=self.parse_robots, allow_status=range(400, 500)).with_allow_non_html()
+
+    def parse_robots(self, response: HtmlResponse) -> Iterator[Any]:
+        if response.status_ok and re.search(r"(?im)^\s*sitemap\s*:\s*\S", response.text):
+            yield from self.parse_sitemap(response)
         else:
-            yield {"url": response.url, **self._row(response, response)}
-        for selector in self.follow:
-            yield response.follow_links(selector)
+            yield response.follow("/sitemap.xml", callback=self.parse_sitemap).with_allow_non_html()
 
-    def _row(self, scope: HtmlResponse | HtmlElement, response: HtmlResponse) -> dict[str, Any]:
-        return {field.name: field.read(scope, response) for field in self.fields}
+    def parse_sitemap(self, response: HtmlResponse) -> Iterator[Any]:
+        for found in super().parse_sitemap(response):
+            is_pages = self.render and isinstance(found, Links)
+            yield [request.replace(render=self.render) for request in found] if is_pages else found
+
+    def parse(self, response: HtmlResponse, listed: dict[str, Any] | None = None) -> Any:
+        rows, links = self.reader.read(response)
+        if self.options.detail:
+            return self._with_details(response, rows, links, listed)
+        return chain(
+            [_joined(row.values, listed) for row in rows] if listed else [row.values for row in rows], links
+        )
+
+    async def _with_details(
+        self, response: HtmlResponse, rows: list[Row], links: list[Any], listed: dict[str, Any] | None
+    ) -> list[Any]:
+        # `fetch`, and not a request for each: the engine may skip a request, and its row would go with it.
+        pages = list(dict.fromkeys(row.detail for row in rows if row.detail))
+        tasks = [asyncio.ensure_future(self._detail(response, url)) for url in pages]
+        try:
+            details = dict(zip(pages, await asyncio.gather(*tasks), strict=True))
+        finally:
+            for task in tasks:
+                task.cancel()
+        found: list[Any] = []
+        for row in rows:
+            detail = details.get(row.detail or "")
+            if isinstance(detail, Request):  # it now fails alone, and --retry-failed can bring its row
+                found.append(detail.replace(cb_kwargs={"row": row.values, "listed": listed}))
+                continue
+            if detail is None:
+                count_unreadable(response, "detail_page")
+            found.append(_joined(row.values | (detail or dict.fromkeys(self.details.names)), listed))
+        return found + links
+
+    async def _detail(self, response: HtmlResponse, url: str) -> dict[str, Any] | Request | None:
+        """The page's fields; None if it is gone; or a request to try it with, if it failed."""
+        request = response.follow(url, callback=self.parse_detail, render=bool(self.render), dont_filter=True)
+        try:
+            page = await self.fetch(request.replace(callback=None))
+        except HttpError as error:
+            return None if error.reason in _GONE else request.replace(allow_status=(404, 410))
+        values = self.reader.detail(page, self.details)
+        for reason, count in page.unreadable.items():
+            count_unreadable(response, reason, count)
+        return values
+
+    def parse_detail(self, response: HtmlResponse, row: dict[str, Any], listed: dict[str, Any] | None) -> Any:
+        if not response.status_ok:
+            count_unreadable(response, "detail_page")
+        found = (
+            self.reader.detail(response, self.details)
+            if response.status_ok
+            else dict.fromkeys(self.details.names)
+        )
+        return _joined(row | found, listed)
+
+
+def _joined(row: dict[str, Any], listed: dict[str, Any] | None) -> dict[str, Any]:
+    """The row, and after it the other columns of the URL list. Where names clash, the list's gets a number."""
+    row = dict(row)
+    for name, value in (listed or {}).items():
+        row[unique_name(name, row)] = value
+    return row

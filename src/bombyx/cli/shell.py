@@ -7,21 +7,10 @@ import sys
 from typing import Any
 
 import bombyx
-from bombyx import HtmlResponse, HttpError, Request, RunConfig, Spider, run_spider
+from bombyx import HtmlResponse, Request, notebook
 from bombyx.base import urls
 from bombyx.base.logs import printable
-
-
-class _OnePage(Spider):
-    def __init__(self, request: Request) -> None:
-        self.request = request
-        self.response: HtmlResponse | None = None
-
-    def start_requests(self) -> list[Request]:
-        return [self.request]
-
-    def parse(self, response: HtmlResponse) -> None:
-        self.response = response
+from bombyx.base.system import run_loop
 
 
 def interact(url: str, render: bool, settings: dict[str, Any]) -> None:
@@ -32,12 +21,10 @@ def interact(url: str, render: bool, settings: dict[str, Any]) -> None:
         if isinstance(target, str):
             absolute = names["response"].urljoin(target) if "response" in names else urls.with_scheme(target)
             target = Request(absolute, render=render)
-        spider = _OnePage(target.replace(allow_status=range(400, 600), callback=None))
-        run_spider(spider, RunConfig(**settings), fail_fast=True)
-        if spider.response is None:
-            raise HttpError("the page was skipped, or the fetch interrupted")
-        names["response"] = spider.response
-        return spider.response
+        response = names["response"] = run_loop(
+            notebook.fetch(target, allow_status=range(400, 600), **settings)
+        )
+        return response
 
     names["fetch"] = fetch
     banner = f"response = {fetch(url)!r}\nTry response.text_from('title'), or fetch(url) for another page."

@@ -1,0 +1,218 @@
+"""`bombyx inspect` and `--auto`: showing what was found, and the command that gets it."""
+
+from __future__ import annotations
+
+import dataclasses
+import json
+import shlex
+import shutil
+from collections.abc import Iterator
+from itertools import islice
+from typing import Any
+
+import click
+
+from bombyx.base.errors import BombyxError, ConfigError
+from bombyx.base.logs import printable
+from bombyx.cli import inspection
+from bombyx.cli.flags import flag_name, settings_from
+from bombyx.cli.inspection import Findings
+from bombyx.cli.scrape_options import Options
+from bombyx.config import RunConfig
+from bombyx.html.records.suggestion import Suggestion
+from bombyx.report import counted
+from bombyx.spiders import url_lists
+
+_SAMPLES = 3
+_SECRETS = frozenset(field.name for field in dataclasses.fields(RunConfig) if not field.repr)
+
+
+def command(options: Options, flags: dict[str, Any], *, masked: bool = False) -> str:
+    """The command line for these options and settings, on one line. `masked` hides headers and the proxy."""
+    words = [word for option in options.words() for word in option]
+    for name, given in flags.items():
+        flag = "-o" if name == "output" else flag_name(name)
+        for value in given if isinstance(given, list | tuple) else [given]:
+            if isinstance(value, bool):
+                words.append(flag if value else f"--no-{flag[2:]}")
+            else:
+                words += [flag, "..." if masked and name in _SECRETS else value]
+    return shlex.join(words)
+
+
+def chosen(options: Options, like: str | None, settings: dict[str, Any]) -> tuple[Findings, Suggestion]:
+    """Look at the first start URL for its best records. Raises `BombyxError` if it has none."""
+    url = next(url_lists.read_lines(options.url), None)
+    findings = inspection.look_at(inspection.get(url or "", options.rendering(), settings), like, settings)
+    if findings.best is None:
+        raise BombyxError(f"{_nothing(findings, like)} `bombyx inspect` shows what the page has.")
+    if findings.cursor and not options.follow:
+        raise ConfigError(_cursor_advice(findings))
+    return findings, findings.best
+
+
+def automatic(
+    given: Options, like: str | None, flags: dict[str, Any], page_flags: dict[str, Any], quiet: bool
+) -> dict[str, Any]:
+    """The plain arguments that `scrape --auto` stands for. The job stores these, so a resume need not guess again.
+
+    `page_flags` are those of the `flags` that bear on fetching one page.
+    """
+    if given.each or given.json is not None or given.table is not None or given.markdown or given.sitemap:
+        raise ConfigError(
+            "--auto finds the rows, so it cannot go with --each, --table, --json, --markdown or --sitemap."
+        )
+    first = given.url[:1]
+    if not first and given.urls not in (None, "-"):
+        first = [listed.url for listed in islice(given.listed(), 1)]
+    if not first:
+        raise ConfigError("--auto needs a URL to look at, or a --urls file with one.")
+    findings, best = chosen(dataclasses.replace(given, url=first), like, settings_from(page_flags))
+    options = findings.options(best, given)
+    if not quiet:
+        click.echo(printable(command(options, flags, masked=True)), err=True)
+    return dataclasses.asdict(options)
+
+
+def inspect(given: Options, like: str | None, as_json: bool, flags: dict[str, Any]) -> int:
+    """Print the findings for a page, and return the exit status."""
+    settings = settings_from(flags)
+    response = inspection.get(given.url[0], given.rendering(), settings)
+    report = _Report(
+        inspection.look_at(response, like, settings), inspection.sitemaps(response, settings), given, flags
+    )
+    if as_json:
+        click.echo(json.dumps(report.data(), indent=2))
+    else:
+        for line in report.lines(like):
+            click.echo(line)
+    return int(bool(like) and report.findings.best is None)
+
+
+def _nothing(findings: Findings, like: str | None) -> str:
+    what = f"No records hold {like!r}." if like else "This page has no repeating records."
+    return what + " Its scripts may make them: try --render." * findings.needs_rendering
+
+
+def _cursor_advice(findings: Findings) -> str:
+    return (
+        f"There are more pages: the answer has `{findings.cursor}`, which is no URL. "
+        f"Name the query parameter that takes it, as in: bombyx scrape ... --follow cursor={findings.cursor}"
+    )
+
+
+def _cell(value: Any, width: int) -> str:
+    text = ", ".join(map(str, value)) if isinstance(value, list) else "" if value is None else str(value)
+    text = printable(" ".join(text[:2000].split()))
+    if len(text) > width:  # URLs differ at their ends
+        text = "…" + text[1 - width :] if text.startswith("http") else text[: width - 1] + "…"
+    return text.ljust(width)
+
+
+@dataclasses.dataclass(frozen=True)
+class _Report:
+    """The findings as text or as data, each suggestion with its command."""
+
+    findings: Findings
+    sitemaps: list[str]
+    given: Options
+    flags: dict[str, Any]
+
+    def _command(self, suggestion: Suggestion) -> str:
+        return command(self.findings.options(suggestion, self.given), self.flags)
+
+    def _best_command(self) -> str:
+        if self.findings.best:
+            return self._command(self.findings.best)
+        is_page = self.findings.response.looks_like_html
+        whole = {"markdown": True, "render": self.given.render or self.findings.needs_rendering}
+        return command(dataclasses.replace(self.given, **(whole if is_page else {"json": "@"})), self.flags)
+
+    def _call_command(self, call: inspection.Call) -> str | None:
+        """`inspect` and not `scrape`, since that will also find the API's next page."""
+        return shlex.join(["bombyx", "inspect", call.url]) if call.method == "GET" and call.best else None
+
+    def data(self) -> dict[str, Any]:
+        def plain(suggestions: list[Suggestion]) -> list[dict[str, Any]]:
+            return [{**vars(suggestion), "command": self._command(suggestion)} for suggestion in suggestions]
+
+        found = self.findings
+        return {
+            "url": found.response.url,
+            "records": plain(found.records),
+            "tables": plain(found.tables),
+            "json_ld": found.scripts.get("json_ld", []),
+            "scripts": {name: value for name, value in found.scripts.items() if name != "json_ld"},
+            "script_records": plain(found.in_scripts),
+            "next": found.next,
+            "next_url": found.next_url,
+            "sitemaps": self.sitemaps,
+            "needs_rendering": found.needs_rendering,
+            "calls": [
+                {"method": call.method, "url": call.url, "each": call.best and call.best.each}
+                for call in found.calls
+            ],
+            "command": self._best_command(),
+        }
+
+    def lines(self, like: str | None) -> Iterator[str]:
+        found, width = self.findings, max(shutil.get_terminal_size((110, 0)).columns, 60)
+        tables = [table for table in found.tables if table not in found.records[:3]]
+        for label, suggestions in (
+            ("Records", found.records),
+            ("Table", tables),
+            ("JSON", found.in_scripts),
+        ):
+            for number, suggestion in enumerate(suggestions[:3], 1):
+                heading = f"{label} {number}: {counted(len(suggestion.rows), 'row')}"
+                yield (
+                    click.style(heading, bold=True)
+                    + f"  --{suggestion.option} {printable(shlex.quote(suggestion.each))}"
+                )
+                yield from _samples(suggestion, width)
+                yield ""
+        if found.best is None:
+            yield from (_nothing(found, like), "")
+        yield from (f"{label:11}{printable(text)}" for label, text in self._facts())
+        # Not through `printable`, which would mask the user's own URL. No selector holds a control code.
+        yield from ("", self._best_command())
+
+    def _facts(self) -> Iterator[tuple[str, str]]:
+        found = self.findings
+        if kinds := [str(thing.get("@type", "untyped")) for thing in found.scripts.get("json_ld", [])]:
+            yield "JSON-LD", f"{', '.join(dict.fromkeys(kinds))}  (--json json_ld)"
+        if names := [name for name in found.scripts if name != "json_ld"]:
+            yield "In scripts", f"{', '.join(names[:8])}{', ...' * (len(names) > 8)}  (--json NAME)"
+        for call in found.calls[:20]:
+            rows = f"  ({counted(len(call.best.rows), 'row')} at {call.best.each})" if call.best else ""
+            yield "JSON call", f"{call.method} {call.url}{rows}"
+            if inspect_it := self._call_command(call):
+                yield "", f"Quicker than rendering: {inspect_it}"
+        if found.cursor:
+            yield "Next page", _cursor_advice(found)
+        else:
+            yield (
+                "Next page",
+                f"{found.next_url}  (--follow {shlex.quote(found.next)})" if found.next else "none found",
+            )
+        yield "Sitemap", f"{', '.join(self.sitemaps[:3])}  (--sitemap)" if self.sitemaps else "none found"
+        if not found.response.request.render:
+            yield (
+                "Rendering",
+                "seems to be needed: add --render" if found.needs_rendering else "no sign that it is needed",
+            )
+
+
+def _samples(suggestion: Suggestion, width: int) -> Iterator[str]:
+    """A line for each field: its name, its selector, and its value in the first rows."""
+    rows = suggestion.rows[:_SAMPLES]
+    sources = {name.removesuffix("[]"): source for name, source in suggestion.fields.items()}
+    names = list(dict.fromkeys(name for row in rows for name in row))
+    name_width = min(max(map(len, names), default=0), 24)
+    source_width = min(max(map(len, sources.values()), default=0), 28)
+    each = max((width - name_width - source_width - 4) // len(rows) - 2, 8)
+    for name in names[:15]:
+        cells = [_cell(name, name_width), *[_cell(sources.get(name), source_width)] * bool(source_width)]
+        yield ("  " + "  ".join([*cells, *(_cell(row.get(name), each) for row in rows)])).rstrip()
+    if len(names) > 15:
+        yield f"  and {counted(len(names) - 15, 'more field')}"

@@ -1,0 +1,300 @@
+"""How `bombyx scrape` reads one response: its rows, and the links to go on by."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+from bombyx.base import urls
+from bombyx.base.errors import ConfigError, HttpError, SelectorError
+from bombyx.cli.scrape_options import Options
+from bombyx.html.element import HtmlElement, Selectable
+from bombyx.html.records import json_data
+from bombyx.html.records.fields import Field, is_xpath, matches
+from bombyx.http.link_rules import site_of
+from bombyx.http.links import leave_out
+from bombyx.http.response import HtmlResponse
+
+_PARAMETER = re.compile(r"([\w.\[\]$-]+)=(?!=)(.+)", re.S)
+_NAMES = re.compile(r"[A-Za-z_]\w*(?:\.[A-Za-z_]\w*)*", re.A)
+
+
+class Row(NamedTuple):
+    """A row, and the URL of its detail page."""
+
+    values: dict[str, Any]
+    detail: str | None = None
+
+
+def count_unreadable(response: HtmlResponse, reason: str, count: int = 1) -> None:
+    """Have the summary say that something on this page could not be read."""
+    response.unreadable = {**response.unreadable, reason: response.unreadable.get(reason, 0) + count}
+
+
+class Columns:
+    """A list of fields, read from an element or from a JSON value."""
+
+    def __init__(self, fields: Sequence[Field]) -> None:
+        self.fields = fields
+        self.names = [field.name for field in fields]
+        self._numbers = [field.name for field in fields if field.number]
+
+    def of_element(self, scope: Selectable, response: HtmlResponse) -> dict[str, Any]:
+        absolute = response.urljoin
+        row = {field.name: field.read(scope, absolute) for field in self.fields}
+        if self._numbers:
+            html = response.select_first(":root")
+            self._convert(row, response, (html and html.attr("lang")) or "")
+        return row
+
+    def of_json(self, value: Any, response: HtmlResponse) -> dict[str, Any]:
+        row = {field.name: _search(field.source)(value) for field in self.fields}
+        if self._numbers:
+            self._convert(row, response, "")
+        return row
+
+    def _convert(self, row: dict[str, Any], response: HtmlResponse, language: str) -> None:
+        from bombyx.html.records.numbers import number_in  # its library is slow to import
+
+        def converted(value: Any) -> Any:
+            if isinstance(value, list):
+                return [converted(member) for member in value]
+            if not isinstance(value, str):
+                return value
+            if (number := number_in(value, language)) is None and value:
+                count_unreadable(response, "number")
+            return number
+
+        for name in self._numbers:
+            row[name] = converted(row[name])
+
+
+@lru_cache(maxsize=256)
+def _search(expression: str) -> Callable[[Any], Any]:
+    """A JMESPath expression as a function. A plain path such as `a.b` skips the interpreter, which is slow."""
+    if not _NAMES.fullmatch(expression):
+        import jmespath
+
+        return jmespath.compile(expression).search  # type: ignore[no-any-return]
+    names = expression.split(".")
+
+    def search(value: Any) -> Any:
+        for name in names:
+            value = value.get(name) if type(value) is dict else None
+        return value
+
+    return search
+
+
+def _check_selector(selector: str) -> None:
+    try:
+        matches(HtmlResponse("http://localhost/"), selector)
+    except SelectorError as error:
+        if "::" not in selector or is_xpath(selector):
+            raise ConfigError(str(error)) from None
+        advice = "Here, write name=CSS for text and name=CSS@href for an attribute."
+        raise ConfigError(f"{str(error).partition(' Use ')[0]} {advice}") from None
+
+
+def _links(scope: Selectable, field: Field, response: HtmlResponse) -> Iterator[str]:
+    """The URL of each match: the attribute that was named, its own link, or the links inside it."""
+    for found in matches(scope, field.selector) if field.selector else [scope]:
+        if not isinstance(found, HtmlElement):
+            hrefs = [str(found).strip()]
+        elif (href := found.attr(field.attribute or "href")) is not None:
+            hrefs = [href]
+        else:
+            hrefs = [] if field.attribute else found.xpath("descendant::a/@href")
+        yield from map(response.urljoin, hrefs)
+
+
+class Reader:
+    """What every kind of reader owns: the options, the fields, and the rule for which links are followed."""
+
+    def __init__(self, options: Options) -> None:
+        self.options = options
+        self.columns = Columns(options.parsed(options.field))
+        self.allow = options.allowed()
+
+    def read(self, response: HtmlResponse) -> tuple[list[Row], list[Any]]:
+        """The response's rows, and the requests that follow from it."""
+        raise NotImplementedError
+
+    def detail(self, response: HtmlResponse, columns: Columns) -> dict[str, Any]:
+        """What a row gains from its detail page."""
+        raise NotImplementedError
+
+    def _requests(self, response: HtmlResponse, found: Iterator[str], any_host: bool = False) -> list[Any]:
+        """A request for each of these URLs that is under --under."""
+        kept = []
+        for url in found:
+            if not any_host and urls.usable(url) and site_of(url) != site_of(response.url):
+                leave_out("other_host")
+            elif self.allow is None or any(re.match(pattern, url) for pattern in self.allow):
+                kept.append(response.follow(url))
+        return kept
+
+
+class PageReader(Reader):
+    """Reads HTML or XML, by CSS and XPath."""
+
+    def __init__(self, options: Options) -> None:
+        super().__init__(options)
+        self._follow = [Field("", source, many=True) for source in options.follow]
+        self._detail = Field("", options.detail, many=True) if options.detail else None
+        on_detail_page = options.parsed(options.detail_field)
+        for field in (*self.columns.fields, *on_detail_page, *self._follow):
+            if not field.selector and (field.many or not options.each or field in on_detail_page):
+                raise ConfigError("a field needs a selector, unless it reads the --each element itself.")
+        fields = [*self.columns.fields, *on_detail_page, *self._follow, *filter(None, [self._detail])]
+        for selector in filter(None, [options.each, options.table, *(field.selector for field in fields)]):
+            _check_selector(selector)
+
+    def read(self, response: HtmlResponse) -> tuple[list[Row], list[Any]]:
+        options = self.options
+        if options.each:
+            rows = [self._element_row(element, response) for element in _elements(response, options.each)]
+        elif options.table is not None:
+            of_page = self.columns.of_element(response, response)
+            rows = [Row(row | of_page) for row in self._table_rows(response)]
+        else:
+            rows = [Row(self._page_row(response))]
+        return rows, self._onward(response)
+
+    def detail(self, response: HtmlResponse, columns: Columns) -> dict[str, Any]:
+        return columns.of_element(response, response)
+
+    def _element_row(self, element: HtmlElement, response: HtmlResponse) -> Row:
+        row = self.columns.of_element(element, response)
+        if self.options.markdown:
+            row = {
+                "url": response.url,
+                "title": response.text_from("title"),
+                **row,
+                "markdown": HtmlResponse(response.url, body=element.html.encode()).markdown(),
+            }
+        elif not row:
+            row = {"url": response.url, "text": element.text}
+        if self._detail is None:
+            return Row(row)
+        link = next(_links(element, self._detail, response), None)
+        if (
+            link is None and element.tag == "a" and (href := element.attr("href"))
+        ):  # the row is itself the link
+            link = response.urljoin(href)
+        return Row(row, link)
+
+    def _table_rows(self, response: HtmlResponse) -> list[dict[str, str]]:
+        if self.options.table:
+            return [row for table in _elements(response, self.options.table) for row in table.table()]
+        tables = (table.table() for table in response.select("table:not(:has(table))"))
+        return max(
+            tables, key=lambda rows: sum(bool(cell) for row in rows for cell in row.values()), default=[]
+        )
+
+    def _page_row(self, response: HtmlResponse) -> dict[str, Any]:
+        row = self.columns.of_element(response, response)
+        if row and not self.options.markdown:
+            return {"url": response.url, **row}
+        row = {"url": response.url, "title": response.text_from("title"), **row}
+        if self.options.markdown:
+            row["markdown"] = response.markdown(main=self.options.edition > 1)
+        return row
+
+    def _onward(self, response: HtmlResponse) -> list[Any]:
+        if self.allow and not self._follow and not self.options.sitemap:
+            return [response.follow_links(allow=self.allow)]
+        found: list[Any] = []
+        for field in self._follow:
+            if field.attribute or is_xpath(field.selector):
+                found += self._requests(response, _links(response, field, response))
+            else:
+                found.append(response.follow_links(field.selector, allow=self.allow, nofollow=True))
+        return found
+
+
+def _elements(response: HtmlResponse, selector: str) -> list[HtmlElement]:
+    found = matches(response, selector)
+    if found and not isinstance(found[0], HtmlElement):
+        raise SelectorError(f"{selector!r} must find elements, and it gives values such as {found[0]!r}")
+    return found
+
+
+class JsonReader(Reader):
+    """Reads an API's answer, or the JSON in a page's scripts, by JMESPath."""
+
+    def __init__(self, options: Options) -> None:
+        super().__init__(options)
+        self._follow = [
+            (parts[1], parts[2]) if (parts := _PARAMETER.fullmatch(text)) else (None, text)
+            for text in options.follow
+        ]
+        sources = [field.source for field in options.parsed([*options.field, *options.detail_field])]
+        detail = [options.detail] if options.detail else []
+        for expression in (options.json, *sources, *detail, *(expression for _, expression in self._follow)):
+            try:
+                _search(expression)
+            except ValueError as error:
+                reason = " ".join(str(error).partition("\n")[0].split()).rstrip(":")
+                raise ConfigError(
+                    f"with --json, {expression!r} must be JMESPath, such as data.items or @ for it all. {reason}."
+                ) from None
+
+    def read(self, response: HtmlResponse) -> tuple[list[Row], list[Any]]:
+        document = _document(response)
+        found = _search(self.options.json)(document)
+        if found is None:  # as when an API answers with an error, and status 200
+            keys = (
+                f" It has: {', '.join(list(document)[:20])}"
+                if isinstance(document, dict) and document
+                else ""
+            )
+            raise SelectorError(f"{self.options.json!r} finds nothing in this JSON.{keys}")
+        rows = [self._row(value, response) for value in (found if isinstance(found, list) else [found])]
+        # Some APIs name a next page for ever, so an empty one is the last, unless a filter emptied it.
+        is_last = not rows and "?" not in (self.options.json or "")
+        # An API behind a gateway often names its next page by another host.
+        return rows, self._requests(response, self._onward(document, response, is_last), any_host=True)
+
+    def detail(self, response: HtmlResponse, columns: Columns) -> dict[str, Any]:
+        return columns.of_json(_document(response), response)
+
+    def _row(self, value: Any, response: HtmlResponse) -> Row:
+        if self.columns.fields:
+            row = self.columns.of_json(value, response)
+        else:
+            row = value if isinstance(value, dict) else {"value": value}
+        link = _search(self.options.detail)(value) if self.options.detail else None
+        return Row(row, None if link in (None, "") else response.urljoin(str(link)))
+
+    def _onward(self, document: Any, response: HtmlResponse, is_last: bool) -> Iterator[str]:
+        for parameter, expression in self._follow:
+            found = _search(expression)(document)
+            for value in found if isinstance(found, list) else [found]:
+                if value is None or value is False or value == "" or (parameter and is_last):
+                    continue
+                if parameter:
+                    yield urls.with_params(response.url, {parameter: value})
+                elif json_data.is_link(value):
+                    yield response.urljoin(value)
+                else:
+                    raise SelectorError(
+                        f"--follow {expression} gives {value!r}, which is no URL. For a cursor or a page number, "
+                        f"name the query parameter that takes it, as in --follow cursor={expression}"
+                    )
+
+
+def _document(response: HtmlResponse) -> Any:
+    try:
+        return response.json()
+    except HttpError:
+        if not response.looks_like_html:
+            raise
+        return json_data.embedded(response, response.json_ld())
+
+
+def reader_for(options: Options) -> Reader:
+    """The reader that the options ask for. It raises `ConfigError` for an invalid selector."""
+    return PageReader(options) if options.json is None else JsonReader(options)

@@ -1,0 +1,118 @@
+"""The options of `bombyx scrape`: what each means, which go together, and how they are typed."""
+
+from __future__ import annotations
+
+import dataclasses
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from bombyx.base import urls
+from bombyx.base.errors import ConfigError
+from bombyx.html.decoding import decode
+from bombyx.html.records.fields import Field
+from bombyx.http.render import Render
+from bombyx.spiders import url_lists
+
+EDITION = 2
+"""What the arguments of a new job mean. See `Options.edition`."""
+
+
+@dataclass(frozen=True)
+class Options:
+    """The arguments of `scrape`, as a job stores them. `bombyx scrape --help` describes each."""
+
+    url: Sequence[str] = ()
+    urls: str | None = None
+    url_column: str | None = None
+    sitemap: bool = False
+    under: Sequence[str] = ()
+    each: str | None = None
+    table: str | None = None
+    """Empty for the page's largest table."""
+    json: str | None = None
+    field: Sequence[str] = ()
+    detail: str | None = None
+    detail_field: Sequence[str] = ()
+    follow: Sequence[str] = ()
+    markdown: bool = False
+    render: bool = False
+    wait_for: str | None = None
+    scroll: bool = False
+    click: str | None = None
+    more: str | None = None
+    next: str | None = None
+    edition: int = 1
+    """A job of format 1 has none. To it, Markdown is the whole page, a URL list is lines, and no name has a type."""
+
+    def check(self) -> None:
+        """Raise `ConfigError` for options that do not go together."""
+        kinds = [f"--{name}" for name in ("each", "table", "json") if getattr(self, name) is not None]
+        columns = self.parsed([*self.field, *self.detail_field])
+        problems = {
+            "give a URL to start from, or --urls FILE.": not self.url and self.urls is None,
+            "--url-column names a column of the --urls file, and there is none.": self.url_column
+            and not self.urls,
+            f"{' and '.join(kinds)} each say what the rows are. Give one of them.": len(kinds) > 1,
+            "--markdown cannot go with --table or --json.": self.markdown and set(kinds) - {"--each"},
+            "--detail needs --each or --json, to say what the rows are.": self.detail
+            and not (self.each or self.json),
+            "--detail and --detail-field go together: one finds the link, and the other reads its page.": (
+                bool(self.detail) != bool(self.detail_field)
+            ),
+            "two fields have the same name.": len({column.name for column in columns}) < len(columns),
+        }
+        for message, applies in problems.items():
+            if applies:
+                raise ConfigError(message)
+
+    def parsed(self, texts: Sequence[str]) -> list[Field]:
+        """The fields that these --field options stand for."""
+        found = [Field.parse(text) for text in texts]
+        if self.edition == 1:
+            return [Field(old.name + ":number" * old.number, old.source, many=old.many) for old in found]
+        return found
+
+    def listed(self) -> Iterator[url_lists.Listed]:
+        """The start URLs of the --urls file."""
+        if self.urls is None:
+            return iter(())
+        if self.edition > 1:
+            return url_lists.read_file(Path(self.urls), self.url_column)
+        lines = decode(url_lists.read_bytes(Path(self.urls)), "json")[0].splitlines()
+        return (url_lists.Listed(url, {}) for url in url_lists.read_lines(lines))
+
+    def rendering(self) -> Render | None:
+        """What the browser is to do, if it is needed."""
+        asked = {
+            name: value
+            for name in ("wait_for", "scroll", "click", "more", "next")
+            if (value := getattr(self, name))
+        }
+        return Render(**asked) if asked or self.render else None
+
+    def allowed(self) -> list[str] | None:
+        """A regular expression for each --under, which is a path or the start of a URL."""
+        patterns = []
+        for prefix in self.under:
+            whole = urls.normalize(
+                "http://host" + prefix if prefix.startswith("/") else urls.with_scheme(prefix)
+            )
+            if whole is None:
+                raise ConfigError(f"--under takes a URL or a path that starts with /, not {prefix!r}.")
+            rest = whole.partition("://")[2]
+            patterns.append(
+                "^https?://" + ("[^/]+" + re.escape(rest[4:]) if prefix[0] == "/" else re.escape(rest))
+            )
+        return patterns or None
+
+    def words(self) -> Iterator[list[str]]:
+        """The command line that gives these options: the command and its URLs, and then each option."""
+        yield ["bombyx", "scrape", *self.url]
+        for option in dataclasses.fields(self):
+            value, flag = getattr(self, option.name), "--" + option.name.replace("_", "-")
+            if option.name in ("url", "edition") or value in (None, False):
+                continue
+            for text in [value] if isinstance(value, str | bool) else value:
+                yield [flag] if text in (True, "") else [flag, str(text)]
