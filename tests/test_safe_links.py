@@ -170,3 +170,9 @@ def test_routes_on_a_page_that_was_not_rendered_suggest_rendering(follow):
 
 def test_a_route_that_logs_out_is_left_out():
     assert followed(page("", "#/logout", "#/users/7/delete", "#/users/7"), render=True) == ["/#/users/7"]
+
+
+def test_an_id_in_a_route_is_dropped_only_where_it_names_a_heading():
+    links, options = page("", "#/a?id=silk", "#/b?id=wool"), {"url": f"{HOME}#/a", "render": True}
+    assert followed(f"<h2 id=silk></h2>{links}", **options) == ["/#/a", "/#/b"]
+    assert followed(links, **options) == ["/#/a?id=silk", "/#/b?id=wool"]

@@ -113,3 +113,10 @@ def with_own_policy(document: Node) -> list[Element]:
     nodes = document.select("a[rel~=noreferrer i]") + document.select("a[referrerpolicy]")
     others = document.select("area") + document.select("iframe[referrerpolicy]")
     return nodes + [node for node in others if own_policy(node)] if others else nodes
+
+
+def heading_ids(document: Node) -> list[str]:
+    """The `id` of each heading that has one."""
+    return [
+        name for level in range(1, 7) for node in document.select(f"h{level}") if (name := node.attr("id"))
+    ]

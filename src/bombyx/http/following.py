@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping
 from itertools import groupby
 from typing import Any, Unpack
+from urllib.parse import unquote
 
 from bombyx import meta_keys
 from bombyx.base import urls
@@ -185,7 +186,27 @@ class PageFollowing(Following, Selectable):
         is_rendered = bool(fields.get("render", self.request.render))
         if not is_rendered and "#" in (joined := "".join(found)) and ("#/" in joined or "#!" in joined):
             self._note_routes(found)
-        return hrefs.Resolver(self._base(), self.encoding, site).all(found, is_rendered)
+        targets = hrefs.Resolver(self._base(), self.encoding, site).all(found, is_rendered)
+        return self._without_anchors(targets) if is_rendered else targets
+
+    def _without_anchors(self, targets: list[str]) -> list[str]:
+        """A route has used up the "#", so docsify and its like link to a heading as "#/page?id=heading".
+
+        Elsewhere that query names a page. So it is dropped only if this page links to a heading of its own thus.
+        """
+        anchors = {
+            each: match for each in targets if (match := re.fullmatch(r"(.*#/[^?]*)\?id=([^&]+)", each))
+        }
+        here = re.sub(r"\?id=[^#]*$", "", self.url) if "#" in self.url else f"{self.url}#/"
+        own = {unquote(match[2]) for match in anchors.values() if match[1] == here}
+        if not own or own.isdisjoint(links.heading_ids(self._node)):
+            return targets
+        hint(
+            "heading_routes",
+            "Routes that end in ?id= were taken for links to headings, and followed without it. "
+            "To keep it, use follow.",
+        )
+        return [anchors[each][1] if each in anchors else each for each in targets]
 
     def _links(self, targets: list[str], fields: RequestFields) -> Links:
         template = self._linked("", fields)
