@@ -84,7 +84,7 @@ def look_at(response: HtmlResponse, like: str | None, settings: dict[str, Any]) 
         return _with_paging(
             Findings(response, list(islice(in_json(document, like), _MOST))), document, settings
         )
-    survey = Survey(response.body, response.content_type, response.url, response.urljoin)
+    survey = Survey(response.body, response.content_type, response.url)
     records = list(islice(survey.records(like), _MOST))
     scripts = json_data.embedded(response, response.json_ld())
     following, next_url = survey.next_page() or (None, None)

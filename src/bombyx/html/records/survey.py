@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import Any
 
 from bombyx.base.errors import SelectorError
 from bombyx.base.items import unique_name
 from bombyx.html.decoding import Source
-from bombyx.html.element import HtmlElement, Page
+from bombyx.html.element import HtmlElement
+from bombyx.html.page import Page
 from bombyx.html.records import columns, groups, hooks, json_data, paging
 from bombyx.html.records.fields import Field
 from bombyx.html.records.outline import Box, outline
@@ -28,12 +29,10 @@ class Survey:
     """Looks for data in one page. It owns the outline that every search shares.
 
     It has a tree of its own, so that the selectors it tries stay out of a crawl's report.
-    `absolute` is the page's `urljoin`.
     """
 
-    def __init__(self, body: bytes, content_type: str, url: str, absolute: Callable[[str], str]) -> None:
-        self._page = Page(Source(body, content_type), SelectorUsage())
-        self._url, self._absolute = url, absolute
+    def __init__(self, body: bytes, content_type: str, url: str) -> None:
+        self._page = Page(Source(body, content_type), SelectorUsage(reports=False), url)
         self._boxes = outline(self._page.document)
 
     def records(self, like: str | None = None) -> Iterator[Suggestion]:
@@ -57,7 +56,7 @@ class Survey:
 
     def next_page(self) -> tuple[str, str] | None:
         """The selector and the URL of the link to the next page."""
-        return paging.next_page(self._page.document, self._boxes, self._url, self._absolute)
+        return paging.next_page(self._page.document, self._boxes, self._page.url, self._page.urljoin)
 
     def _fields(self, records: Sequence[Box]) -> dict[str, str]:
         fields = columns.fields_of(records, self._boxes)
@@ -88,7 +87,9 @@ class Survey:
     def _read(self, each: str, fields: dict[str, str]) -> Suggestion:
         parsed = [Field.parse(f"{name}={source}") for name, source in fields.items()]
         elements = [HtmlElement(node, self._page) for node in self._page.document.select(each)]
-        rows = [{field.name: field.read(element, self._absolute) for field in parsed} for element in elements]
+        rows = [
+            {field.name: field.read(element, self._page.urljoin) for field in parsed} for element in elements
+        ]
         # Fields are chosen on a sample. One that turns out to be nearly empty is only in the way.
         rare = [field.name for field in parsed if 5 * sum(bool(row[field.name]) for row in rows) < len(rows)]
         if 0 < len(rare) < len(fields):
