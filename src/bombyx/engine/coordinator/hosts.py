@@ -17,7 +17,7 @@ class Host:
 
     __slots__ = (
         "active", "alarm", "answered_at", "asks", "beyond", "closed", "delay", "holds", "name", "opened_at",
-        "pace", "paused_until", "sent_at", "starting", "throttle", "ticket", "unchecked", "usual_gap", "waiting",
+        "pace", "paused_until", "sent_at", "starting", "throttle", "ticket", "probes", "answers", "usual_gap", "waiting",
     )  # fmt: skip
 
     def __init__(self, name: str, pace: Pace) -> None:
@@ -35,8 +35,8 @@ class Host:
         """For how many reasons its entries must wait: a robots.txt, or a check for a wall."""
         self.closed = ""
         """If this run has given up on it: why, in a sentence."""
-        self.unchecked = 0
-        """How many more of its answers may come before the next check for a wall."""
+        self.answers = self.probes = 0
+        """How many outcomes it has had, and how many requests have been spent on checks for a wall."""
         self.starting: int | None = None
         """A permit that has yet to be sent. The delay runs from then, so no other is granted meanwhile."""
         self.active = 0

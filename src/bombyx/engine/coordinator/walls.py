@@ -5,7 +5,9 @@ entered only once the host is known to have worked after it.
 """
 
 import asyncio
+import random
 import time
+from bisect import bisect_left
 from collections.abc import Awaitable, Callable
 from functools import partial
 
@@ -15,6 +17,7 @@ from bombyx.base import urls
 from bombyx.base.calls import cancel_all
 from bombyx.base.logs import log, printable
 from bombyx.engine.coordinator.frontier import Frontier
+from bombyx.engine.coordinator.hosts import Host
 from bombyx.engine.coordinator.logins import Logins
 from bombyx.engine.coordinator.results import Results
 from bombyx.engine.coordinator.stats import Stats
@@ -26,9 +29,10 @@ from bombyx.job.entries import Entry
 from bombyx.job.failures import Fault
 
 _RUN = 8
-"""So many suspect answers in a row call for a check, whatever comes after them."""
-_SPACING = 110
-"""Answers from a false alarm to the next check. A check takes two requests, so checks add under 2%."""
+"""So many suspect answers with no good one sent after them call for a check, whatever comes later."""
+_ANSWERS_PER_PROBE = 55
+"""A host's answers earn the requests that checks make, so that those add under 2%."""
+_MOST_SAVED = 8
 _LONGEST_PAUSE = 30
 _MAX_WALLS = 12
 """A page that has met so many walls may be what raises them."""
@@ -43,9 +47,11 @@ class _Watch:
         """Each with the time at which it came."""
         self.targets: set[str] = set()
         """The places that they were redirected to."""
-        self.run = self.waited = 0
-        self.sample: Entry | None = None
-        """One from a long run of them. If it works now, a wall has come and gone."""
+        self.run: list[float] = []
+        """When each suspect answer came that nothing has vouched for yet, those that will be retried too."""
+        self.idle_ticks = 0
+        self.since = 0
+        """The host's count of answers when the first of `held` came."""
         self.check: asyncio.Task[None] | None = None
 
 
@@ -81,14 +87,13 @@ class Walls:
         entry, leased_at = self._frontier.leased[outcome.id], self._frontier.leased_at[outcome.id]
         recipe, symptom, name = entry.recipe, outcome.symptom, urls.host_of(entry.url)
         host = self._frontier.host(name)
-        host.unchecked -= 1
+        host.answers += 1
         key = (name, recipe.session, recipe.callback)
         watch = self._watches.get(key)
         if symptom is None:
             if outcome.worked and not (watch and place_of(entry.url) in watch.targets):
                 self._witnesses.remember(name, entry)
-                if watch and outcome.worked == "live" and watch.run < _RUN:
-                    watch.run = 0
+                if watch and outcome.worked == "live" and len(watch.run) < _RUN:
                     self._pass_on(watch, before=leased_at)
             self._results.receive(outcome)
         elif name in self.standing or leased_at < max(
@@ -96,22 +101,22 @@ class Walls:
         ):
             self._put_back(outcome)
         elif watch or self._witnesses.find(*key):
-            self._suspect(watch or self._watches.setdefault(key, _Watch(*key)), outcome, symptom, entry)
+            self._suspect(watch or self._watches.setdefault(key, _Watch(*key)), outcome, symptom)
         else:  # the host has never worked
             self._accept(outcome)
 
-    def _suspect(self, watch: _Watch, outcome: Outcome, symptom: Symptom, entry: Entry) -> None:
-        watch.run += 1
+    def _suspect(self, watch: _Watch, outcome: Outcome, symptom: Symptom) -> None:
+        host = self._frontier.host(watch.host)
+        watch.run.append(now := time.monotonic())
         if symptom.moved_to:
             watch.targets.add(place_of(symptom.moved_to))
         if outcome.kind == "retry":  # nothing is lost yet
             self._results.receive(outcome)
         else:
-            watch.held.append((outcome, time.monotonic()))
+            watch.since = watch.since if watch.held else host.answers
+            watch.held.append((outcome, now))
             self.held += 1
-            if watch.run <= _RUN and symptom.is_own and entry.recipe.is_get:
-                watch.sample = entry
-        if watch.run >= _RUN and self._frontier.host(watch.host).unchecked <= 0:
+        if len(watch.run) >= _RUN and host.answers >= host.probes * _ANSWERS_PER_PROBE:
             self._begin_check(watch)
         self._results.wake()
 
@@ -124,11 +129,12 @@ class Walls:
         for key, watch in list(self._watches.items()) if is_idle or on_tick else ():
             host = self._frontier.host(watch.host)
             is_drained = not (host.head() or host.active)
-            watch.waited = watch.waited + on_tick if is_drained else 0
+            watch.idle_ticks = watch.idle_ticks + on_tick if is_drained else 0
+            is_old = host.answers > watch.since + 2 * _ANSWERS_PER_PROBE
             if not watch.held:
-                if watch.check is None and (not watch.run or watch.waited > 600):
+                if watch.check is None and (not watch.run or watch.idle_ticks > 600):
                     del self._watches[key]
-            elif watch.waited > 10 or (is_idle and (is_drained or is_stuck)) or host.unchecked < -_SPACING:
+            elif watch.idle_ticks > 10 or (is_idle and (is_drained or is_stuck)) or is_old:
                 self._begin_check(watch)
         for name in self._frontier.paused_beyond(self._patience) if on_tick else ():
             until = time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(self._frontier.paused_until(name)))
@@ -146,15 +152,25 @@ class Walls:
         witnesses = self._witnesses.find(watch.host, watch.session, watch.callback, avoid=watch.targets)
         if symptom := await self._witnesses.probe(witnesses):
             await self._wait_out(watch, witnesses, symptom)
-        elif watch.run >= _RUN and watch.sample and not await self._witnesses.probe([Witness(watch.sample)]):
+        elif len(watch.run) >= _RUN and await self._any_works_now(watch, host):
             self._put_all_back(watch.host)
             host.opened_at = time.monotonic()
         else:
             self._pass_on(watch, before=began)
-            host.unchecked = _SPACING
-        watch.run, watch.sample, watch.check = 0, None, None
+            host.probes = min(host.probes + 1, host.answers // _ANSWERS_PER_PROBE + 2)
+        watch.check = None
         self._frontier.unhold(watch.host)
         self._results.wake()
+
+    async def _any_works_now(self, watch: _Watch, host: Host) -> bool:
+        """Ask again for some of the held pages, as many as the host has earned: a wall may have come and gone."""
+        entries = [self._frontier.leased[each.id] for each, _ in watch.held if each.symptom and each.symptom.is_own]
+        earned = host.answers // _ANSWERS_PER_PROBE
+        host.probes = max(host.probes, earned - _MOST_SAVED)
+        gets = [Witness(entry) for entry in entries if entry.recipe.is_get]
+        some = random.sample(gets, min(len(gets), max(earned - host.probes, 1)))
+        host.probes += len(some)
+        return bool(some) and await self._witnesses.probe(some) is None
 
     async def _wait_out(self, watch: _Watch, witnesses: list[Witness], first: Symptom) -> None:
         name, host, symptom = watch.host, self._frontier.host(watch.host), first
@@ -196,11 +212,17 @@ class Walls:
 
     def _pass_on(self, watch: _Watch, before: float) -> None:
         """The host worked at this time, so the outcomes that had come by then are the pages' own."""
+        del watch.run[: bisect_left(watch.run, before)]
+        has_had_walls = self._frontier.host(watch.host).opened_at
         while watch.held and watch.held[0][1] < before:
             outcome = watch.held.pop(0)[0]
             self.held -= 1
-            is_stale = self._frontier.leased_at[outcome.id] < self._logins.renewed_at(watch.session)
-            (self._put_back if is_stale else self._accept)(outcome)
+            # A host that has had one wall may have others, too brief to be seen. So it is asked twice.
+            is_doubtful = has_had_walls and outcome.kind != "failed" and not self._frontier.leased[outcome.id].walls
+            if is_doubtful or self._frontier.leased_at[outcome.id] < self._logins.renewed_at(watch.session):
+                self._put_back(outcome)
+            else:
+                self._accept(outcome)
         if not watch.held:
             watch.targets.clear()
 
@@ -223,7 +245,7 @@ class Walls:
                 for outcome, _ in watch.held:
                     self._put_back(outcome)
                 watch.held.clear()
-                watch.run = 0
+                watch.run.clear()
 
     def _put_back(self, outcome: Outcome) -> None:
         """Queue a request that a wall took, with all its retries."""

@@ -20,19 +20,21 @@ def place_of(url: str) -> str:
     return (urls.host_of(url).removeprefix("www.") + urls.path_of(url)).rstrip("/").lower()
 
 
-def symptom_of(url: str, attempt: Attempt, error: BaseException | None) -> Symptom | None:
+def symptom_of(url: str, attempt: Attempt, error: BaseException | None, is_own: bool = True) -> Symptom | None:
     """What the site did with the request for `url`, if a wall might do the same.
 
-    A request that the server may have acted on has none, since it must not be sent again.
+    A request that the server may have acted on has none, since it must not be sent again. Unless `is_own`,
+    the error is that of something which the callback fetched.
     """
     may_repeat = attempt.request is None or attempt.request.idempotent
     cause = error.__cause__ if isinstance(error, Retry) else error
+    is_own = is_own and not (attempt.request and attempt.request.render)
     if isinstance(cause, HttpError) and (status := cause.status):
-        if may_repeat or (status in _NOT_ACTED_ON and not attempt.moved_to):
-            return Symptom(f"answers {status}", is_outage=status >= 500 or status in (408, 429))
+        if may_repeat or (is_own and status in _NOT_ACTED_ON and not attempt.moved_to):
+            return Symptom(f"answers {status}", is_outage=status >= 500 or status in (408, 429), is_own=is_own)
     elif isinstance(cause, HttpError) and cause.reason in _NO_ANSWER:
-        if may_repeat or not cause.sent:
-            return Symptom(f"gives no page ({cause.reason})", is_outage=cause.reason != "redirect_loop")
+        if may_repeat or (is_own and not cause.sent):
+            return Symptom(f"gives no page ({cause.reason})", is_outage=cause.reason != "redirect_loop", is_own=is_own)
     elif attempt.moved_to and attempt.asked_site and not isinstance(error, Retry):
         target = attempt.moved_to.partition("?")[0]
         asks_for_login = bool(_LOGIN_PAGE.search(attempt.moved_to)) and not _LOGIN_PAGE.search(url)

@@ -126,11 +126,7 @@ class Worker:
             if stage == "callback":
                 counters.clear()  # a callback that raises contributes nothing
             outcome = await self._judge(entry, attempt, error, stage)
-            outcome.symptom = symptom_of(entry.url, attempt, error)
-            if outcome.symptom and not outcome.symptom.moved_to:
-                outcome.symptom.is_own = stage == "middleware" and not (
-                    attempt.request and attempt.request.render
-                )
+            outcome.symptom = symptom_of(entry.url, attempt, error, is_own=stage == "middleware")
         if self._running.pop(entry.id, None) is not None:
             if outcome.symptom:
                 outcome.to_cache = attempt.to_cache
