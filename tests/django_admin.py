@@ -54,7 +54,9 @@ def main(port):
         STATIC_URL="/static/",
         INSTALLED_APPS=[f"django.contrib.{app}" for app in APPS],
         MIDDLEWARE=MIDDLEWARE,
-        DATABASES={"default": {"ENGINE": "django.db.backends.sqlite3", "NAME": "db", "OPTIONS": {"timeout": 30}}},
+        DATABASES={
+            "default": {"ENGINE": "django.db.backends.sqlite3", "NAME": "db", "OPTIONS": {"timeout": 30}}
+        },
         PASSWORD_HASHERS=["django.contrib.auth.hashers.MD5PasswordHasher"],
         TEMPLATES=[
             {

@@ -63,7 +63,14 @@ def test_a_crawl_that_is_ok_has_every_item_whatever_walls_and_lapses_it_met(serv
     seed = request.config.getoption("chaos_seed") + len(str(mode))
     rng, pages = random.Random(seed), 1200
     state = {"served": 0, "next": 100, "until": 0, "wall": None, "ticket": 0, "met": []}
-    walls = [Reply("", 404), Reply("", 403), Reply("", 502), Raw(then="reset"), redirect("/0"), redirect("/sorry")]
+    walls = [
+        Reply("", 404),
+        Reply("", 403),
+        Reply("", 502),
+        Raw(then="reset"),
+        redirect("/0"),
+        redirect("/sorry"),
+    ]
     troubles = iter(rng.sample([*walls, "lapse", "lapse", "lapse"], 9))
 
     def login(hit):

@@ -16,8 +16,26 @@ class Host:
     """Owns a host's next requests, and the times that decide how soon it may be asked."""
 
     __slots__ = (
-        "active", "alarm", "answered_at", "asks", "beyond", "closed", "delay", "holds", "name", "opened_at",
-        "pace", "paused_until", "sent_at", "starting", "throttle", "ticket", "probes", "answers", "usual_gap", "waiting",
+        "active",
+        "alarm",
+        "answered_at",
+        "answers",
+        "asks",
+        "beyond",
+        "closed",
+        "delay",
+        "holds",
+        "name",
+        "opened_at",
+        "pace",
+        "paused_until",
+        "probes",
+        "sent_at",
+        "starting",
+        "throttle",
+        "ticket",
+        "usual_gap",
+        "waiting",
     )  # fmt: skip
 
     def __init__(self, name: str, pace: Pace) -> None:

@@ -25,7 +25,6 @@ from bombyx.engine.coordinator.witnesses import Witness, Witnesses
 from bombyx.engine.messages import Outcome, Symptom
 from bombyx.engine.worker.fetcher import Fetcher
 from bombyx.engine.worker.symptoms import place_of
-from bombyx.job.entries import Entry
 from bombyx.job.failures import Fault
 
 _RUN = 8
@@ -164,7 +163,9 @@ class Walls:
 
     async def _any_works_now(self, watch: _Watch, host: Host) -> bool:
         """Ask again for some of the held pages, as many as the host has earned: a wall may have come and gone."""
-        entries = [self._frontier.leased[each.id] for each, _ in watch.held if each.symptom and each.symptom.is_own]
+        entries = [
+            self._frontier.leased[each.id] for each, _ in watch.held if each.symptom and each.symptom.is_own
+        ]
         earned = host.answers // _ANSWERS_PER_PROBE
         host.probes = max(host.probes, earned - _MOST_SAVED)
         gets = [Witness(entry) for entry in entries if entry.recipe.is_get]
@@ -218,7 +219,9 @@ class Walls:
             outcome = watch.held.pop(0)[0]
             self.held -= 1
             # A host that has had one wall may have others, too brief to be seen. So it is asked twice.
-            is_doubtful = has_had_walls and outcome.kind != "failed" and not self._frontier.leased[outcome.id].walls
+            is_doubtful = (
+                has_had_walls and outcome.kind != "failed" and not self._frontier.leased[outcome.id].walls
+            )
             if is_doubtful or self._frontier.leased_at[outcome.id] < self._logins.renewed_at(watch.session):
                 self._put_back(outcome)
             else:

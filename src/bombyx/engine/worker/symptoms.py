@@ -20,7 +20,9 @@ def place_of(url: str) -> str:
     return (urls.host_of(url).removeprefix("www.") + urls.path_of(url)).rstrip("/").lower()
 
 
-def symptom_of(url: str, attempt: Attempt, error: BaseException | None, is_own: bool = True) -> Symptom | None:
+def symptom_of(
+    url: str, attempt: Attempt, error: BaseException | None, is_own: bool = True
+) -> Symptom | None:
     """What the site did with the request for `url`, if a wall might do the same.
 
     A request that the server may have acted on has none, since it must not be sent again. Unless `is_own`,
@@ -31,10 +33,14 @@ def symptom_of(url: str, attempt: Attempt, error: BaseException | None, is_own: 
     is_own = is_own and not (attempt.request and attempt.request.render)
     if isinstance(cause, HttpError) and (status := cause.status):
         if may_repeat or (is_own and status in _NOT_ACTED_ON and not attempt.moved_to):
-            return Symptom(f"answers {status}", is_outage=status >= 500 or status in (408, 429), is_own=is_own)
+            return Symptom(
+                f"answers {status}", is_outage=status >= 500 or status in (408, 429), is_own=is_own
+            )
     elif isinstance(cause, HttpError) and cause.reason in _NO_ANSWER:
         if may_repeat or (is_own and not cause.sent):
-            return Symptom(f"gives no page ({cause.reason})", is_outage=cause.reason != "redirect_loop", is_own=is_own)
+            return Symptom(
+                f"gives no page ({cause.reason})", is_outage=cause.reason != "redirect_loop", is_own=is_own
+            )
     elif attempt.moved_to and attempt.asked_site and not isinstance(error, Retry):
         target = attempt.moved_to.partition("?")[0]
         asks_for_login = bool(_LOGIN_PAGE.search(attempt.moved_to)) and not _LOGIN_PAGE.search(url)
