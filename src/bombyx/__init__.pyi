@@ -29,6 +29,8 @@ from .middlewares.proxy import ProxyMiddleware as ProxyMiddleware
 from .middlewares.retry import RetryMiddleware as RetryMiddleware
 from .middlewares.skip_non_html import SkipNonHtmlMiddleware as SkipNonHtmlMiddleware
 from .middlewares.user_agent import UserAgentMiddleware as UserAgentMiddleware
+from .notebook import collect as collect
+from .notebook import fetch as fetch
 from .outputs.csv import CsvPipeline as CsvPipeline
 from .outputs.json import JsonLinesPipeline as JsonLinesPipeline
 from .outputs.json import JsonPipeline as JsonPipeline

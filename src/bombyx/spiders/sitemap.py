@@ -13,7 +13,8 @@ from bombyx.http import hrefs
 from bombyx.http.links import Links, leave_out
 from bombyx.http.request import Request, RequestFields
 from bombyx.http.response import HtmlResponse
-from bombyx.spiders.spider import Spider, read_urls
+from bombyx.spiders.spider import Spider
+from bombyx.spiders.url_lists import read_urls
 
 # Below any page's, so that pages are fetched before the next sitemap adds more of them.
 _SITEMAP_PRIORITY = -1

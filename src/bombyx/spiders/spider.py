@@ -1,43 +1,19 @@
 """What a user subclasses."""
 
 import inspect
-import os
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable
 from pathlib import Path
 from typing import Any
 
-from bombyx.base import urls
-from bombyx.base.errors import ConfigError, SpiderError
+from bombyx.base.errors import SpiderError
 from bombyx.base.logs import Logger
 from bombyx.config import PathLike, RunConfig
-from bombyx.html.decoding import decode
 from bombyx.http.request import Request
 from bombyx.http.response import HtmlResponse
 from bombyx.report import Report
 from bombyx.spiders import downloads
 from bombyx.spiders.context import Fetch, current_counters, current_fetch, current_stop
-
-
-def read_urls(source: str | os.PathLike[str] | Iterable[str]) -> Iterator[str]:
-    """The URLs in a list, a string or a file (given as a `Path`), one a line.
-
-    Blank lines and lines that start with # are passed over, and a missing scheme is added.
-    """
-    if isinstance(source, os.PathLike):
-        try:
-            source = decode(Path(source).read_bytes(), "json")[0]
-        except OSError as error:
-            raise ConfigError(f"cannot read the URL list {source}: {error.strerror}") from None
-    for line in source.splitlines() if isinstance(source, str) else source:
-        if not isinstance(line, str):
-            raise ConfigError(
-                f"a start URL must be a string, not {line!r}. Yield requests from start_requests()."
-            )
-        url = line.strip("\ufeff\u200b\xa0\x1a \t\r\n")
-        if len(url) > 1 and url[0] == url[-1] == '"':  # as a spreadsheet saves a URL that holds a comma
-            url = url[1:-1].replace('""', '"')
-        if url and not url.startswith("#"):
-            yield urls.with_scheme(url)
+from bombyx.spiders.url_lists import read_urls
 
 
 class Spider:
@@ -47,7 +23,7 @@ class Spider:
     """The label in logs, jobs and `{name}` paths. The default is the class's name in lower case."""
 
     start_urls: Iterable[str] | Path = ()
-    """URLs, one string, or the path of a file with one on each line."""
+    """URLs, one string, or the `Path` of a text, CSV, TSV or .xlsx file that lists them."""
 
     allowed_domains: Collection[str] = ()
     """If given, requests stay on these hosts and their subdomains."""
