@@ -24,6 +24,7 @@ from .http.render import Render as Render
 from .http.request import Request as Request
 from .http.response import HtmlResponse as HtmlResponse
 from .http.response import Response as Response
+from .http.response import parse_html as parse_html
 from .middlewares.middleware import Middleware as Middleware
 from .middlewares.proxy import ProxyMiddleware as ProxyMiddleware
 from .middlewares.retry import RetryMiddleware as RetryMiddleware

@@ -85,6 +85,8 @@ class Report:
     """For each field, how many items have it filled."""
     unmatched_selectors: dict[str, str] = field(default_factory=dict)
     """The selectors that never matched, each with its file and line."""
+    likely_causes: dict[str, str] = field(default_factory=dict)
+    """For those of `unmatched_selectors` where a page told why: the cause, and what to try."""
     unreadable: dict[str, int] = field(default_factory=dict)
     """Parts of pages that could not be read: "json_ld" blocks, a rendered page's "page_resource"."""
     hints: dict[str, str] = field(default_factory=dict)

@@ -59,6 +59,8 @@ def _details(report: Report) -> Iterator[tuple[str, str, str]]:
         yield "yellow", "never filled", ", ".join(empty)
     for selector, place in list(report.unmatched_selectors.items())[:_MOST_SHOWN]:
         yield "yellow", "never matched", f"{selector}  ({place})" if place else selector
+        if selector in report.likely_causes:
+            yield "", "likely cause", report.likely_causes[selector]
     for label, counts in (("skipped", report.skipped), ("unreadable", report.unreadable)):
         if counts:
             yield "", label, _counts(counts)

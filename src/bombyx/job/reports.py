@@ -39,6 +39,10 @@ def percentiles(steps: dict[int, int]) -> dict[str, float]:
 def report(state: State, failures: Failures, **more: Any) -> Report:
     """The job's report. `more` are the fields that only the present run knows."""
     totals = asdict(state.totals)
+    # A selector's place is None once it has matched. A second line of it is the likely cause.
+    unmatched = {
+        name: place.partition("\n") for name, place in totals.pop("selectors").items() if place is not None
+    }
     return Report(
         ok=not state.problems,
         reason=state.reason,
@@ -48,9 +52,8 @@ def report(state: State, failures: Failures, **more: Any) -> Report:
         failures=failures.listed(missing=False),
         missing=failures.listed(missing=True),
         failure_groups=failures.groups(),
-        unmatched_selectors={
-            name: place for name, place in totals.pop("selectors").items() if place is not None
-        },
+        unmatched_selectors={name: place for name, (place, _, _) in unmatched.items()},
+        likely_causes={name: cause for name, (_, _, cause) in unmatched.items() if cause},
         latency=percentiles(totals.pop("latency")),
         **totals,
         **more,
