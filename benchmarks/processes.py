@@ -14,6 +14,10 @@ PEERS = {
     "crawlee": "crawlee[parsel]==1.11.0",
     "silkworm": "silkworm-rs[polars]==0.16.0",
 }
+BROWSER_PEERS = {
+    "scrapy-playwright": "scrapy==2.20.0 scrapy-playwright==0.0.48 playwright==1.66.1",
+    "crawlee-playwright": "crawlee[playwright]==1.11.0 playwright==1.66.1",
+}
 
 # A process's peak memory starts at its parent's, so the parent is one that has next to none.
 _METER = """
@@ -38,10 +42,13 @@ class Usage:
 
 def program(crawler: str, name: str = "python") -> Path:
     """A program in the crawler's environment, which is made on first use, from this Python."""
-    kind = crawler if crawler in PEERS else "bombyx"
+    peers = PEERS | BROWSER_PEERS
+    kind = crawler if crawler in peers else "bombyx"
     folder = HERE / ".work" / f"{kind}-{sys.version_info.major}.{sys.version_info.minor}"
     if not (folder / "ready").exists():
-        wanted = [PEERS[kind], "uvloop"] if kind in PEERS else ["--editable", f"{HERE.parent}[parquet]"]
+        wanted = (
+            [*peers[kind].split(), "uvloop"] if kind in peers else ["--editable", f"{HERE.parent}[parquet]"]
+        )
         subprocess.run([sys.executable, "-m", "venv", "--clear", folder], check=True)
         subprocess.run([folder / "bin/pip", "install", "--quiet", *wanted, "pydantic"], check=True)
         (folder / "ready").touch()

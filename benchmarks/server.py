@@ -48,9 +48,10 @@ def _configuration(server):
     events {{ worker_connections 8192; }}
     http {{
         {temporary} access_log off; keepalive_requests 10000000; root {server.root}; default_type text/html;
-        types {{ text/html html; application/json json; application/xml xml; }}
+        types {{ text/html html; application/json json; application/xml xml; text/javascript js; text/css css; }}
         server {{
             listen 127.0.0.1:{server.plain} backlog=4096; {manuals} {trees}
+            location /app/assets/ {{ expires 1d; }}
             location ~ /page/ {{ return 200; }}
             location ~ ^/legacy {{ charset windows-1251; }}
         }}

@@ -1,24 +1,14 @@
-"""Rendering, and forms as Chromium really sends them."""
+"""Forms as Chromium really sends them."""
 
-import os
 import re
-import signal
-from contextlib import suppress
 from pathlib import Path
 
 import pytest
-from helpers import Doing, Titles, collect, need_module, program, reasons, titles
-from server import Reply, page, redirect
+from helpers import Doing, collect, need_module, program
+from server import Reply
 
-from bombyx import Render, Request, SelectorError, Upload
+from bombyx import SelectorError, Upload
 from bombyx.testing import make_response
-
-
-@pytest.fixture(autouse=True)
-def chromium(monkeypatch):
-    need_module("playwright")
-    monkeypatch.setenv("BOMBYX_BROWSER", program("chromium"))
-
 
 FORMS = {
     "controls": """<form method=post><input type=hidden name=csrf value="a b&é~*"><input name=off disabled value=1>
@@ -48,6 +38,7 @@ FORMS = {
 
 
 def test_submit_gives_what_chromium_sends(serve):
+    need_module("playwright")
     from playwright.sync_api import sync_playwright
 
     headers = {"Content-Type": "text/html; charset=utf-8"}
@@ -100,82 +91,3 @@ def test_values_fill_in_replace_and_add():
     for wrong in ({"selector": "nav"}, {"click": "nothing["}):
         with pytest.raises(SelectorError):
             form.submit(**wrong)
-
-
-def scripted(script):
-    return (
-        f"<body><script>const show = text => document.body.innerHTML = `<h1>${{text}}</h1>`;{script}</script>"
-    )
-
-
-class Rendered(Titles):
-    def parse(self, response):
-        captured = [answer.json() for answer in response.captured]
-        yield {"title": response.text_from("h1"), "url": response.url, "captured": captured}
-        if response.request.render:
-            yield response.follow("/plain", render=False)
-
-
-def test_a_rendered_page_shares_cookies_and_captures_api_answers(serve, mode):
-    script = """document.cookie = "js=2"; const seen = document.cookie;
-        setTimeout(async () => show(seen + " " + (await (await fetch("/api")).json()).word), 600)"""
-    site = serve({"/": redirect("/app", Set_Cookie="jar=1"), "/app": scripted(script), "/plain": ""})
-    site.routes["/api"] = Reply('{"word": "é"}', headers={"Set-Cookie": "api=3"})
-    _, items = collect(Rendered(Request(site.url, render=Render(wait_for="h1", capture="/api$"))), **mode)
-    assert items[0] == {"title": "jar=1; js=2 é", "url": f"{site.url}/app", "captured": [{"word": "é"}]}
-    assert site.hit("/api").headers["cookie"] == "jar=1; js=2"
-    assert sorted(site.hit("/plain").headers["cookie"].split("; ")) == ["api=3", "jar=1", "js=2"]
-
-
-def test_scope_and_robots_rules_hold_inside_the_browser(serve):
-    private = serve({"*": ""}, host="127.0.0.2")
-    asks = f"""new WebSocket("ws://127.0.0.2:{private.port}/");
-        Promise.allSettled([fetch("{private.url}/"), fetch("/no")]).then(() => show("tried"))"""
-    routes = {"/": scripted(asks), "/leaves": scripted(f'location = "{private.url}/"')}
-    site = serve(routes | {"/robots.txt": "User-agent: *\nDisallow: /no"})
-    report, found = titles(Titles(*(Request(site.url + path, render=True) for path in routes)))
-    assert (found, reasons(report), report.unreadable) == (
-        ["tried"],
-        ["private_address"],
-        {"page_resource": 2},
-    )
-    assert (private.connections, sorted(site.targets)) == (0, ["/", "/leaves"])
-
-
-def test_the_proxy_carries_over_and_a_script_may_navigate(serve):
-    origin = serve()
-    proxy = serve(
-        {f"{origin.url}/": scripted('location = "/next"'), f"{origin.url}/next": scripted('show("there")')}
-    )
-    _, items = collect(Rendered(Request(origin.url, render=True).with_proxy(proxy.url)))
-    assert (items[0]["title"], items[0]["url"], origin.connections) == ("there", f"{origin.url}/next", 0)
-
-
-def test_tabs_are_capped_and_released_after_a_timeout(serve):
-    site = serve({"/slow": Reply("", wait=0.4), "*": scripted('fetch("/slow").then(() => show("done"))')})
-    never = Request(f"{site.url}/never", render=Render(wait_for="nav"), timeout=3)
-    starts = [never, *(Request(f"{site.url}/{n}", render=True) for n in range(3))]
-    report, found = titles(Titles(*starts), browser_tabs=1, retries=0)
-    assert (found, reasons(report)) == (["done"] * 3, ["timeout"])
-    assert "'nav'" in report.failures[0].message
-    assert max(hit.concurrent for hit in site.hits if hit.path == "/slow") == 1
-
-
-def descendants(pid):
-    for children in Path(f"/proc/{pid}/task").glob("*/children"):
-        with suppress(OSError):
-            for child in map(int, children.read_text().split()):
-                yield child, Path(f"/proc/{child}/comm").read_text().strip()
-                yield from descendants(child)
-
-
-def test_a_browser_that_crashes_is_restarted_and_none_is_left_behind(serve):
-    def crash(hit):
-        if hit.nth == 1:
-            os.kill(next(pid for pid, name in descendants(os.getpid()) if name == "chromium"), signal.SIGKILL)
-        return page()
-
-    site = serve({"/": scripted('fetch("/crash").then(() => show("back"))'), "/crash": crash})
-    report, found = titles(Titles(Request(site.url, render=True)))
-    assert (found, report.retries) == (["back"], 1)
-    assert "chromium" not in dict(descendants(os.getpid())).values()

@@ -1,1 +1,1 @@
-"""Rendering in Chromium. Only this room imports Playwright."""
+"""Rendering in Chromium. The browser has no network: the crawl makes each request for it."""

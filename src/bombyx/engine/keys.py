@@ -24,7 +24,8 @@ def variant(request: Request, session: str | None, render: dict[str, Any] | None
         return ""
     if request.json is not None:
         body = msgspec.json.encode(msgspec.json.decode(body or b""), order="sorted")
-    view = render and [render, urls.route_of(request.url)[1:]]  # to a script, #/a and #/b are two pages
+    route = urls.route_of(request.url)[1:]  # to a script, #/a and #/b are two pages, and #/ is the first
+    view = render and [render, "" if route in ("/", "!/") else route]
     identity = msgspec.msgpack.encode([request.method, body, session, view], enc_hook=repr)
     return " " + hashlib.blake2b(identity, digest_size=16).hexdigest()
 

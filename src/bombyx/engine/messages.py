@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from bombyx.job.entries import Entry, Recipe
 from bombyx.job.failures import Fault
+from bombyx.net.cookies import Cookie
 
 Purpose = Literal["start", "link", "asset", "robots", "login", "probe"]
 """Why a hop is made, which decides the rules that apply to it."""
@@ -171,6 +172,32 @@ class Symptom(Struct, array_like=True, gc=False):
     """It was the request's own answer, and not that to something which its callback fetched."""
 
 
+class Recall(Message):
+    """For a browser: the session's cookies for a URL's site, or its local storage for an origin."""
+
+    session: str | None
+    url: str
+    what: Literal["cookies", "storage"]
+
+
+class Recalled(Message):
+    """The answer to `Recall`."""
+
+    cookies: list[Cookie] = []
+    storage: dict[str, str] = {}
+
+
+class Remember(Message):
+    """What a rendered page changed of its session. An expired cookie, or None for a key, is a deletion."""
+
+    session: str | None
+    cookies: list[Cookie]
+    storage: dict[str, dict[str, str | None]]
+    """By origin."""
+    login: int = 0
+    """As in `Cookies`."""
+
+
 class NextTry(NamedTuple):
     """When a request goes again, and its counts of retries by then, as in `Entry`."""
 
@@ -213,8 +240,8 @@ class Outcome(Message):
     """The exception behind `fault`, if it arose in the coordinator's process."""
 
 
-Query = Ask | HasLanded | LoggedOut
-Notice = Sending | Release | Cookies | Identity | LoggedIn | Stalled | Stop | Outcome
+Query = Ask | Recall | HasLanded | LoggedOut
+Notice = Sending | Release | Cookies | Remember | Identity | LoggedIn | Stalled | Stop | Outcome
 
 
 class Channel(Protocol):

@@ -19,7 +19,9 @@ from bombyx.engine.messages import (
     Notice,
     Outcome,
     Query,
+    Recall,
     Release,
+    Remember,
     Sending,
     Stalled,
     Stop,
@@ -48,6 +50,7 @@ class Inbox:
             Stalled: stalls.hear,
             Identity: sessions.identify,
             Stop: lambda stop: stopping.by_spider(stop.reason),
+            Remember: self._remember,
             Outcome: walls.receive,
         }
 
@@ -57,11 +60,17 @@ class Inbox:
             return await self._dispatcher.permit(query)
         if isinstance(query, LoggedOut):
             return await self._logins.logged_out(query)
+        if isinstance(query, Recall):
+            return self._sessions.recall(query)
         return self._results.has_landed(query.key)
 
     def tell(self, notice: Notice) -> None:
         """Act on a notice at once."""
         self._takers[type(notice)](notice)
+
+    def _remember(self, changes: Remember) -> None:
+        if not (changes.login and self._logins.is_outdated(changes.session, changes.login)):
+            self._sessions.remember(changes)
 
     def _keep(self, cookies: Cookies) -> None:
         if not (cookies.login and self._logins.is_outdated(cookies.session, cookies.login)):

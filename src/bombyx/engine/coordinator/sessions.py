@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from bombyx.base import urls
 from bombyx.base.logs import log
-from bombyx.engine.messages import Cookies, Identity
+from bombyx.engine.messages import Cookies, Identity, Recall, Recalled, Remember
 from bombyx.job.job import Job
 from bombyx.job.stores import Store
 from bombyx.net.cookies import Cookie, Jars, site_of
@@ -13,18 +13,33 @@ _MAX_LOGIN_STEPS = 100
 
 
 class Sessions:
-    """Owns the sessions' cookie jars, passwords and proxies, which live in the job."""
+    """Owns the sessions' cookie jars, local storage, passwords and proxies, which live in the job."""
 
     def __init__(self, job: Job) -> None:
         self._jars = Jars(job.store("cookies", list[Cookie]))
         self._proxies: Store[str] = job.store("proxy", str)
         self._userinfo: Store[str] = job.store("userinfo", str)
         self._logins: Store[dict[str, str]] = job.store("logins", dict[str, str])
+        self._storage: Store[dict[str, str]] = job.store("storage", dict[str, str])
         self.cookie_header = self._jars.header
 
     def keep(self, cookies: Cookies) -> None:
         """Put cookies in their session's jar."""
         self._jars.receive(cookies.session, cookies.url, cookies.lines, cookies.by_hand)
+
+    def recall(self, query: Recall) -> Recalled:
+        """What a browser needs of a session."""
+        if query.what == "cookies":
+            return Recalled(cookies=self._jars.cookies(query.session, query.url))
+        return Recalled(storage=self._storage.get(f"{query.url} {query.session or ''}") or {})
+
+    def remember(self, changes: Remember) -> None:
+        """Take in what a rendered page changed. It comes key by key, so that tabs do not undo each other."""
+        self._jars.take(changes.session, changes.cookies)
+        for origin, changed in changes.storage.items():
+            key = f"{origin} {changes.session or ''}"
+            merged = {**(self._storage.get(key) or {}), **changed}
+            self._storage.put(key, {name: value for name, value in merged.items() if value is not None})
 
     def identity(self, session: str | None, origin: str) -> tuple[str, dict[str, str] | None]:
         """The session's "user:password" for this origin, and the steps by which it logged in to the site."""

@@ -6,7 +6,7 @@ from typing import Any, Protocol
 
 import msgspec
 
-from bombyx.engine.messages import Lease, Message, Notice, Permit, Query, Refusal
+from bombyx.engine.messages import Lease, Message, Notice, Permit, Query, Recalled, Refusal
 
 
 class Question(Message):
@@ -20,7 +20,7 @@ class Reply(Message):
     """The answer to a question."""
 
     id: int
-    value: Permit | Refusal | bool
+    value: Permit | Refusal | Recalled | bool
 
 
 class Log(Message):

@@ -8,6 +8,7 @@ from msgspec import Struct
 from bombyx.engine.messages import Permit, Purpose, Refusal
 from bombyx.http.request import Request
 from bombyx.http.response import HtmlResponse
+from bombyx.net.transport import Transport
 
 
 class Attempt(Struct):
@@ -46,5 +47,11 @@ class Attempt(Struct):
     """The Cookie header of the last hop."""
     browser: Literal["", "home", "away"] = ""
     """Set if Chromium asks, and so decides on cookies itself. Only "home" gets the user's credentials."""
+    transport: Transport | None = None
+    """A WebSocket, if this is its handshake. It stands in for the crawl's transport and cache."""
+    hints: dict[str, str] | None = None
+    """What rendering has to say in the summary."""
+    has_own_url: bool = True
+    """False for a rendered page whose URL others share, so that ending there makes it no duplicate."""
     to_cache: list[tuple[object, ...]] = []
     """Answers to store, unless someone refuses them with `Retry`."""

@@ -62,6 +62,7 @@ class Fetcher:
         self._cache = (
             None if config.cache is None else Cache(Path(config.cache).expanduser(), config, info.began)
         )
+        self._is_online = transport is None and not config.offline
         self._renderer: Renderer | None = None
         self._redirects = Redirects(config, channel, transport or self._http, self._cache, info.proxies)
         self.give_back = self._redirects.give_back
@@ -105,12 +106,14 @@ class Fetcher:
                 answer = await self._redirects.follow(request, attempt)
                 if request.render and answer.status_ok and answer.looks_like_html:
                     answer = await self._rendering().render(answer, request.render, attempt)
+                    for take in attempt.takes:
+                        self._prepared(take, attempt)
         except HttpError as error:
             answer = await self._recover(error, request, attempt)
         finally:
             self.give_back(attempt)
         answer = self._prepared(answer, attempt)
-        if self._logged_out and attempt.login and attempt.purpose != "asset":
+        if self._logged_out and attempt.login and attempt.purpose != "asset" and not attempt.browser:
             await self._check_login(self._logged_out, answer, attempt)
         # A robots.txt must take the same way out as any request, but is no page for a middleware to judge.
         for hook in self._on_response if attempt.purpose != "robots" else ():
@@ -146,9 +149,10 @@ class Fetcher:
 
     def _rendering(self) -> Renderer:
         if self._renderer is None:
-            from bombyx.engine.worker.rendering import Renderer  # Playwright is an extra, and slow to import
+            from bombyx.engine.worker.rendering import Network, Renderer  # most crawls never need it
 
-            self._renderer = Renderer(self._config, self._channel, self.obtain)
+            network = Network(self.obtain, self.cache, self._http if self._is_online else None)
+            self._renderer = Renderer(self._config, self._channel, network)
         return self._renderer
 
     async def _recover(self, error: HttpError, request: Request, attempt: Attempt) -> Response:
@@ -172,6 +176,7 @@ class Fetcher:
         tries = excused = 0
         while True:
             attempt = Attempt(purpose, tries, excused, parent.retrying or tries > 0, save_to=save_to)
+            attempt.browser, attempt.transport = parent.browser, parent.transport
             attempt.ungated = parent.ungated
             copy = request.with_meta(**{meta_keys.RETRY_TIMES: tries + excused} if tries + excused else {})
             try:

@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections import Counter
 from contextlib import suppress
 from functools import partial
 
@@ -99,7 +100,9 @@ class Worker:
                 raise refused(lease.permit)
             response = await fetcher.attempt(request, attempt)
             response.raise_for_status()
-            outcome = Outcome(entry.id, "done", redirected=_was_redirected(response, entry.url))
+            outcome = Outcome(
+                entry.id, "done", redirected=attempt.has_own_url and _was_redirected(response, entry.url)
+            )
             if entry.only is None:
                 outcome.landing = landing_key(response.url if outcome.redirected else entry.url, entry.recipe)
             if outcome.redirected and outcome.landing and await self._channel.ask(HasLanded(outcome.landing)):
@@ -112,9 +115,11 @@ class Worker:
             stage, request, collector = "callback", response.request, Collector(self._codec)
             for take in (*attempt.takes, response):
                 await collector.take((request.callback or self._spider.parse)(take, **request.cb_kwargs))
-            if response.unreadable:
-                outcome.unreadable = dict(response.unreadable)
+                if take.unreadable:
+                    outcome.unreadable = dict(Counter(outcome.unreadable) + Counter(take.unreadable))
             collector.fill(outcome, entry.only)
+            if attempt.hints:
+                outcome.hints = attempt.hints | (outcome.hints or {})
             if entry.recipe.is_get and response.status_ok:
                 outcome.worked = "live" if attempt.asked_site else "cached"
             if attempt.moved_to:

@@ -1,0 +1,108 @@
+"""A Chromium that Playwright drives, for pages with `actions`. No other module imports Playwright."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
+from typing import Any, Self
+
+from bombyx.base.errors import HttpError, StopCrawl
+from bombyx.browser import program
+from bombyx.browser.protocol import CRASHED, Event, Gone, Listener, Refused, Reply, Target, unwatched
+
+try:
+    from playwright import async_api as api
+except ImportError:
+    raise StopCrawl("Render(actions=...) needs Playwright. Install Bombyx with its 'browser' extra") from None
+
+
+class DrivenChromium:
+    """Owns Playwright's driver process, and the Chromium that it started."""
+
+    def __init__(self, driver: api.Playwright, browser: api.Browser) -> None:
+        self._driver, self._browser = driver, browser
+
+    @classmethod
+    async def launch(cls, path: str, sandbox: bool) -> Self:
+        """Start the driver and the program."""
+        driver = await api.async_playwright().start()
+        try:
+            browser = await driver.chromium.launch(
+                executable_path=path, args=program.SWITCHES, chromium_sandbox=sandbox, handle_sigint=False
+            )
+        except BaseException as error:
+            await driver.stop()
+            if not isinstance(error, api.Error):
+                raise
+            if "SIGKILL" in error.message or "exitCode=137" in error.message:
+                raise Gone from None
+            printed = "\n".join(line for line in error.message.splitlines() if "<launching>" not in line)
+            raise program.failed_to_start(path, printed) from None
+        return cls(driver, browser)
+
+    @property
+    def is_running(self) -> bool:
+        """Whether it can still open tabs."""
+        return self._browser.is_connected()
+
+    async def open(self) -> Target:
+        """A new tab."""
+        try:
+            size = api.ViewportSize(width=program.WIDTH, height=program.HEIGHT)
+            page = await self._browser.new_page(viewport=size, accept_downloads=False)
+            page.set_default_timeout(0)  # the rendering's own timeout bounds the actions
+            return _Target(page, await page.context.new_cdp_session(page))
+        except api.Error:
+            raise Gone from None
+
+    async def close(self) -> None:
+        """End the browser and the driver."""
+        with suppress(Exception):
+            await self._browser.close()
+        with suppress(Exception):
+            await self._driver.stop()
+
+
+class _Target:
+    def __init__(self, page: api.Page, session: api.CDPSession) -> None:
+        self.page, self._session = page, session
+
+    def send(self, method: str, /, **params: Any) -> Reply:
+        return unwatched(asyncio.create_task(self._send(method, params)))
+
+    async def _send(self, method: str, params: Event) -> Any:
+        try:
+            return await self._session.send(method, params)
+        except api.Error as error:
+            raise (Gone() if _says_gone(error) else Refused(error.message)) from None
+
+    def listen(self, events: list[str], listener: Listener) -> None:
+        for event in events:
+            self._session.on(event, partial(listener, event))
+        self.page.on("crash", lambda _: listener(CRASHED, {}))
+        self.page.on("close", lambda _: listener(CRASHED, {}))
+
+    async def close(self) -> None:
+        with suppress(api.Error):
+            await self.page.context.close()
+
+
+def _says_gone(error: api.Error) -> bool:
+    return any(words in error.message for words in ("has been closed", "crashed", "Connection closed"))
+
+
+@contextmanager
+def judging_actions() -> Iterator[None]:
+    """Turns what Playwright raises in a spider's actions into the crawl's own errors."""
+    try:
+        yield
+    except api.TimeoutError as error:
+        raise HttpError(
+            f"an action timed out: {' '.join(error.message.split())}", "timeout", transient=True
+        ) from None
+    except api.Error as error:
+        if _says_gone(error):
+            raise Gone from None
+        raise

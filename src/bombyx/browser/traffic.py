@@ -1,0 +1,217 @@
+"""Answering a page's requests. They are taken below Chromium's own rules, so CORS and SameSite hold."""
+
+from __future__ import annotations
+
+import base64
+import re
+from collections import Counter
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+
+from bombyx.base import urls
+from bombyx.base.errors import HttpError, Signal, SkipRequest, StopCrawl
+from bombyx.base.logs import log
+from bombyx.base.secrets import redact
+from bombyx.browser.assets import Assets
+from bombyx.browser.crawl import Crawl, Role
+from bombyx.browser.protocol import Event, Refused
+from bombyx.browser.state import State
+from bombyx.browser.tab import Tab
+from bombyx.browser.tasks import Tasks
+from bombyx.http.request import Request
+from bombyx.http.response import REDIRECT_STATUSES, HtmlResponse
+from bombyx.net.cookies import site_of
+
+_UNSEEN = frozenset(
+    {"Image", "Media", "Font", "Ping", "Manifest", "TextTrack", "CSPViolationReport", "Prefetch"}
+)
+_CODE = frozenset({"Script", "Stylesheet"})
+_OURS_TO_SET = ("host", "user-agent", "accept-encoding", "content-length", "sec-ch-ua")
+_ABOUT_THE_WIRE = frozenset({"content-encoding", "content-length", "transfer-encoding", "connection"})
+
+
+@dataclass(frozen=True)
+class Asked:
+    """A request that the page is waiting for."""
+
+    url: str
+    is_repeat: bool
+    """Whether the page has sent the very same before, as one that polls does."""
+
+
+class Traffic:
+    """Owns the requests of one page, and the answers that its responses are made from."""
+
+    def __init__(
+        self,
+        tab: Tab,
+        state: State,
+        crawl: Crawl,
+        assets: Assets,
+        tasks: Tasks,
+        session: str | None,
+        capture: str | None,
+    ) -> None:
+        self._tab, self._state, self._crawl, self._assets, self._tasks = tab, state, crawl, assets, tasks
+        self._session, self._capture = session, capture
+        self.open: dict[str, Asked] = {}
+        self.answered: Counter[str] = Counter()
+        """How often each address, without its query, was answered."""
+        self.documents: dict[str, HtmlResponse] = {}
+        """The answer behind each document, by loader."""
+        self.captured: list[HtmlResponse] = []
+        self.unloaded: list[str] = []
+        """Each resource that could not be loaded, with the cause."""
+        self._stays = False
+        self._ready: HtmlResponse | None = None
+        self._sent: set[int] = set()
+        self._capturing: set[str] = set()
+        self._site = ""
+
+    async def show(
+        self, answer: HtmlResponse, url: str, referrer: str, storage: dict[str, str] | None
+    ) -> None:
+        """Open a document that has been fetched already, once its origin has this local storage."""
+        if storage is not None:
+            await self._state.write(urls.origin_of(url), storage)
+        self._ready, self._site = answer, site_of(urls.hostname_of(url))
+        await self._tab.navigate(url, referrer)
+
+    def stay(self) -> None:
+        """From now on, a navigation that a rule forbids leaves the page as it is, and does not end it."""
+        self._stays = True
+
+    def paused(self, event: Event) -> None:
+        """Take on a request that Chromium has made."""
+        if event["resourceType"] in _UNSEEN or event["request"]["url"].endswith("/favicon.ico"):
+            self._refuse(event)
+            return
+        request = event["request"]
+        identity = hash((request["url"], request.get("postData")))
+        self.open[event["requestId"]] = Asked(request["url"], identity in self._sent)
+        self._sent.add(identity)
+        self._tasks.start(self._serve(event))
+
+    async def _serve(self, event: Event) -> None:
+        url = event["request"]["url"]
+        is_page = event["resourceType"] == "Document" and event["frameId"] == self._tab.main
+        try:
+            await self._answer(
+                event, url, "page" if is_page else "code" if event["resourceType"] in _CODE else "data"
+            )
+        except (HttpError, Signal) as error:
+            if self._cannot_do_without(url, is_page, error):
+                raise
+            self.note_unloaded(url, error)
+            self._refuse(event, "Aborted" if is_page else "Failed")
+        finally:
+            del self.open[event["requestId"]]
+            self.answered[url.partition("?")[0]] += 1
+
+    def _cannot_do_without(self, url: str, is_page: bool, error: Exception) -> bool:
+        if is_page:
+            return not (self._stays and isinstance(error, SkipRequest))
+        may_pass = isinstance(error, HttpError) and error.transient
+        return isinstance(error, StopCrawl) or (may_pass and site_of(urls.hostname_of(url)) == self._site)
+
+    def note_unloaded(self, url: str, cause: Exception) -> None:
+        """Count a resource that the page must do without."""
+        self.unloaded.append(f"{redact(url)[:200]} ({cause})")
+        log.debug("a resource of a rendered page was not loaded", url=url, cause=cause)
+
+    async def _answer(self, event: Event, url: str, role: Role) -> None:
+        if role == "page" and self._ready is not None:
+            answer, self._ready = self._ready, None
+            return await self._fulfil(event, answer)
+        headers = {name.lower(): value for name, value in event["request"]["headers"].items()}
+        if headers.get("accept") == "text/event-stream" and "content-type" not in headers:
+            raise SkipRequest("event streams are not loaded")
+        if await self._state.bring_cookies(url) and "access-control-request-method" not in headers:
+            return await self._fulfil(event, _ask_again(url, headers.get("origin")), is_own=True)
+        answer = await self._fetch(event, headers, role)
+        if role == "page" and not answer.is_redirect and answer.status not in (204, 205):
+            self._site = site_of(urls.hostname_of(url))
+            if (storage := await self._state.missing_storage(urls.origin_of(url))) is not None:
+                self._refuse(event)
+                whole = url + event["request"].get("urlFragment", "")
+                return await self.show(answer, whole, headers.get("referer", ""), storage)
+        chain: str = event.get("networkId") or event["requestId"]
+        if role != "page" and self._capture and (chain in self._capturing or re.search(self._capture, url)):
+            self._capturing.add(chain)
+            if not answer.is_redirect and "access-control-request-method" not in headers:
+                self.captured.append(answer)
+        return await self._fulfil(event, answer)
+
+    async def _fetch(self, event: Event, headers: dict[str, str], role: Role) -> HtmlResponse:
+        asked, url = event["request"], event["request"]["url"]
+        sent = {name: value for name, value in headers.items() if not name.startswith(_OURS_TO_SET)}
+        if cookies := self._state.cookie_header(sent.pop("cookie", ""), url):
+            sent["cookie"] = cookies
+        if role == "code":  # a whole answer can be shared and cached, and a 304 cannot
+            sent = {name: value for name, value in sent.items() if not name.startswith("if-")}
+        request = Request(
+            url, method=asked["method"], headers=sent, data=_body(asked), allow_status=REDIRECT_STATUSES
+        )
+        # A new frame has no origin yet, so the page that holds it is taken for the one that asks.
+        frame = self._tab.frames.get(
+            self._tab.main if event["resourceType"] == "Document" else event["frameId"]
+        )
+        origin = urls.origin_of(url)
+        same_origin = frame is not None and frame.origin == origin == headers.get("origin", origin)
+        fetch = partial(self._crawl.fetch, request, role, same_origin)
+        if role != "code":
+            return await fetch()
+        return await self._assets.get((self._session, self._site, url, headers.get("origin")), fetch)
+
+    async def _fulfil(self, event: Event, answer: HtmlResponse, is_own: bool = False) -> None:
+        replaced = {}
+        if event["resourceType"] == "Document" and not is_own:
+            self.documents[event.get("networkId", "")] = answer
+            if answer.looks_like_html:  # so that it is decoded as it would be without a browser
+                kind = "application/xhtml+xml" if "xhtml" in answer.content_type else "text/html"
+                replaced = {
+                    "content-type": f"{kind}; charset={answer.encoding}",
+                    "content-disposition": "inline",
+                }
+        elif event.get("networkId") in self._capturing:  # the next page must ask again, to capture it too
+            replaced = {"cache-control": "no-store"}
+        dropped = _ABOUT_THE_WIRE.union(replaced)
+        pairs = [pair for pair in answer.headers.pairs if pair[0].lower() not in dropped] + list(
+            replaced.items()
+        )
+        try:
+            await self._tab.send(
+                "Fetch.fulfillRequest",
+                requestId=event["requestId"],
+                responseCode=answer.status,
+                responsePhrase="OK" if answer.status_ok else "Status",
+                responseHeaders=[{"name": name, "value": value} for name, value in pairs],
+                body=base64.b64encode(answer.body).decode(),
+            )
+        except Refused:  # the page no longer wants it, or it is malformed
+            with suppress(Refused):
+                await self._tab.send("Fetch.failRequest", requestId=event["requestId"], errorReason="Failed")
+                self.note_unloaded(answer.url, HttpError("the browser cannot read the answer"))
+
+    def _refuse(self, event: Event, reason: str = "Aborted") -> None:
+        self._tab.send("Fetch.failRequest", requestId=event["requestId"], errorReason=reason)
+
+
+def _body(request: Event) -> bytes | None:
+    if not request.get("hasPostData"):
+        return None
+    parts = request.get("postDataEntries") or [{}]
+    if not all("bytes" in part for part in parts):
+        raise HttpError("the browser does not hand over a body that is a file or a stream", "browser")
+    return b"".join(base64.b64decode(part["bytes"]) for part in parts)
+
+
+def _ask_again(url: str, origin: str | None) -> HtmlResponse:
+    """A redirect to the same URL, on which Chromium chooses the request's cookies anew."""
+    allowed = (
+        {"access-control-allow-origin": origin, "access-control-allow-credentials": "true"} if origin else {}
+    )
+    return HtmlResponse(
+        url, 307, {"location": url, "cross-origin-resource-policy": "cross-origin", **allowed}
+    )
