@@ -53,6 +53,9 @@ class Response(Following):
     captured: Sequence[HtmlResponse] = ()
     """For a rendered page, the answers that `Render(capture=...)` asked for."""
 
+    frames: Sequence[HtmlResponse] = ()
+    """For a rendered page, the document in each iframe that has any content, nested ones included."""
+
     _decoded: decoding.Source | None = None
 
     def __init__(
@@ -203,6 +206,23 @@ class HtmlResponse(Response, PageFollowing):
         if unreadable:
             self.unreadable = {**self.unreadable, "json_ld": unreadable}
         return objects
+
+    def records(self, like: str | None = None) -> list[dict[str, Any]]:
+        """The page's repeating records, such as its products or posts, as `bombyx inspect` first suggests them.
+
+        It is a guess that is made anew for each page, so a crawl is quicker and surer with the selectors
+        that `inspect` prints. For JSON, it gives the main list of objects.
+
+        Args:
+            like: A text that you can see in one of the records that you want.
+        """
+        from bombyx.html.records import survey  # only now, so that a plain crawl does not wait for it
+
+        try:
+            found = survey.in_json(self.json(), like)
+        except HttpError:
+            found = survey.Survey(self.body, self.content_type, self.url).records(like)
+        return next((suggestion.rows for suggestion in found), [])
 
     def microdata(self) -> list[dict[str, Any]]:
         """Every top-level Microdata item, shaped like JSON-LD: a repeated property is a list."""
