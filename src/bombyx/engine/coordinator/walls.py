@@ -29,7 +29,7 @@ from bombyx.job.failures import Fault
 
 _RUN = 8
 """So many suspect answers with no good one sent after them call for a check, whatever comes later."""
-_ANSWERS_PER_PROBE = 55
+_ANSWERS_PER_PROBE = 64
 """A host's answers earn the requests that checks make, so that those add under 2%."""
 _MOST_SAVED = 8
 _LONGEST_PAUSE = 30
@@ -50,7 +50,7 @@ class _Watch:
         """When each suspect answer came that nothing has vouched for yet, those that will be retried too."""
         self.idle_ticks = 0
         self.since = 0
-        """The host's count of answers when the first of `held` came."""
+        """The host's count of answers when `held` was last empty or vouched for."""
         self.check: asyncio.Task[None] | None = None
 
 
@@ -214,7 +214,8 @@ class Walls:
     def _pass_on(self, watch: _Watch, before: float) -> None:
         """The host worked at this time, so the outcomes that had come by then are the pages' own."""
         del watch.run[: bisect_left(watch.run, before)]
-        has_had_walls = self._frontier.host(watch.host).opened_at
+        host = self._frontier.host(watch.host)
+        watch.since, has_had_walls = host.answers, host.opened_at
         while watch.held and watch.held[0][1] < before:
             outcome = watch.held.pop(0)[0]
             self.held -= 1
