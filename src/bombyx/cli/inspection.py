@@ -76,24 +76,19 @@ def get(url: str, render: Render | None, settings: dict[str, Any]) -> HtmlRespon
 
 def look_at(response: HtmlResponse, like: str | None, settings: dict[str, Any]) -> Findings:
     """Search a response. With `like`, only records, tables and lists that hold that text count."""
-
-    def wanted(suggestions: Any) -> list[Suggestion]:
-        return list(islice((found for found in suggestions if not like or found.holds(like)), _MOST))
-
     if (document := _json(response)) is not None:
         return _with_paging(
             Findings(response, list(islice(in_json(document, like), _MOST))), document, settings
         )
     survey = Survey(response.body, response.content_type, response.url)
     records = list(islice(survey.records(like), _MOST))
-    scripts = json_data.embedded(response, response.json_ld())
     following, next_url = survey.next_page() or (None, None)
     return Findings(
         response,
         records,
-        wanted(survey.tables()),
-        scripts,
-        wanted(found for found in json_data.lists(scripts) if len(found.rows) > 1),
+        list(islice(survey.tables(like), _MOST)),
+        survey.scripts,
+        list(islice(survey.in_scripts(like), _MOST)),
         following,
         next_url,
         needs_rendering=_needs_rendering(response, records, like),

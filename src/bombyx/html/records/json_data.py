@@ -23,7 +23,7 @@ _MAX_DEPTH = 12
 
 
 def embedded(page: Selectable, json_ld: list[dict[str, Any]]) -> dict[str, Any]:
-    """The JSON in a page's scripts, under each script's id or each variable's name, and its JSON-LD as `json_ld`."""
+    """The JSON in a page's scripts, by each script's id or variable's name, and its JSON-LD as `json_ld`."""
     found: dict[str, Any] = {"json_ld": json_ld} if json_ld else {}
     decode = json.JSONDecoder(strict=False).raw_decode
     for script in page.select("script"):
@@ -69,7 +69,13 @@ def lists(document: Any) -> list[Suggestion]:
         if isinstance(value, list) and value and all(isinstance(member, dict) for member in value):
             shared = set(value[0]).intersection(*value[:50]) - {"@type", "@context"}
             if shared:
-                score = len(value) * min(len(shared), 8) / (1 + 2 * path.count("["))
+                words = sum(text.count(" ") for text in value[0].values() if isinstance(text, str))
+                score = (
+                    len(value)
+                    * min(len(shared), 8)
+                    * (1 + min(words, 100)) ** 0.5
+                    / (1 + 2 * path.count("["))
+                )
                 scored.append((score, Suggestion(path or "@", {}, value, "json")))
     return [suggestion for _, suggestion in sorted(scored, key=lambda pair: -pair[0])]
 

@@ -5,10 +5,13 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from functools import cached_property
+from itertools import chain
 from typing import Any
 
 from bombyx.base.errors import SelectorError
 from bombyx.base.items import unique_name
+from bombyx.html import data
 from bombyx.html.decoding import Source
 from bombyx.html.element import HtmlElement
 from bombyx.html.page import Page
@@ -48,11 +51,27 @@ class Survey:
             if records:
                 yield self._of_table(each, records) or self._read(each, self._fields(records))
 
-    def tables(self) -> Iterator[Suggestion]:
+    def tables(self, like: str | None = None) -> Iterator[Suggestion]:
         """Each table of data, in the order of the page."""
         for box in self._boxes:
-            if box.tag == "table" and (table := self._table(box)):
+            if box.tag == "table" and (table := self._table(box)) and (not like or table.holds(like)):
                 yield table
+
+    @cached_property
+    def scripts(self) -> dict[str, Any]:
+        """The JSON that the page carries, by name."""
+        root = self._page.document.root
+        if root is None or self._page.is_xml:
+            return {}
+        return json_data.embedded(HtmlElement(root, self._page), data.json_ld(self._page.document)[0])
+
+    def in_scripts(self, like: str | None = None) -> Iterator[Suggestion]:
+        """The lists of objects in that JSON, best first."""
+        yield from (found for found in in_json(self.scripts, like) if len(found.rows) > 1)
+
+    def best(self, like: str | None = None) -> Suggestion | None:
+        """The best records; or if the page shows none, its first table, or the best list in its scripts."""
+        return next(chain(self.records(like), self.tables(like), self.in_scripts(like)), None)
 
     def next_page(self) -> tuple[str, str] | None:
         """The selector and the URL of the link to the next page."""
