@@ -1,8 +1,9 @@
 """Resolving links as a browser does, and the keys by which requests are told apart."""
 
+import codecs
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from functools import lru_cache
+from functools import cache, lru_cache
 from itertools import filterfalse
 from typing import Any
 from urllib.parse import quote_from_bytes, unquote_plus, urlencode, urlsplit
@@ -44,18 +45,19 @@ _REFERRER_POLICIES = {
     **dict.fromkeys(["no-referrer-when-downgrade", "unsafe-url", "always", "default"], ""),
 }
 
-# WHATWG names whose Python codec has another name, or the same name and a smaller repertoire.
+# The encodings that are not written by reversing their decoder, with the Python codec that writes each.
 _PYTHON_CODECS = {
-    "shift_jis": "cp932",
-    "euc-kr": "cp949",
-    "big5": "big5hkscs",
-    "windows-874": "cp874",
-    "iso-8859-8-i": "iso-8859-8",
-    "x-mac-cyrillic": "mac-cyrillic",
-    "x-user-defined": "ascii",
-    "replacement": "utf-8",
-    "utf-16le": "utf-8",
-    "utf-16be": "utf-8",
+    "gb18030": "gb18030",
+    "iso-2022-jp": "iso-2022-jp",
+    **dict.fromkeys(("utf-8", "utf-16le", "utf-16be", "replacement"), "utf-8"),
+}
+# The first bytes of the two-byte codes that a browser writes. It reads a few more.
+_LEAD_BYTES = {
+    "gbk": [*range(0x81, 0xFF)],
+    "euc-kr": [*range(0x81, 0xFF)],
+    "big5": [*range(0xA1, 0xFF)],
+    "euc-jp": [0x8E, *range(0xA1, 0xFF)],
+    "shift_jis": [*range(0x81, 0xA0), *range(0xE0, 0xED), *range(0xFA, 0xFD)],
 }
 
 
@@ -80,10 +82,30 @@ def with_scheme(url: str) -> str:
     return f"https://{url}" if _BARE_HOST.match(url) else url
 
 
+@cache
+def _encoder(name: str) -> dict[int, bytes]:
+    """Each character's bytes, from the browser's decoder, which html/decoding.py registers as a codec.
+
+    Python's own codecs differ from a browser's in thousands of characters, such as the euro sign in GBK.
+    """
+    codes = [bytes([byte]) for byte in range(256)]
+    codes += [bytes([lead, trail]) for lead in _LEAD_BYTES.get(name, ()) for trail in range(0x40, 0xFF)]
+    decode = codecs.getdecoder(f"whatwg-{name}")
+    table = {ord(text): code for code in reversed(codes) if len(text := decode(code)[0]) == 1}
+    table.pop(0xFFFD, None)
+    if name in ("shift_jis", "euc-jp"):  # the yen sign, overline and minus are written as their look-alikes
+        table |= {0xA5: b"\\", 0x203E: b"~", 0x2212: table[0xFF0D]}
+    if name == "big5":  # these have two codes each, and a browser writes the later one
+        table |= {ord(text): code for code in codes if (text := decode(code)[0]) in list("═╞╡╪十卅")}
+    return table
+
+
 def form_bytes(text: str, encoding: str) -> bytes:
     """Text as a browser encodes it in a query or form of a page in this encoding."""
     name = encoding.lower()
-    return text.encode(_PYTHON_CODECS.get(name, name), "xmlcharrefreplace")
+    if name in _PYTHON_CODECS or text.isascii():
+        return text.encode(_PYTHON_CODECS.get(name, "ascii"), "xmlcharrefreplace")
+    return codecs.charmap_encode(text, "xmlcharrefreplace", _encoder(name))[0]
 
 
 def _escape_query(href: str, encoding: str) -> str:

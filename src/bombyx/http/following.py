@@ -13,7 +13,7 @@ from bombyx.base.headers import Headers
 from bombyx.html import forms, links, refresh
 from bombyx.html.element import Selectable
 from bombyx.http import hrefs, link_rules
-from bombyx.http.links import PLAIN_FIELDS, Links, hint, leave_out
+from bombyx.http.links import PLAIN_FIELDS, Links, hint, leave_out, notes
 from bombyx.http.request import Request, RequestFields
 
 _SAYS_TEMPLATE = re.compile(r"(?<![\w.#-])template(?![\w-])")
@@ -90,6 +90,8 @@ class Following:
             url = self._resolver.one(href)
         if url is hrefs.UNUSABLE:
             return self._linked(self.urljoin(href), fields)
+        if noted := notes.get(None):
+            noted.unyielded = True
         source = self.request
         if source.cb_kwargs or source.render or self._own_proxy or (fields and fields.keys() - PLAIN_FIELDS):
             return self._linked(url, fields)

@@ -22,6 +22,8 @@ class Notes(Struct, gc=False):
     """How many links got no request, by reason."""
     hints: dict[str, str] = {}
     """Sentences for the summary. A crawl shows one for each key."""
+    unyielded: bool = False
+    """Whether `follow` or its kin made a request, and the callback has not looked into a list of them since."""
 
 
 notes: ContextVar[Notes] = ContextVar("notes")
@@ -35,6 +37,12 @@ def leave_out(reason: str, count: int = 1) -> None:
     """Count links for which no request is made. Outside a callback, nobody is counting."""
     if count and (noted := notes.get(None)):
         noted.skipped[reason] = noted.skipped.get(reason, 0) + count
+
+
+def note_made(unyielded: bool = True) -> None:
+    """Record that the callback was handed requests which it has yet to yield."""
+    if noted := notes.get(None):
+        noted.unyielded = unyielded
 
 
 def hint(key: str, sentence: str) -> None:
@@ -72,6 +80,8 @@ class Links(UserList[Request]):
         """The requests for these `runs`, each a template and the normalized URLs that get a copy of it."""
         links = cls.__new__(cls)
         links.runs = runs
+        if any(urls for _, urls in runs):
+            note_made()
         return links
 
     @classmethod
@@ -84,6 +94,7 @@ class Links(UserList[Request]):
     def data(self) -> list[Request]:  # type: ignore[override]
         """The requests, as a plain list."""
         runs, self.runs = self.runs or [], None
+        note_made(False)  # a callback that picks among them may rightly yield none
         return [request for template, urls in runs for request in _copies(template, urls)]
 
     def __copy__(self) -> Self:

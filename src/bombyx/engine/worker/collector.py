@@ -15,6 +15,12 @@ from bombyx.http.request import Request
 from bombyx.job.failures import Fault
 
 _HAS_SCHEME = re.compile(r"\s*[a-zA-Z][a-zA-Z0-9+.-]*:")
+_URL = re.compile(r"(?:https?://|\.{0,2}/|\?\w+=)\S*|\S+\.(?:html?|php|aspx?)")
+_BARE_URL = "A callback yielded a URL as a string, which is saved as an item. To fetch it, yield response.follow(url)."
+_UNYIELDED = (
+    "A callback made links with follow(), follow_css() or follow_links(), and yielded none. "
+    "To have them fetched, write yield before the call."
+)
 
 
 class Collector:
@@ -46,8 +52,10 @@ class Collector:
         elif hasattr(result, "__aiter__"):
             async for value in result:
                 self._add(value)
+            self._notes.unyielded = False  # it may have given them to `fetch` or `download`
         elif inspect.isawaitable(result):
             await self.take(await result)
+            self._notes.unyielded = False
         else:
             self._add(result)
 
@@ -72,6 +80,8 @@ class Collector:
             for member in value:
                 self._add(member)
         elif value is not None:
+            if kind is str and _URL.fullmatch(value):
+                self._notes.hints.setdefault("bare_url", _BARE_URL)
             self._add_item(
                 value._asdict() if isinstance(value, tuple) and hasattr(value, "_asdict") else value
             )
@@ -115,6 +125,8 @@ class Collector:
         """Put it all in the outcome; or with `only`, just the items in those places."""
         lines, outcome.count = self._lines, self._count
         if only is None:
+            if self._notes.unyielded and not self._batches:
+                self._notes.hints.setdefault("unyielded", _UNYIELDED)
             outcome.batches = self._batches
             outcome.skipped, outcome.hints = self._notes.skipped, self._notes.hints
         if only is not None or self._bad_items:
