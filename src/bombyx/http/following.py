@@ -131,9 +131,7 @@ class PageFollowing(Following, Selectable):
 
     def _base(self) -> str:
         if self._base_url is None:
-            href = None if "json" in self.content_type else links.base_href(self._node)
-            declared = None if href is None else urls.join(self.url, href, self.encoding)
-            self._base_url = (declared and urls.usable(declared)) or self.url
+            self._base_url = self.url if "json" in self.content_type else self._page.base_url
         return self._base_url
 
     def _referrer_policies(self) -> tuple[str, dict[str, str]]:
