@@ -178,6 +178,16 @@ def test_scrape_gives_the_rows_of_every_suggestion_whatever_the_markup(one, othe
         assert scraped(response, found, suggestion).items == suggestion.rows
 
 
+@pytest.mark.parametrize("markup", ["", "plain text", "<div>" * 5000 + "deep", "<?xml version='1.0'?><a/>"])
+def test_a_page_with_no_records_gives_none(markup):
+    assert make_response(markup).records() == []
+
+
+def test_a_response_gives_the_best_rows_of_a_page_or_of_json():
+    assert [row["title"] for row in make_response(repeated(CARD)).records()] == NAMES
+    assert make_response({"total": 1, "hits": [{"id": 7}]}).records() == [{"id": 7}]
+
+
 @pytest.mark.parametrize(
     ("text", "language", "number"),
     [

@@ -12,7 +12,7 @@ from pathlib import Path
 import jmespath
 import pytest
 from click.testing import CliRunner
-from helpers import BOMBYX, rows, running
+from helpers import BOMBYX, Titles, program, rows, running
 from hypothesis import given
 from hypothesis import strategies as st
 from server import Reply, in_turn, page
@@ -193,6 +193,32 @@ def test_markdown_is_the_main_content_or_each_match(practice, scrape):
     assert [row["markdown"].strip() for row in found] == ["## Before you begin", "## Afterwards"]
 
 
+APP = """<dialog open><button id=ok onclick="start()">Agree</button></dialog><ul></ul>
+<button id=on onclick="show()">On</button>
+<script>
+let n = 0;
+function start() { document.querySelector("dialog").remove(); show(); }
+async function show() {
+    const rows = (await (await fetch("/api?page=" + ++n)).json()).rows;
+    const list = document.querySelector("ul");
+    list.innerHTML = (location.search ? "" : list.innerHTML) + rows.map(r => `<li class=hit>${r.name}</li>`).join("");
+    on.disabled = n == 3;
+}
+</script>"""
+
+
+def test_the_rendering_options_imply_render_and_inspect_lists_the_json_calls(serve, cli, scrape):
+    program("chromium")
+    site = serve(
+        {"/": APP, "/api": lambda hit: {"rows": [{"name": f"{hit.target[-1]}{c} silk"} for c in "abc"]}}
+    )
+    names = [f"{n}{c} silk" for n in "123" for c in "abc"]
+    assert [row["text"] for row in scrape(f"{site.url} --each li --click '#ok' --more '#on'")] == names
+    data = json.loads(cli(f"inspect {site.url}/?paged --click '#ok' --wait-for li --next '#on' --json")[0])
+    assert data["calls"] == [{"method": "GET", "url": f"{site.url}/api?page=1", "each": "rows"}]
+    assert [row["text"] for row in scrape(data["command"].removeprefix("bombyx scrape"))] == names
+
+
 def test_a_url_lists_other_columns_go_into_each_row(practice, scrape):
     url = f"{practice}/guide/washing"
     Path("l.csv").write_text(f"title;Link;owner\n007;{url};Zoë\n008;{url};Al\n", "cp1252")
@@ -231,6 +257,22 @@ def test_the_arguments_of_a_format_1_job_keep_their_meaning(serve, cli):
 def test_options_that_cannot_work_are_refused_before_a_fetch(serve, cli, arguments, message):
     site = serve()
     assert (message in cli(f"scrape {site.url} {arguments}", 2)[1], site.log) == (True, [])
+
+
+async def test_fetch_gives_one_response_or_raises(practice):
+    assert (await bombyx.fetch(practice)).text_from("h1") == "Mulberry Lane"
+    assert (await bombyx.fetch(f"{practice}/no", allow_status=[404], retries=0)).status == 404
+    for path, reason in (("no", "http_404"), ("admin", "robots")):
+        with pytest.raises(bombyx.HttpError) as raised:
+            await bombyx.fetch(f"{practice}/{path}")
+        assert raised.value.reason == reason
+
+
+async def test_collect_gives_every_item_or_raises(serve):
+    site = serve({"/": page("a", "/b"), "/b": page("b"), "/bad": Reply("", 403)})
+    assert await bombyx.collect(Titles(site.url)) == [{"title": "a"}, {"title": "b"}]
+    with pytest.raises(bombyx.BombyxError, match="not ok"):
+        await bombyx.collect(Titles(site.url, f"{site.url}/bad"))
 
 
 def test_tab_completes_in_the_shell(practice):

@@ -70,8 +70,10 @@ class Findings:
 
 
 def get(url: str, render: Render | None, settings: dict[str, Any]) -> HtmlResponse:
-    """The page. Of a rendered one, every answer to its scripts is captured."""
-    return run_loop(fetch(url, render=render and dataclasses.replace(render, capture="."), **settings))
+    """The page. Of a rendered one it is the first take, with every answer to its scripts captured."""
+    return run_loop(
+        fetch(url, render=render and dataclasses.replace(render, capture=".", next=None), **settings)
+    )
 
 
 def look_at(response: HtmlResponse, like: str | None, settings: dict[str, Any]) -> Findings:
