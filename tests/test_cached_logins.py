@@ -89,14 +89,14 @@ class Hooked(Submitting):
 
 
 def as_each_in_turn(members, spider, **settings):
-    def run(user, pages=10, **more):
+    def run(user, pages=10, **settings):
         members.expire()
-        report, found = titles(spider(members.site.url, user, pages), cache="cache", **settings, **more)
+        report, found = titles(spider(members.site.url, user, pages), cache="cache", **settings)
         assert (report.ok, found) == (True, [user] * pages)
         return sorted(path for path in members.site.targets if path in PAGES)
 
-    assert run("alice", 6) == PAGES[:6]
-    assert run("bob") == PAGES
+    assert run("alice", 6, **settings) == PAGES[:6]
+    assert run("bob", **settings) == PAGES
     assert run("alice", concurrency=1) == PAGES[6:]
     assert (run("alice", offline=True), members.site.log) == ([], [])
 
@@ -143,7 +143,10 @@ def test_users_with_their_own_cookies_get_their_own_cached_pages(serve, given_as
     for user in ("alice", "bob", "alice"):
         header = {"Cookie": f"sid={user}"}
         fields = {"header": {"headers": header}, "cookies": {"cookies": {"sid": user}}}.get(given_as, {})
-        settings = {"headers": None if fields else header, "workers": 1 + (given_as == "workers")}
+        settings = {
+            "headers": None if fields else header,
+            "workers": 1 + (given_as == "workers" and user == "bob"),
+        }
         site.log.clear()
         assert set(titles(Titles(Request(site.url, **fields)), cache="cache", **settings)[1]) == {
             f"sid={user}"

@@ -21,7 +21,7 @@ MEMORY_FOR_BODIES = 256 * 2**20
 """For the whole crawl. Each request that may be in flight has an equal share."""
 
 SNIFF_AT = 64 * 1024  # to read less than this costs less than to lose the connection
-_GZIP_FILE = re.compile(r"\.(gz|tgz|svgz)([\"';\s]|$)|^application/(x-)?g(un)?zip", re.I)
+_GZIP_FILE = r"(?i)\.(gz|tgz|svgz)([\"';\s]|$)|^application/(x-)?g(un)?zip"
 
 
 class _Body:
@@ -70,14 +70,6 @@ class _Body:
         self._pieces.clear()
         if self._file is not None:
             self._file.close()
-
-
-async def whole(answer: wreq.Response, length: int) -> memoryview:
-    """The body as it is on the wire, in one call. Its declared `length` must be small."""
-    body = await answer.bytes()
-    if len(body) < length:  # an HTTP/2 stream that is reset with NO_ERROR just ends
-        raise cut_short()
-    return body
 
 
 async def _chunks(answer: wreq.Response) -> AsyncGenerator[memoryview]:
@@ -130,7 +122,7 @@ async def streamed(
 def is_gzip_file(url: str, headers: Headers) -> bool:
     """Whether the name or type of a download says that the file itself is gzipped."""
     names = [urls.path_of(url), headers.get("content-disposition", ""), headers.get("content-type", "")]
-    return any(map(_GZIP_FILE.search, names))
+    return any(re.search(_GZIP_FILE, name) for name in names)
 
 
 async def save(

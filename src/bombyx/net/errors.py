@@ -15,8 +15,8 @@ MAX_HEADERS = 1000
 MAX_HEADER_BYTES = 400 * 1024
 WREQ_ERRORS = (RuntimeError, *(getattr(wreq, name) for name in wreq.exceptions.__all__))
 
-_OS_MESSAGE = re.compile(r'message: "([^"]+)"')
-_TLS_REASON = re.compile(r'reason: "(\w+)"')
+_OS_MESSAGE = r'message: "([^"]+)"'
+_TLS_REASON = r'reason: "(\w+)"'
 
 
 def proxy_error(proxy: str, what: str) -> HttpError:
@@ -34,7 +34,7 @@ def timed_out(hop: Hop) -> HttpError:
 def explained(error: Exception, hop: Hop, in_body: bool) -> HttpError:
     """wreq's error as a reason and a plain sentence. Only its debug text tells its failures apart."""
     dump = re.sub(r"uri: \S+", "", str(error))
-    system = _OS_MESSAGE.search(dump)
+    system = re.search(_OS_MESSAGE, dump)
     cause = f": {system[1].lower()}" if system else ""
     if isinstance(error, wreq.ProxyConnectionError) and hop.proxy is not None:
         if "Auth" in dump:
@@ -51,7 +51,7 @@ def explained(error: Exception, hop: Hop, in_body: bool) -> HttpError:
     if "CERTIFICATE_VERIFY_FAILED" in dump:  # wreq does not say which of these it is
         why = "self-signed, expired, or made for another name. To trust a private CA, set ca_file"
         return HttpError(f"the certificate is not trusted: it is {why}", "tls", sent=False)
-    if connecting and (detail := _TLS_REASON.search(dump)):
+    if connecting and (detail := re.search(_TLS_REASON, dump)):
         return HttpError(
             f"the TLS handshake failed: {detail[1].lower().replace('_', ' ')}", "tls", sent=False
         )

@@ -126,7 +126,10 @@ class HttpTransport:
         task = self._timeouts.start(hop.timeout)
         try:
             url = hop.url_with_password() if hop.userinfo else hop.url
-            answer = await pool.client.request(method, url, **await self._options(hop, pool))
+            options = self._options(hop)
+            if self._profile is not None or not hop.headers.get("cookie", "").isascii():
+                options |= await self._exact_headers(options["headers"], hop, pool)
+            answer = await pool.client.request(method, url, **options)
             status, headers = answer.status.as_int(), ReceivedHeaders(native := answer.headers)
             hop.set_cookies = list(map(cookie_text, native.get_all("set-cookie")))
             if self._profile is not None:
@@ -157,7 +160,8 @@ class HttpTransport:
         connections = self._connections
         pool = await connections.wait_for((urls.origin_of(hop.url), hop.proxy, addresses))
         try:
-            yield pool.client, await self._options(hop, pool)
+            options = self._options(hop)
+            yield pool.client, options | await self._exact_headers(options["headers"], hop, pool)
         except errors.WREQ_ERRORS as error:
             raise errors.explained(error, hop, in_body=False) from None
         finally:
@@ -175,10 +179,19 @@ class HttpTransport:
         finally:
             self._timeouts.stop(task)
 
-    async def _options(self, hop: Hop, pool: Pool) -> dict[str, Any]:
+    def _options(self, hop: Hop) -> dict[str, Any]:
         headers = hop.headers
         if "range" in headers:  # a part of a packed body cannot be unpacked
             headers = {"accept-encoding": "identity", **headers}
+        options: dict[str, Any] = {"headers": headers}
+        if hop.body is not None:
+            options["body"] = hop.body
+        if hop.proxy is not None:
+            options["proxy"] = _proxy(hop.proxy, hop.proxy_authorization)
+        return options
+
+    async def _exact_headers(self, headers: dict[str, str], hop: Hop, pool: Pool) -> dict[str, Any]:
+        """The options for what a plain dict cannot say: a browser's order and spelling, and any cookie byte."""
         options: dict[str, Any] = {"headers": headers}
         if self._profile is not None:
             if self._profile_headers is None:
@@ -188,10 +201,6 @@ class HttpTransport:
             )
         if not headers.get("cookie", "").isascii():
             options["headers"] = await self._with_exact_cookie(options["headers"])
-        if hop.body is not None:
-            options["body"] = hop.body
-        if hop.proxy is not None:
-            options["proxy"] = _proxy(hop.proxy, hop.proxy_authorization)
         return options
 
     async def _with_exact_cookie(self, headers: dict[str, str]) -> dict[str, str] | wreq.HeaderMap:
@@ -226,7 +235,9 @@ class HttpTransport:
             ):
                 body = await bodies.streamed(answer, headers, packing, hop, self._in_memory)
             else:
-                body = await bodies.whole(answer, length)
+                body = await answer.bytes()
+                if len(body) < length:  # an HTTP/2 stream that is reset with NO_ERROR just ends
+                    raise codings.cut_short()
                 if packing:
                     body = bodies.unpacked(body, packing, hop, self._in_memory)
         except HttpError as error:

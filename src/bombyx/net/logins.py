@@ -26,17 +26,17 @@ GUESS = "?"
 """Starts the name of a step that gave the session a new cookie, but has no other mark of a login."""
 
 _MAX_BODY = 256 * 1024
-_LOGIN_WORD = re.compile(r"(?:log[io]n|sign[io]n|(?<![a-z])(?:log|sign)[_-][io]n)(?![a-z])", re.I)
-_LOGIN_PATH = re.compile(r"/(?:o?auth(?:enticate)?|sessions?|token|j_security_check)(?:\.\w+)?/?$", re.I)
-_PASSWORD = re.compile(r"pass(?:w|phrase|code)|pwd|secret|(?<![a-z])(?:pass|pw|pin)(?![a-z])", re.I)
-_USER = re.compile(r"user|e-?mail|account", re.I)
-_ONE_TIME = re.compile(
-    r"[cx]srf|nonce|authenticity|verification|captcha|sectok|form_?(?:key|build)|^__|^_token$|logintoken",
-    re.I,
+# Patterns are compiled on first use, so that a crawl with no cache does not pay for them.
+_LOGIN_WORD = r"(?i)(?:log[io]n|sign[io]n|(?<![a-z])(?:log|sign)[_-][io]n)(?![a-z])"
+_LOGIN_PATH = r"(?i)/(?:o?auth(?:enticate)?|sessions?|token|j_security_check)(?:\.\w+)?/?$"
+_PASSWORD = r"(?i)pass(?:w|phrase|code)|pwd|secret|(?<![a-z])(?:pass|pw|pin)(?![a-z])"
+_USER = r"(?i)user|e-?mail|account"
+_ONE_TIME = (
+    r"(?i)[cx]srf|nonce|authenticity|verification|captcha|sectok|form_?(?:key|build)|^__|^_token$|logintoken"
 )
-_ONE_TIME_BESIDE_PASSWORD = re.compile(r"token|time|otp|state|execution|session|^(?:lt|ts)$", re.I)
-_FORM_PART = re.compile(r'; name="([^"]*)"\r\n\r\n([^\r]*)')
-_PASSWORD_INPUT = re.compile(rb"type\s*=\s*[\"']?password", re.I)
+_ONE_TIME_BESIDE_PASSWORD = r"(?i)token|time|otp|state|execution|session|^(?:lt|ts)$"
+_FORM_PART = r'; name="([^"]*)"\r\n\r\n([^\r]*)'
+_PASSWORD_INPUT = rb"(?i)type\s*=\s*[\"']?password"
 
 
 def digest(value: object) -> str:
@@ -62,22 +62,24 @@ def _fields(hop: Hop) -> list[tuple[str, str]]:
         return fields + list(_leaves("", msgspec.json.decode(body)))
     text = body.decode("latin-1")
     if "multipart" in hop.headers.get("content-type", ""):
-        return fields + _FORM_PART.findall(text)
+        return fields + re.findall(_FORM_PART, text)
     return fields + (parse_qsl(text, encoding="latin-1") or [("", text)])
 
 
 def _step(hop: Hop, fields: list[tuple[str, str]]) -> tuple[str, str]:
     """The name and digest of this login, without the tokens that differ each time its form is loaded."""
-    kept = sorted(field for field in fields if not _ONE_TIME.search(field[0]))
-    if any(_PASSWORD.search(name) for name, _ in kept):
+    kept = sorted(field for field in fields if not re.search(_ONE_TIME, field[0]))
+    if any(re.search(_PASSWORD, name) for name, _ in kept):
         kept = [
-            field for field in kept if not _ONE_TIME_BESIDE_PASSWORD.search(field[0]) or _names_user(field[0])
+            field
+            for field in kept
+            if not re.search(_ONE_TIME_BESIDE_PASSWORD, field[0]) or _names_user(field[0])
         ]
     return digest([urls.path_of(hop.url), [name for name, _ in kept]]), digest(kept)
 
 
 def _names_user(name: str) -> bool:
-    return bool(_PASSWORD.search(name) or _USER.search(name) or _LOGIN_WORD.search(name))
+    return bool(re.search(_PASSWORD, name) or re.search(_USER, name) or re.search(_LOGIN_WORD, name))
 
 
 def login_step(hop: Hop) -> tuple[str, str]:
@@ -106,13 +108,13 @@ def login_in(hop: Hop, answer: Response, purpose: str) -> Logins:
     if is_get and "?" not in hop.url and not hop.request.headers.pairs and purpose != "login":
         return {}
     fields, path, sets_cookie = _fields(hop), urls.path_of(hop.url), "set-cookie" in answer.headers
-    has_password = any(_PASSWORD.search(name) for name, _ in fields)
-    has_user = any(_USER.search(name) for name, _ in fields)
+    has_password = any(re.search(_PASSWORD, name) for name, _ in fields)
+    has_user = any(re.search(_USER, name) for name, _ in fields)
     is_named = bool(
         purpose == "login"
-        or _LOGIN_WORD.search(path)
-        or _LOGIN_PATH.search(path)
-        or any(_LOGIN_WORD.fullmatch(text) for field in fields for text in field)
+        or re.search(_LOGIN_WORD, path)
+        or re.search(_LOGIN_PATH, path)
+        or any(re.fullmatch(_LOGIN_WORD, text) for field in fields for text in field)
     )
     step, who = _step(hop, fields)
     if is_get:
@@ -133,5 +135,5 @@ def given_cookies(cookies: Mapping[str, str]) -> Logins:
 def asks_to_log_in(answer: Response) -> bool:
     """Whether the answer is a login form, or a redirect to one."""
     if answer.is_redirect:
-        return bool(_LOGIN_WORD.search(answer.headers.get("location", "")))
-    return bool(_PASSWORD_INPUT.search(answer.body))
+        return bool(re.search(_LOGIN_WORD, answer.headers.get("location", "")))
+    return bool(re.search(_PASSWORD_INPUT, answer.body))

@@ -11,9 +11,9 @@ MAX_CRAWL_DELAY = 600.0
 
 # The colon may be missing, and "Disallow" is often misspelt. Either way the intent is plain.
 _LINE = re.compile(r"\s*(?:(user[ _-]?agent)|(allow)|(dis\w*)|crawl[ _-]?delay)(?:\s*:|\s)(.*)", re.I)
-_TOKEN = re.compile(r"[\w-]+(?:\.[a-z][\w-]*)*|\*", re.I)
-_COMPATIBLE = re.compile(r"compatible[;,]?\s+([^;,)]+)", re.I)
-_PRODUCT = re.compile(r"(?:^|(?<=[\s;(]))([\w.-]+)/\d")
+_TOKEN = r"(?i)[\w-]+(?:\.[a-z][\w-]*)*|\*"
+_COMPATIBLE = r"(?i)compatible[;,]?\s+([^;,)]+)"
+_PRODUCT = r"(?:^|(?<=[\s;(]))([\w.-]+)/\d"
 _BROWSER_WORDS = frozenset(
     {"mozilla", "applewebkit", "gecko", "chrome", "safari", "firefox", "version", "mobile", "edg", "msie"}
 )
@@ -28,15 +28,15 @@ def text_of(body: bytes) -> str:
 
 
 def _token(text: str) -> str:
-    found = _TOKEN.match(text.strip())
+    found = re.match(_TOKEN, text.strip())
     return found[0].lower() if found else ""
 
 
 def _names(agent: str) -> list[str]:
     """The names that a User-Agent answers to, best first. "Mozilla" and its like name no crawler."""
-    named = [_token(text) for text in (*_COMPATIBLE.findall(agent), agent)]
+    named = [_token(text) for text in (*re.findall(_COMPATIBLE, agent), agent)]
     if _token(agent) == "mozilla":
-        named += map(_token, _PRODUCT.findall(agent))
+        named += map(_token, re.findall(_PRODUCT, agent))
     return [name for name in named if name and name not in _BROWSER_WORDS] + ["*"]
 
 
@@ -93,7 +93,7 @@ class Rules:
     def __init__(self, text: str, agent: str) -> None:
         self.delay = 0.0
         self._rules: list[_Rule] = []
-        for line in _lines_for(text, _names(agent)):
+        for line in _lines_for(text, _names(agent)) if text else ():
             value = line[4].strip()
             if not (line[2] or line[3]):
                 with suppress(ValueError):

@@ -14,6 +14,7 @@ class Timeouts:
     """
 
     def __init__(self) -> None:
+        self._loop = asyncio.get_running_loop()
         self._now = 0.0
         self._due: dict[asyncio.Task[Any], float] = {}
         self._expired: set[asyncio.Task[Any]] = set()
@@ -21,11 +22,11 @@ class Timeouts:
 
     def start(self, seconds: float) -> asyncio.Task[Any]:
         """Give the current task this long from now, and return it. `stop` must follow."""
-        task = asyncio.current_task()
+        task = asyncio.current_task(self._loop)
         assert task is not None
         self._due[task] = self._now + seconds + _TICK  # the tick that is under way may be nearly over
         if self._timer is None:
-            self._timer = task.get_loop().call_later(_TICK, self._tick)
+            self._timer = self._loop.call_later(_TICK, self._tick)
         return task
 
     def stop(self, task: asyncio.Task[Any]) -> bool:
@@ -46,4 +47,4 @@ class Timeouts:
             del self._due[task]
             self._expired.add(task)
             task.cancel()
-        self._timer = asyncio.get_running_loop().call_later(_TICK, self._tick) if self._due else None
+        self._timer = self._loop.call_later(_TICK, self._tick) if self._due else None
