@@ -152,7 +152,7 @@ class Redirects:
             if hop.proxy is None and self._proxies:
                 hop.proxy = proxy_for(url, self._proxies)
             hop.public_only, hop.set_cookies = permit.public_only, None
-            if self._cache is None or attempt.purpose == "probe":
+            if self._cache is None or attempt.purpose == "probe" or attempt.transport:
                 response = await self._exchange(hop, permit, release, attempt)
             else:
                 response = await self._cached(hop, carried, permit, release, attempt)
@@ -171,7 +171,7 @@ class Redirects:
             self._channel.tell(Sending(permit.token))
         release.fault, attempt.asked_site = "", True
         try:
-            response = await self._transport.send(hop)
+            response = await (attempt.transport or self._transport).send(hop)
         except HttpError as error:
             if error.reason in ("connect", "dns"):
                 release.fault = "unreachable"
