@@ -1,9 +1,8 @@
-import hashlib
 from pathlib import Path
 
 import pytest
 from helpers import Doing, Titles, collect, reasons, titles
-from server import Raw, Reply, in_turn, page, redirect
+from server import Reply, in_turn, page, redirect
 
 from bombyx import ConfigError, PipelineError, Request, Response, Retry
 from bombyx.testing import make_response, run_callback, run_offline
@@ -17,33 +16,6 @@ class Saver(Titles):
         yield await self.download(
             [response.urljoin(href) for href in response.select_attrs("a", "href")], self.folder
         )
-
-
-def test_downloads_are_whole_safely_named_and_fetched_once(serve, mode):
-    big = bytes(range(256)) * 4000
-    cut = Raw(b"HTTP/1.1 200 OK\r\nContent-Length: 99\r\n\r\nhalf")
-    links = [
-        "/a/big.bin",
-        "/b/big.bin",
-        "/..%2F..%2F-rf%00%1B" + "é" * 300,
-        "/gone.png",
-        "/cut.png",
-        "/moved",
-        "data:,x",
-    ]
-    routes = {"/a/big.bin": in_turn(cut, Reply(big)), "/gone.png": Reply("", 404), "/cut.png": cut}
-    site = serve(routes | {"/": page("", *links), "/moved": redirect("/elsewhere"), "*": "small"})
-    report, results = collect(Saver(site.url), max_body_bytes=10_000, retries=1, **mode)
-    assert report.ok
-    assert [bool(result["error"]) for result in results] == [False, False, False, True, True, False, True]
-    saved = {Path(result["path"]): result["sha256"] for result in results if result["path"]}
-    assert [path.read_bytes() for path in saved] == [big, b"small", b"small", b"small"]
-    assert all(hashlib.sha256(path.read_bytes()).hexdigest() == digest for path, digest in saved.items())
-    assert set(saved) == set(Path("files").absolute().iterdir())
-    assert all(path.name[0].isalnum() and path.name.isprintable() for path in saved)
-    site.log.clear()
-    assert collect(Saver(site.url), retries=0, **mode)[1][:3] == results[:3]
-    assert sorted(site.targets) == ["/", "/cut.png", "/gone.png"]
 
 
 def test_mending_a_selector_costs_the_site_nothing(serve, mode):

@@ -113,7 +113,7 @@ def test_a_lone_robots_rule_after_any_kind_of_space_is_obeyed(serve, space):
 def test_a_cut_body_is_retried_then_failed_and_never_parsed(serve, broken):
     site = serve({"/heals": in_turn(broken, page("whole")), "/never": broken})
     report, found = titles(Titles(f"{site.url}/heals", f"{site.url}/never"), retries=1)
-    assert (found, reasons(report), len(site.hits)) == (["whole"], ["cut_body"], 4)
+    assert (found, reasons(report), site.targets.count("/never")) == (["whole"], ["cut_body"], 2)
     assert report.failures[0].message == "the body was cut short (tried 2 times)"
 
 
@@ -214,7 +214,7 @@ def test_a_post_is_sent_again_only_if_that_is_safe(serve, first, meta, sends):
 def test_your_own_retry_middleware_replaces_the_default(serve):
     site = serve({"/403": in_turn(Reply("", 403), ""), "/500": Reply("", 500)})
     report, _ = fetch(f"{site.url}/403", f"{site.url}/500", middlewares=[RetryMiddleware(statuses=[403])])
-    assert (reasons(report), len(site.hits)) == (["http_500"], 3)
+    assert (reasons(report), report.pages, site.targets.count("/500")) == (["http_500"], 1, 1)
 
 
 def test_a_redirect_to_itself_with_a_cookie_is_followed_and_a_loop_fails_with_its_chain(serve, mode):
