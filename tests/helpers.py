@@ -53,7 +53,7 @@ def collect(spider, **settings):
     """The report, and the items that this run wrote. They go the default way: to a JSON Lines file."""
     output = Path(".collected", f"{settings.get('job') or uuid.uuid4()}.jsonl")
     before = len(rows(output)) if output.exists() else 0
-    report = run_spider(spider, output=output, **settings)
+    report = run_spider(spider, output=output, **{"min_items": 0, **settings})
     assert_balanced(report)
     return report, rows(output)[before:] if output.exists() else []
 

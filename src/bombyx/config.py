@@ -127,6 +127,9 @@ class RunConfig:
     """
 
     output: Any = _setting((), _PATHS, "Where items go. The suffix picks the format; - is standard output.")
+    escape_formulas: bool = _setting(
+        True, _SWITCH, "In a CSV `output`, put ' before what could be a formula."
+    )
     item_pipelines: Sequence[Any] = _setting((), _PIPELINES, "Stages that each item passes, before `output`.")
     middlewares: Sequence[Any] = _setting((), _MIDDLEWARES, "Hooks around each try of a request.")
     concurrency: int = _setting(64, _POSITIVE, "Requests at once, in the whole crawl.")
@@ -154,7 +157,9 @@ class RunConfig:
     max_depth: int | None = _setting(None, _COUNT, "Follow links this many steps from a start URL.")
     max_seconds: float | None = _setting(None, _DURATION, "Stop this run after this long.")
     fail_fast: bool = _setting(False, _SWITCH, "Stop at the first failure.")
-    min_items: int = _setting(0, _COUNT, "With fewer items, the crawl is not ok.")
+    min_items: int | None = _setting(
+        None, _COUNT, "With fewer items, the crawl is not ok. It is 1 if there is an output."
+    )
     max_failures: int = _setting(0, _COUNT, "With more failures, the crawl is not ok.")
     job: PathLike | None = _setting(None, _PATH, "The file that keeps the crawl's state, to resume from.")
     retry_failed: bool = _setting(False, _SWITCH, "Run the job's failed requests and items again.")
@@ -243,6 +248,6 @@ def layered(*layers: RunConfig | Mapping[str, Any] | None) -> RunConfig:
             raise ConfigError(f"{name} needs a {needs}: set {needs}=PATH.")
     if config.workers != 1 and config.cluster is not None:
         raise ConfigError("set workers or cluster, not both: a cluster brings its own workers.")
-    if config.max_items is not None and config.min_items > config.max_items:
+    if config.max_items is not None and (config.min_items or 0) > config.max_items:
         raise ConfigError("min_items is above max_items, so the crawl could never be ok.")
     return config

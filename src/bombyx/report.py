@@ -23,7 +23,7 @@ class Failure:
         reason: A short fixed name, such as "timeout", "http_403" or "callback".
         message: What happened, in a sentence.
         traceback: The lines of your own code that led to it, if any did.
-        item: The item that a pipeline failed.
+        item: The item that a pipeline failed. A report holds the first 8 MB of these, and the job all.
     """
 
     url: str

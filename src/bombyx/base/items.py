@@ -1,6 +1,7 @@
 """Items are JSON values. This turns whatever a callback yields into one."""
 
 import dataclasses
+import datetime
 import os
 from collections.abc import Collection, Container, Mapping
 from typing import Any
@@ -14,6 +15,22 @@ MAX_ITEM_DEPTH = 100
 Item = Any
 
 
+def table_rows(value: Any) -> list[dict[str, Any]] | None:
+    """The rows of a pandas or Polars DataFrame or an Arrow table, or None for any other value."""
+    kind = type(value)
+    if hasattr(kind, "itertuples"):
+        if any(value.index.names) or value.index.inferred_type != "integer":  # then the index is data
+            value = value.reset_index(allow_duplicates=True)
+        names: dict[str, None] = {}
+        for column in value.columns:
+            parts = dict.fromkeys(map(str, column if type(column) is tuple else [column]))
+            names[unique_name("_".join(filter(None, parts)), names)] = None
+        return [dict(zip(names, row, strict=True)) for row in value.itertuples(index=False, name=None)]
+    if hasattr(kind, "to_dicts"):
+        return list(value.to_dicts())
+    return list(value.to_pylist()) if hasattr(kind, "column_names") and hasattr(kind, "to_pylist") else None
+
+
 def _convert(value: Any) -> Any:
     if hasattr(type(value), "model_dump"):
         return value.model_dump(mode="json")
@@ -21,6 +38,22 @@ def _convert(value: Any) -> Any:
         return dict(value)
     if isinstance(value, os.PathLike):
         return os.fspath(value)
+    if type(value).__name__ in ("NaTType", "NAType"):  # what pandas has for a missing value
+        return None
+    if isinstance(value, datetime.datetime):  # a subclass, such as pandas' Timestamp
+        return datetime.datetime.combine(value.date(), value.timetz())
+    if isinstance(value, datetime.date):
+        return datetime.date(value.year, value.month, value.day)
+    if isinstance(value, datetime.timedelta):
+        return datetime.timedelta(value.days, value.seconds, value.microseconds)
+    if (rows := table_rows(value)) is not None:
+        return rows
+    if hasattr(type(value), "iloc") and value.index.inferred_type == "string":  # one row of a DataFrame
+        return value.to_dict()
+    if str(getattr(value, "dtype", "")) in ("datetime64[ns]", "timedelta64[ns]") and hasattr(
+        value, "tobytes"
+    ):
+        return value.astype(str(value.dtype).replace("ns", "us")).tolist()  # NumPy would give a bare count
     if hasattr(type(value), "tolist"):  # NumPy's scalars and arrays
         return value.tolist()
     for plain in (str, int, float):

@@ -15,6 +15,7 @@ from bombyx.cli import jobs, settings, summary
 from bombyx.cli.display import Display, show, show_json, terminal
 from bombyx.cli.flags import View, settings_from
 from bombyx.cli.loading import load_spider
+from bombyx.cli.moving import at_home
 from bombyx.cli.scrape import Scrape
 from bombyx.engine.coordinator.plan import Ending, Plan
 from bombyx.engine.failures import user_traceback
@@ -34,6 +35,7 @@ def resume(given: str | None, flags: dict[str, Any], view: View) -> int:
         raise ConfigError(
             f"{path} was not started by this command. Use: bombyx run FILE.py --job {path} -o OUT"
         )
+    command = at_home(command, path)
     command.flags.pop("retry_failed", None)
     command.flags |= flags | {"job": str(path.absolute())}
     view = dataclasses.replace(view, report=view.report and os.path.abspath(view.report))
@@ -78,8 +80,15 @@ def plan(command: Command) -> Plan:
     path = Path(files.with_name(config.job or unnamed, planned.spider.name))
     if not (automatic := jobs.is_automatic(path)):
         jobs.remember(path)
-    config = config.replace(job=path, output=config.output or (() if config.item_pipelines else "-"))
-    return planned._replace(config=config, command=command, job_is_automatic=automatic)
+    command.flags["job"] = str(path)  # so that a resume can tell that the folder has moved
+    config = config.replace(job=path)
+    if not (config.output or config.item_pipelines):
+        config = config.replace(output="-")
+        if command.name == "run" and config.min_items is None:  # the spider may well save its data itself
+            config = config.replace(min_items=0)
+    listed = ("the URL list", "/dev/stdin" if given.get("urls") == "-" else given.get("urls"))
+    read = (*planned.files, listed, ("the spider", given.get("spider", "").partition(":")[0]))
+    return planned._replace(config=config, command=command, job_is_automatic=automatic, files=read)
 
 
 def check(plan: Plan, view: View) -> None:
@@ -97,7 +106,9 @@ def crawl(plan: Plan, view: View) -> Ending:
     display = Display(view, plan.spider.name, may_redraw=not rows_on_screen)
     display.take_logs()
     try:
-        return run_blocking(plan._replace(on_tick=display.tick))
+        return run_blocking(
+            plan._replace(on_tick=display.tick, files=(*plan.files, ("the report", view.report)))
+        )
     finally:
         display.stop()
 

@@ -39,7 +39,8 @@ def remember(path: Path) -> None:
     with suppress(OSError, ConfigError):  # in a read-only folder, `resume` must be told the job
         make_folder()
         _NAMED.unlink(missing_ok=True)
-        _NAMED.symlink_to(path.absolute())
+        here, path = Path.cwd(), path.absolute()  # a relative link stays right in a copy of the folder
+        _NAMED.symlink_to(".." / path.relative_to(here) if path.is_relative_to(here) else path)
 
 
 def latest() -> Path:

@@ -206,6 +206,14 @@ class NextTry(NamedTuple):
     excused: int
 
 
+class FailedDownload(Message):
+    """A file that `Spider.download` did not get. It comes with the page's outcome, if a callback asked for it."""
+
+    url: str
+    fault: Fault
+    entry: Entry | None
+
+
 class Outcome(Message):
     """What became of a lease. It counts whole or not at all."""
 
@@ -222,6 +230,7 @@ class Outcome(Message):
     """Advice for the user. The job keeps one sentence for each key."""
     counters: dict[str, float] | None = None
     bad_items: list[Fault] = []
+    failed_downloads: list[FailedDownload] | None = None
     fault: Fault | None = None
     landing: str = ""
     """The landing key of the page that was delivered."""
@@ -241,7 +250,9 @@ class Outcome(Message):
 
 
 Query = Ask | Recall | HasLanded | LoggedOut
-Notice = Sending | Release | Cookies | Remember | Identity | LoggedIn | Stalled | Stop | Outcome
+Notice = (
+    Sending | Release | Cookies | Remember | Identity | LoggedIn | Stalled | Stop | FailedDownload | Outcome
+)
 
 
 class Channel(Protocol):

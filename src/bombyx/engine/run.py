@@ -5,6 +5,7 @@ import signal
 import threading
 from collections.abc import Iterator, Mapping
 from contextlib import AsyncExitStack, contextmanager, suppress
+from pathlib import Path
 from typing import Any
 
 from bombyx.base import system
@@ -35,7 +36,10 @@ def plan_for(
         )
     config = layered(below, *own_configs(spider), *layers)
     configure = optional_hook(spider, "configure", "config")
-    return Plan(spider, layered(configure(config)) if configure else config)
+    listed = spider.start_urls if isinstance(spider.start_urls, Path) else None
+    return Plan(
+        spider, layered(configure(config)) if configure else config, files=(("the URL list", listed),)
+    )
 
 
 async def drive(plan: Plan, stopping: Stopping) -> Ending:

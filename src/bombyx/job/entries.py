@@ -41,6 +41,8 @@ class Entry(Struct, array_like=True, gc=False):
     """On a rerun for items that could not be encoded: their places among the page's items."""
     walls: int = 0
     """How often a wall has taken it."""
+    save_in: str = ""
+    """For a download that is tried again: its folder. No callback runs."""
 
 
 encode_entry = msgpack.Encoder().encode

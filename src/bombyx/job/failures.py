@@ -1,7 +1,7 @@
 """The failed requests and items and the dead links, each with what it takes to run it again."""
 
-from collections.abc import Iterator
-from typing import Literal
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, Literal
 
 import msgspec
 
@@ -13,7 +13,10 @@ from bombyx.report import MAX_LISTED, Failure, FailureGroup
 Kind = Literal["request", "missing", "item"]
 
 _MAX_GROUPS = 50
-_COLUMNS = "url, reason, message, traceback, item"
+_MAX_TRACEBACK = 20_000
+_LISTED_BYTES = 8 * 2**20
+"""For the items and tracebacks in one list of a report. Later failures are listed without theirs."""
+_COLUMNS = "id, url, reason, message, traceback, length(item)"
 
 
 class Fault(msgspec.Struct, array_like=True, gc=False):
@@ -26,10 +29,6 @@ class Fault(msgspec.Struct, array_like=True, gc=False):
     traceback: str = ""
     place: int | None = None
     """For an item that could not be encoded: its place among the page's items."""
-
-
-def _failure(url: str, reason: str, message: str, traceback: str, item: bytes | None) -> Failure:
-    return Failure(url, reason, message, traceback, None if item is None else msgspec.json.decode(item))
 
 
 class Failures:
@@ -52,7 +51,7 @@ class Failures:
             fault.reason,
             fault.cause,
             fault.message,
-            fault.traceback,
+            fault.traceback[:_MAX_TRACEBACK],
             entry and encode_entry(entry),
         )
         self._sql.run("INSERT INTO failure VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?)", *row, item, written)
@@ -68,14 +67,27 @@ class Failures:
             yield kind, entry and decode_entry(entry), tuple(held)
         self._sql.run(f"DELETE {where}")
 
+    def _read(self, rows: Iterable[Sequence[Any]]) -> Iterator[Failure]:
+        texts: dict[str, str] = {}  # like failures share one copy of their message and traceback
+        room = _LISTED_BYTES
+        for number, url, reason, message, trace, size in rows:
+            if trace not in texts:
+                trace = trace if len(trace) <= room else ""
+                room -= len(trace)
+            item = None
+            if size and size <= room:
+                room -= size
+                item = msgspec.json.decode(
+                    self._sql.rows("SELECT item FROM failure WHERE id = ?", number)[0][0]
+                )
+            yield Failure(
+                url, reason, texts.setdefault(message, message), texts.setdefault(trace, trace), item
+            )
+
     def listed(self, *, missing: bool) -> list[Failure]:
         """The first of the dead links, or of the other failures."""
-        texts: dict[str, str] = {}  # like failures share one copy of their message and traceback
         query = f"SELECT {_COLUMNS} FROM failure WHERE (kind = 'missing') = ? ORDER BY id LIMIT {MAX_LISTED}"
-        return [
-            _failure(url, reason, texts.setdefault(message, message), texts.setdefault(trace, trace), item)
-            for url, reason, message, trace, item in self._sql.scan(query, (missing,))
-        ]
+        return list(self._read(self._sql.scan(query, (missing,))))
 
     def groups(self) -> list[FailureGroup]:
         """The commonest causes, each with its first failure."""
@@ -83,4 +95,4 @@ class Failures:
             f"SELECT n, {_COLUMNS} FROM failure JOIN (SELECT count(*) AS n, min(id) AS id FROM failure "
             f"WHERE kind != 'missing' GROUP BY reason, cause) USING (id) ORDER BY n DESC, id LIMIT {_MAX_GROUPS}"
         )
-        return [FailureGroup(count, _failure(*example)) for count, *example in rows]
+        return list(map(FailureGroup, (row[0] for row in rows), self._read(row[1:] for row in rows)))

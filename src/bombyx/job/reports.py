@@ -18,7 +18,7 @@ def verdict(totals: Totals, config: RunConfig) -> list[str]:
     for count, what in ((totals.failed_requests, "request"), (totals.failed_items, "item")):
         if count and totals.failed_requests + totals.failed_items > config.max_failures:
             problems.append(f"{counted(count, what)} failed")
-    if totals.items < config.min_items:
+    if totals.items < (config.min_items or 0):
         problems.append(f"min_items is {config.min_items:,}, and the crawl has {totals.items:,}")
     return problems
 

@@ -3,8 +3,14 @@
 A set of outputs is a bit mask. Each batch carries the mask of the outputs that it is for.
 """
 
+from collections.abc import Iterator
+from contextlib import closing
+from pathlib import Path
+
+from bombyx.base import database
+from bombyx.job.schema import JOB
 from bombyx.job.sql import Sql
-from bombyx.job.state import Totals
+from bombyx.job.state import State, Totals
 
 FINAL = 1
 """The bit of the rows that passed every pipeline."""
@@ -12,6 +18,14 @@ STREAM = 2
 """The bit of the rows for the reader of `stream`."""
 FIRST_OUTPUT = 4
 MAX_OUTPUTS = 60
+
+
+def final_batches(path: Path, state: State) -> Iterator[tuple[int, bytes]]:
+    """The number and lines of each batch that passed every pipeline. The job is only read."""
+    with closing(database.connect(path, JOB, create=False, upgrade=False)) as db:
+        is_format_1 = db.execute("PRAGMA user_version").fetchone()[0] == 1
+        bit = 1 << len(state.outputs or ()) >> 1 if is_format_1 else FINAL  # that of its last output
+        yield from db.execute("SELECT id, lines FROM batch WHERE outputs & ? ORDER BY id", (bit,))
 
 
 class Rows:
@@ -22,6 +36,10 @@ class Rows:
         self._unwritten: dict[int, list[bytes]] = {}
         self.uncommitted_bytes = 0
         self.committed()
+        self.has_all: bool = sql.rows(
+            "SELECT coalesce((SELECT min(id) = 1 FROM batch), count(*) = 0) FROM sqlite_sequence WHERE name = 'batch'"
+        )[0][0]
+        """Whether the job has every batch from its first. One of format 1 dropped those that were written."""
         sql.before_commit.append(self._flush)
 
     def add(self, outputs: int, lines: bytes) -> None:
@@ -48,6 +66,17 @@ class Rows:
     def forget(self, through: int) -> None:
         """Drop the batches up to this number."""
         self._sql.run("DELETE FROM batch WHERE id <= ?", through)
+
+    @property
+    def suspects(self) -> int:
+        """How many items were in a flush that failed, if the last run ended so."""
+        return sum(count for (count,) in self._sql.rows("SELECT value FROM shelf WHERE kind = 'suspects'"))
+
+    def set_suspects(self, count: int, *, commit: bool = False) -> None:
+        """Note that number. With `commit`, just after a rollback, the note alone is made safe."""
+        self._sql.run("INSERT OR REPLACE INTO shelf VALUES ('suspects', '', ?)", count)
+        if commit:
+            self._sql.run("COMMIT")
 
     def hold(self, url: str, written: int, lines: bytes) -> None:
         """Keep items that have yet to pass the pipelines. The outputs in `written` have them already."""

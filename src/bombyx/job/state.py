@@ -16,11 +16,15 @@ class OutputState(Struct):
     start: int = 0
     end: int = 0
     checksum: int = 0
-    """For a file that is appended to: the CRC-32 of its bytes from `start` to `end`."""
+    """For a file: the CRC-32 of its bytes from `start` to `end`."""
     ahead: int = 0
     """How much of the batches after `written` is there already: a file's bytes, or a stream's items."""
     stamp: tuple[int, int] | None = None
     """For a file that is replaced: its size and time when it was last known to be replaceable."""
+    memo: bytes = b""
+    """What the format needs to go on from `end`, such as a CSV file's columns."""
+    disturbed: bool = False
+    """Someone changed the file while the crawl was writing it."""
 
 
 def latency_step(seconds: float) -> int:

@@ -4,9 +4,11 @@ import csv
 import io
 import os
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any, Literal
+
+from msgspec import msgpack
 
 from bombyx.base.errors import ConfigError
 from bombyx.base.items import unique_name
@@ -14,7 +16,13 @@ from bombyx.outputs.document import Document, records, scalar_text
 from bombyx.outputs.pipeline import FilePipeline
 
 _FORMULA_STARTS = frozenset("=+-@\t\r")
-_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", re.A)
+_PLAIN_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", re.A)
+_NUMBER = re.compile(
+    r"""[+-] ( \ ?[$¢-¥₠-₿]? [\ \xa0]? [.,]?\d+ ( [.,]\d+ | ['’\ \xa0\u202f]\d{3} )*+ \.? ([eE][+-]?\d+)?
+    ( [\ \xa0\u202f]? [%‰°$¢-¥₠-₿] )? )?""",
+    re.A | re.X,
+)
+"""A number as people write it, or a sign alone. With no letter, bracket or operator, it can name and run nothing."""
 _NEEDS_QUOTES = re.compile(r'[,"\r\n]')
 
 Key = str | tuple[Any, str]
@@ -46,7 +54,15 @@ class CsvPipeline(FilePipeline):
         return Table(path, self.fieldnames, self.escape_formulas)
 
 
-def _joined(values: list[Any]) -> str:
+def joined(values: list[Any]) -> str:
+    """A list as one cell: its members with commas between, or JSON text if it holds objects or lists."""
+    for value in values:
+        if type(value) is dict or type(value) is list:
+            return scalar_text(values)
+    return _with_commas(values)
+
+
+def _with_commas(values: list[Any]) -> str:
     texts = [value if type(value) is str else scalar_text(value) for value in values]
     if _NEEDS_QUOTES.search("".join(texts)):
         texts = [
@@ -55,20 +71,22 @@ def _joined(values: list[Any]) -> str:
     return ",".join(texts)
 
 
-def _flatten(item: dict[str, Any], parent: Key | None, cells: dict[Key, str]) -> dict[Key, str]:
+def _flatten(
+    item: dict[str, Any], parent: Key | None, cells: dict[Key, str], join: Callable[[list[Any]], str]
+) -> dict[Key, str]:
     for name, value in item.items():
         key = name if parent is None else (parent, name)
         if type(value) is str:
             cells[key] = value
         elif type(value) is dict and value:
-            _flatten(value, key, cells)
+            _flatten(value, key, cells, join)
         else:
-            cells[key] = _joined(value) if type(value) is list else "" if value == {} else scalar_text(value)
+            cells[key] = join(value) if type(value) is list else "" if value == {} else scalar_text(value)
     return cells
 
 
-def _escaped(cell: str) -> str:
-    return cell if _NUMBER.fullmatch(cell) else f"'{cell}"
+def _key(stored: Any) -> Key:
+    return stored if isinstance(stored, str) else (_key(stored[0]), stored[1])
 
 
 def _name(key: Key) -> str:
@@ -89,6 +107,7 @@ class Table(Document):
         self._grows = not self._listed
         self._first_only = fieldnames == "first"
         self._escapes = escape_formulas
+        self._join, self._is_number = joined, _NUMBER.fullmatch
         self._names = dict.fromkeys(self._listed)
         self._keys: dict[Key, str] = {}
         self._order: list[Key | None] = [None] * len(self._names)
@@ -96,9 +115,32 @@ class Table(Document):
         self._widths: dict[int, int] = {0: len(self._names)}
         """From which row on the file has how many cells."""
 
+    def as_in_format_1(self) -> Document:
+        self._join, self._is_number = _with_commas, _PLAIN_NUMBER.fullmatch
+        return self
+
+    def memo(self) -> bytes:
+        options = [self._listed, self._first_only, self._escapes]
+        return msgpack.encode(
+            [options, list(self._names), list(self._keys.items()), self._rows, self._widths]
+        )
+
+    def restore(self, memo: bytes) -> bool:
+        options, names, keys, self._rows, widths = msgpack.decode(memo)
+        self._names, self._keys = dict.fromkeys(names), {_key(key): name for key, name in keys}
+        self._grows &= not self._first_only
+        self._learn({})
+        self._widths = widths
+        return bool(options == [self._listed, self._first_only, self._escapes])
+
+    def _escaped(self, cell: str) -> str:
+        return cell if self._is_number(cell) else f"'{cell}"
+
     def _csv(self, rows: Iterable[list[str]]) -> bytes:
         if self._escapes:
-            rows = ([_escaped(cell) if cell[:1] in _FORMULA_STARTS else cell for cell in row] for row in rows)
+            rows = (
+                [self._escaped(cell) if cell[:1] in _FORMULA_STARTS else cell for cell in row] for row in rows
+            )
         text = io.StringIO()
         csv.writer(text).writerows(rows)
         return text.getvalue().encode()
@@ -121,7 +163,7 @@ class Table(Document):
     def encode(self, lines: bytes) -> bytes:
         rows: list[list[str]] = []
         for item in records(lines):
-            cells: dict[Any, str] = _flatten(item, None, {})
+            cells: dict[Any, str] = _flatten(item, None, {}, self._join)
             if not cells.keys() <= self._keys.keys():
                 self._learn(cells)
             if self._rows == 0 and not self._listed:
@@ -150,3 +192,4 @@ class Table(Document):
                     new.write(line[:-2] + padding + b"\r\n" if ends_row else line)
                 row += ends_row
         self.publish_spare()
+        self._widths = {0: len(self._names)}

@@ -42,6 +42,8 @@ class Document:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.descriptor = -1
+        self.size = 0
+        """How long the file is, unless someone else has changed it."""
 
     def check(self) -> None:
         """Raise ValueError if the format cannot be written here."""
@@ -55,6 +57,28 @@ class Document:
     def footer(self) -> bytes:
         return b""
 
+    def memo(self) -> bytes:
+        """All that `encode` and `finish` depend on besides the rows to come."""
+        return b""
+
+    def restore(self, memo: bytes) -> bool:
+        """Go on from a `memo`. False if it was made under other options."""
+        return memo == self.memo()
+
+    def as_in_format_1(self) -> "Document | None":
+        """The document as a job of format 1 wrote it, if those bytes differ."""
+        return None
+
+    def count_rows(self, end: int) -> int:
+        """For a format that appends: how many rows stand before this byte."""
+        raise NotImplementedError
+
+    def reopen(self, end: int) -> None:
+        """Open a file that has its header and first rows, to go on at this byte."""
+        self.descriptor = os.open(self.path, os.O_WRONLY | os.O_APPEND)
+        os.ftruncate(self.descriptor, end)
+        self.size = end
+
     def open(self) -> None:
         if self.path == STANDARD_OUTPUT:
             self.descriptor = os.dup(1)
@@ -63,9 +87,11 @@ class Document:
             mode = os.O_APPEND if self.appends else os.O_TRUNC
             self.descriptor = os.open(self.path, os.O_WRONLY | os.O_CREAT | mode, 0o666)
         write_all(self.descriptor, self.header())
+        self.size = os.fstat(self.descriptor).st_size
 
     def write(self, lines: bytes) -> None:
-        write_all(self.descriptor, self.encode(lines))
+        write_all(self.descriptor, data := self.encode(lines))
+        self.size += len(data)
 
     def finish(self) -> None:
         write_all(self.descriptor, self.footer())
@@ -84,5 +110,6 @@ class Document:
     def publish_spare(self) -> None:
         """Put the spare file in the place of the output."""
         system.sync_path(self.spare)
-        self.spare.chmod(self.path.stat().st_mode)
+        if self.path.exists():
+            self.spare.chmod(self.path.stat().st_mode)
         self.spare.replace(self.path.resolve())

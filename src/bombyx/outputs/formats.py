@@ -21,7 +21,9 @@ _BY_SUFFIX: dict[str, type[FilePipeline]] = {
 }
 
 
-def output_for(output: str | os.PathLike[str] | Output) -> FilePipeline | Output:
+def output_for(
+    output: str | os.PathLike[str] | Output, escape_formulas: bool = True
+) -> FilePipeline | Output:
     """What writes one member of the `output` setting."""
     if isinstance(output, Output):
         return output
@@ -30,7 +32,7 @@ def output_for(output: str | os.PathLike[str] | Output) -> FilePipeline | Output
         return JsonLinesPipeline(path)
     for suffix, pipeline in _BY_SUFFIX.items():
         if path.lower().endswith(suffix):
-            return pipeline(path)
+            return CsvPipeline(path, escape_formulas=escape_formulas) if suffix == ".csv" else pipeline(path)
     raise ConfigError(
         f"cannot tell the format of the output {path!r}. End it in one of {', '.join(_BY_SUFFIX)}."
     )

@@ -3,7 +3,12 @@
 import gzip
 import os
 import re
+import zlib
+from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
+from types import SimpleNamespace
+from typing import Any
 
 from bombyx.outputs.document import STANDARD_OUTPUT, Document
 from bombyx.outputs.pipeline import FilePipeline
@@ -27,6 +32,15 @@ class JsonPipeline(FilePipeline):
         return Array(path)
 
 
+def _count_lines(path: Path, end: int, unpack: Callable[[Any], Any] = lambda file: file) -> int:
+    lines, last = 0, b"\n"
+    with path.open("rb") as file, suppress(EOFError, zlib.error, gzip.BadGzipFile):
+        start = unpack(SimpleNamespace(read=lambda size: file.read(min(size, end - file.tell()))))
+        while chunk := start.read(2**20):
+            lines, last = lines + chunk.count(b"\n"), chunk[-1:]
+    return lines + (last != b"\n")
+
+
 class Lines(Document):
     """The job's lines, as they are."""
 
@@ -37,6 +51,9 @@ class Lines(Document):
         if self.path == STANDARD_OUTPUT and os.isatty(1):  # JSON lets these control codes stand bare
             return _C1_CONTROLS.sub(lambda found: b"\\u%04x" % found[0][-1], lines)
         return lines
+
+    def count_rows(self, end: int) -> int:
+        return _count_lines(self.path, end)
 
     def header(self) -> bytes:
         """A newline, if the file's last line lacks one."""
@@ -62,6 +79,9 @@ class GzipLines(Document):
     def encode(self, lines: bytes) -> bytes:
         return gzip.compress(lines, compresslevel=6, mtime=0)
 
+    def count_rows(self, end: int) -> int:
+        return _count_lines(self.path, end, lambda file: gzip.GzipFile(fileobj=file, mode="rb"))
+
 
 class Array(Document):
     """The job's lines, between brackets and with commas."""
@@ -71,6 +91,10 @@ class Array(Document):
 
     def header(self) -> bytes:
         return b"["
+
+    def restore(self, memo: bytes) -> bool:
+        self._started = True  # a memo is taken only after a row
+        return True
 
     def encode(self, lines: bytes) -> bytes:
         lead = b",\n" if self._started else b"\n"

@@ -32,6 +32,7 @@ class Parquet(Spooled):
     format = "parquet"
 
     def check(self) -> None:
+        super().check()
         if importlib.util.find_spec("pyarrow") is None:
             raise ValueError("Parquet needs pyarrow. Install Bombyx with its 'parquet' extra")
 

@@ -4,7 +4,7 @@ import gzip
 import os
 import zlib
 from collections.abc import Callable, Iterable, Iterator
-from itertools import accumulate
+from itertools import accumulate, chain
 from pathlib import Path
 from typing import BinaryIO
 
@@ -15,6 +15,8 @@ from bombyx.base import system
 from bombyx.job.state import OutputState
 from bombyx.outputs.document import Document
 from bombyx.outputs.json import GzipLines
+from bombyx.outputs.output import Batch
+from bombyx.outputs.spooled import Spooled
 
 _CHUNK = 2**16
 
@@ -55,9 +57,16 @@ def _is_start_of(found: bytes, expected: bytes) -> bool:
     return holed and len(found) <= len(expected) and all(a in (b, 0) for a, b in pairs)
 
 
-def examine_appended(document: Document, state: OutputState, pending: list[tuple[int, bytes]]) -> Mend:
-    """`pending` is the encoded batches after `state.written`: any leading part of them may be in the file."""
-    path, owed = document.path, b"".join(data for _, data in pending)[state.ahead :]
+def examine_appended(document: Document, state: OutputState, batches: Iterable[Batch]) -> Mend:
+    """`batches` are those after `state.written`: any leading part of them may be in the file."""
+    path, pending = document.path, list[tuple[int, bytes]]()
+    unexplained = path.stat().st_size - state.end + state.ahead
+    for number, lines in batches:
+        if unexplained <= 0:  # the rest cannot have reached the file, and will be sent as usual
+            break
+        pending.append((number, document.encode(lines)))
+        unexplained -= len(pending[-1][1])
+    owed = b"".join(data for _, data in pending)[state.ahead :]
     with path.open("rb") as file:
         if os.fstat(file.fileno()).st_size < state.end:
             raise Changed("it is shorter, or gone")
@@ -108,8 +117,26 @@ def _check_rows(file: BinaryIO, zipped: bool) -> None:
         raise Changed("what was added to it is not JSON Lines") from None
 
 
-def examine_replaced(path: Path, twin: Document, batches: Iterable[bytes]) -> None:
-    """Write the job's rows again as `twin`. The file must be a leading part of that, before or after its finish."""
+def can_go_on(twin: Document, state: OutputState, owed: Iterable[Batch]) -> bool:
+    """Whether the file is as `state` vouches for, with at most the `owed` batches and the footer after that."""
+    if not state.end or isinstance(twin, Spooled) or not twin.restore(state.memo):
+        return False
+    with twin.path.open("rb") as file:
+        if twin.path.stat().st_size < state.end or _checksum(file, 0, state.end) != state.checksum:
+            return False
+        if _is_start_of(file.read(len(twin.footer()) + 1), twin.footer()):
+            return True
+        file.seek(state.end)
+        for expected in chain((twin.encode(batch.lines) for batch in owed), [twin.footer()]):
+            if not _is_start_of(found := file.read(len(expected)), expected):
+                return False
+            if len(found) < len(expected):
+                return True
+        return not file.read(1)
+
+
+def is_twin(path: Path, twin: Document, batches: Iterable[Batch]) -> bool:
+    """Write the job's rows again as `twin`. True if the file is a leading part of that, before or after its finish."""
 
     def is_start_of_twin() -> bool:
         with path.open("rb") as found, twin.path.open("rb") as expected:
@@ -117,16 +144,14 @@ def examine_replaced(path: Path, twin: Document, batches: Iterable[bytes]) -> No
                 _is_start_of(chunk, expected.read(_CHUNK)) for chunk in iter(lambda: found.read(_CHUNK), b"")
             )
 
-    if not path.stat().st_size:
-        return
     try:
         twin.open()
-        for lines in batches:
-            twin.write(lines)
-        if not is_start_of_twin():
-            twin.finish()
-            if not is_start_of_twin():
-                raise Changed("it holds something that the job did not write")
+        for batch in batches:
+            twin.write(batch.lines)
+        if twin.path.exists() and is_start_of_twin():
+            return True
+        twin.finish()
+        return is_start_of_twin()
     finally:
         twin.close()
         twin.path.unlink(missing_ok=True)

@@ -1,9 +1,9 @@
 """Formats whose columns have types, and which can so be written only once every item is known."""
 
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from bombyx.outputs.document import Document, records
 
@@ -11,31 +11,45 @@ _CHUNK_BYTES = 4 * 2**20
 
 
 class Spooled(Document):
-    """Keeps the items in an unnamed file beside the output, and builds the output at the end."""
+    """Keeps the items in an unnamed file beside the output, and leaves the output alone until the end."""
+
+    _spool: IO[bytes] | None = None
+
+    def check(self) -> None:
+        if self.path.exists() and not self.path.is_file():
+            raise ValueError(f"the {self.format} format needs a regular file")
 
     def open(self) -> None:
-        super().open()
+        self.spare.parent.mkdir(parents=True, exist_ok=True)
         self._spool = tempfile.TemporaryFile(dir=self.spare.parent)  # noqa: SIM115
 
     def write(self, lines: bytes) -> None:
+        assert self._spool is not None
         self._spool.write(lines)
 
     def chunks(self) -> Iterator[list[dict[str, Any]]]:
+        """The items from the first, a few megabytes at a time."""
+        assert self._spool is not None
         self._spool.seek(0)
         while lines := self._spool.read(_CHUNK_BYTES):
             yield records(lines + self._spool.readline())
 
     def build(self, path: Path) -> None:
+        """Write the whole file at this path."""
         raise NotImplementedError
 
-    def finish(self) -> None:
+    def finish(self, before_replacing: Callable[[], None] = lambda: None) -> None:
+        """Build the file, and only then put it in the output's place."""
         self.spare.unlink(missing_ok=True)
-        self.build(self.spare)
-        self.publish_spare()
+        try:
+            self.build(self.spare)
+            before_replacing()
+            self.publish_spare()
+        finally:
+            self.spare.unlink(missing_ok=True)
 
     def close(self) -> None:
-        if self.descriptor >= 0:
-            super().close()
+        if self._spool is not None:
             self._spool.close()
 
 

@@ -1,7 +1,8 @@
 """An SQLite database with a column for each field."""
 
 import sqlite3
-from contextlib import closing
+from collections.abc import Callable
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +26,7 @@ class Database(Spooled):
     format = "sqlite"
 
     def check(self) -> None:
+        super().check()
         if not self.path.is_file() or not self.path.stat().st_size:
             return
         try:
@@ -34,6 +36,20 @@ class Database(Spooled):
             raise ValueError(f"it exists, and SQLite says: {error}") from None
         if others:
             raise ValueError(f"it holds {others[0]!r}, which replacing it would destroy. Choose another file")
+
+    def finish(self, before_replacing: Callable[[], None] = lambda: None) -> None:
+        def make_way() -> None:
+            # SQLite would apply the old file's log to the new file. The old one needs those pages itself.
+            logs = [Path(f"{self.path.resolve()}-{kind}") for kind in ("wal", "shm", "journal")]
+            if any(log.exists() for log in logs):
+                with suppress(sqlite3.DatabaseError), closing(sqlite3.connect(self.path)) as db:
+                    db.execute("SELECT 1 FROM sqlite_master").fetchall()
+                    db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+            for log in logs:
+                log.unlink(missing_ok=True)
+            before_replacing()
+
+        super().finish(make_way)
 
     def build(self, path: Path) -> None:
         keys = dict.fromkeys(key for records in self.chunks() for record in records for key in record)
@@ -51,6 +67,8 @@ class Database(Spooled):
             return scalar_text(value) if is_big or type(value) in (dict, list) else value
 
         with closing(sqlite3.connect(path)) as db, db:
+            if len(keys) > (most := db.getlimit(sqlite3.SQLITE_LIMIT_COLUMN)):
+                raise ValueError(f"the items have {len(keys):,} fields, and an SQLite table takes {most:,}")
             db.execute("PRAGMA journal_mode = OFF")
             db.execute(f"CREATE TABLE items ({', '.join(columns)})")
             insert = f"INSERT INTO items VALUES ({', '.join('?' * len(columns))})"

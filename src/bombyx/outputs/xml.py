@@ -64,6 +64,9 @@ class Tree(Document):
         super().__init__(path)
         self._root, self._item = root, item
 
+    def memo(self) -> bytes:
+        return f"{self._root} {self._item}".encode()
+
     def header(self) -> bytes:
         return f'<?xml version="1.0" encoding="UTF-8"?>\n<{self._root}>\n'.encode()
 

@@ -2,18 +2,18 @@
 
 import asyncio
 import hashlib
-import re
 import secrets
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from urllib.parse import unquote
 
 from bombyx.base import urls
 from bombyx.base.calls import side_by_side
 from bombyx.base.errors import HttpError, SpiderError
 from bombyx.base.logs import log
+from bombyx.http.links import leave_out
 from bombyx.http.request import Request
+from bombyx.spiders import file_names
 from bombyx.spiders.context import Fetch
 
 _AT_ONCE = 16
@@ -29,37 +29,42 @@ class Download:
     error: str | None = None
 
 
-def _file_name(request: Request, url: str) -> str:
-    """The URL's last segment made harmless, with a hash that keeps different URLs apart."""
-    identity = urls.canonical(url).encode() + (request.payload()[0] or b"")
-    segment = unquote(urls.path_of(url).rpartition("/")[2])
-    stem, dot, suffix = re.sub(r"[^\w.-]+", "_", segment).rpartition(".")
-    if not (dot and suffix.isalnum() and len(suffix) <= 8):
-        stem, dot, suffix = stem + dot + suffix, "", ""
-    return f"{stem.strip('._-')[:40] or 'file'}-{hashlib.sha256(identity).hexdigest()[:16]}{dot}{suffix}"
-
-
 def _digest(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-async def _one(fetch: Fetch, source: str | Request, directory: Path) -> Download:
-    request = source if isinstance(source, Request) else Request(source or "")
-    url = urls.normalize(urls.with_params(request.url, request.params))
-    if url is None:
-        return Download(request.url, error="not an absolute HTTP URL; response.urljoin() makes one")
-    path = directory / _file_name(request, url)
-    if not path.exists():
-        partial = path.with_name(f".{path.name}.{secrets.token_hex(4)}.part")
+async def save(fetch: Fetch, request: Request, directory: Path) -> Path:
+    """The file in `directory`, fetched unless it is there already. Raises HttpError."""
+    directory.mkdir(parents=True, exist_ok=True)
+    url = urls.normalize(urls.with_params(request.url, request.params)) or ""
+    folder, hashed = file_names.folder_at(directory.absolute()), url and file_names.hash_of(request, url)
+    if (name := folder.find(hashed)) is None:
+        partial = directory / f".{secrets.token_hex(8)}.part"
         try:
-            await fetch(request.replace(render=None, allow_status=()).with_allow_non_html(), partial)
-            partial.replace(path)
-        except HttpError as error:
-            log.warning("download failed", error=error)
-            return Download(request.url, error=str(error))
+            response = await fetch(
+                request.replace(render=None, allow_status=()).with_allow_non_html(), partial
+            )
+            if not partial.exists():  # a middleware has answered
+                partial.write_bytes(response.body)
+            partial.replace(directory / (name := file_names.name_for(url, response, hashed)))
         finally:
             partial.unlink(missing_ok=True)
+        folder.add(name)
+    return directory / name
+
+
+async def _one(fetch: Fetch, source: str | Request, directory: Path) -> Download:
+    request = source if isinstance(source, Request) else Request(source or "")
+    if not request.url or request.url.startswith(("data:", "blob:", "javascript:", "about:")):
+        leave_out("unusable_link")  # a placeholder, which names no file that could be lost
+        return Download(request.url, error="not an HTTP URL")
+    try:
+        path = await save(fetch, request, directory)
+    except HttpError as error:  # `fetch` has entered it among the crawl's failures
+        log.warning("download failed", error=error)
+        advice = "; response.urljoin() makes one" * (error.reason == "unusable_link")
+        return Download(request.url, error=f"{error}{advice}")
     return Download(request.url, str(path), await asyncio.to_thread(_digest, path))
 
 

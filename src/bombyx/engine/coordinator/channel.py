@@ -13,6 +13,7 @@ from bombyx.engine.coordinator.walls import Walls
 from bombyx.engine.messages import (
     Ask,
     Cookies,
+    FailedDownload,
     Identity,
     LoggedIn,
     LoggedOut,
@@ -44,6 +45,7 @@ class Inbox:
         self._dispatcher, self._sessions, self._logins, self._results = dispatcher, sessions, logins, results
         self._takers: dict[type, Callable[[Any], None]] = {
             Sending: dispatcher.sending,
+            FailedDownload: results.fail_download,
             Release: dispatcher.release,
             Cookies: self._keep,
             LoggedIn: logins.logged_in,

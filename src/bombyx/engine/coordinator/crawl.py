@@ -52,7 +52,10 @@ class Coordinator:
     def __init__(self, plan: Plan, stopping: Stopping, stack: AsyncExitStack) -> None:
         self._plan, self._stopping = plan, stopping
         self._spider, self._config = spider, config = plan.spider, plan.config
-        stages = [*config.item_pipelines, *map(output_for, config.output)]
+        stages = [
+            *config.item_pipelines,
+            *(output_for(each, config.escape_formulas) for each in config.output),
+        ]
         stack.enter_context(reserved(stages))
         self._job = job = Job(config.job, spider.name)
         stack.callback(job.close)
@@ -66,7 +69,9 @@ class Coordinator:
         )
         streaming = plan.reader is not None
         self._pipelines = Pipelines(stages, spider, config, job, stopping, self._complete, streaming)
-        self._outputs = Outputs(self._pipelines.outputs, plan.reader, job, stopping.by_error, stack)
+        self._outputs = Outputs(
+            self._pipelines.outputs, plan.reader, plan.files, config, job, stopping.by_error, stack
+        )
         self._results = results = Results(
             job, config, frontier, admission, self._pipelines, self._stats, stopping
         )
@@ -125,7 +130,8 @@ class Coordinator:
         self._admission.take_back_deep()
         if self._config.retry_failed:
             self._results.retry_failed()
-        if state.finished and self._is_finished():
+        # One that was not ok, and is under this run's limits, has yet to conclude its outputs.
+        if state.finished and self._is_finished() and (not state.problems or self._problems()):
             return False
         for name in filter(None, state.callbacks):
             try:
@@ -251,7 +257,8 @@ class Coordinator:
 
     def _problems(self) -> list[str]:
         """Why the crawl is not ok."""
-        return self._stopping.problems + reports.verdict(self._state.totals, self._config)
+        problems = self._stopping.problems + reports.verdict(self._state.totals, self._config)
+        return problems or self._outputs.verdict(self._is_finished())
 
     def _is_finished(self) -> bool:
         return self._state.seeds_done and not self._totals.held_items and self._frontier.is_empty
@@ -287,6 +294,9 @@ class Coordinator:
         if self._spider_is_open:
             await self._step(partial(run_hook, SpiderError, "close", self._spider.close))
         await self._guarded(self._complete)
+        await self._guarded(
+            partial(self._outputs.conclude, lambda: not self._problems(), self._is_finished())
+        )
         is_whole = stopping.error is None and self._may_commit and not stopping.is_cancelled
         state.finished = is_whole and self._is_finished()
         state.reason = "finished" if state.finished and not stopping.problems else stopping.reason or "error"

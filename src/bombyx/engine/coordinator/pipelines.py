@@ -1,7 +1,7 @@
 """Items on their way through the pipelines."""
 
 from collections.abc import Awaitable, Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from inspect import isawaitable
 from typing import Any
 
@@ -12,6 +12,7 @@ from bombyx.base.errors import ConfigError, DropItem, PipelineError, StopCrawl
 from bombyx.base.items import encode_item
 from bombyx.config import RunConfig
 from bombyx.engine.coordinator.stopping import Stopping
+from bombyx.engine.coordinator.suspects import Suspects
 from bombyx.engine.failures import run_hook
 from bombyx.job.job import Job
 from bombyx.job.rows import FINAL, FIRST_OUTPUT, STREAM
@@ -112,7 +113,8 @@ class Pipelines:
         self._open: list[Any] = []
         self._reached = 0
         """The outputs that the item in hand has reached."""
-        self.in_doubt = False
+        self._suspects = Suspects(job)
+        self._flush_failed = self.in_doubt = False
         """A flush failed, or a call was cut short: a pipeline may have lost items that it had taken."""
 
     def sink_for(self, pipeline: FilePipeline) -> _JobSink | None:
@@ -140,20 +142,52 @@ class Pipelines:
         try:
             for pipeline in self._open:
                 await self._hook(pipeline, "flush")
-        except BaseException:
-            self.in_doubt = True
+        except BaseException as error:
+            self.in_doubt, self._flush_failed = True, isinstance(error, PipelineError)
+            if self._flush_failed and self._job.durable:
+                error.args = (f"{error}. If one item is the cause, a resume will find it and fail it alone",)
             raise
+        self._suspects.flushed()
         for bit, lines in self._taken:
             self._job.rows.add(bit, lines)
         self._taken.clear()
 
+    async def _flush_alone(self, pipeline: Any) -> None:
+        """Flush one suspect item. What this raises fails that item."""
+        try:
+            await self._hook(pipeline, "flush")
+        except PipelineError as error:
+            if not (self._suspects.convicted() and await self._recovers(pipeline)):
+                self._open.remove(pipeline)  # it holds no item but this one, so the others may commit
+                with suppress(PipelineError):
+                    await self._hook(pipeline, "close", self._spider)
+                self._stopping.by_error(error)
+            raise
+
+    async def _recovers(self, pipeline: Any) -> bool:
+        """Many a pipeline keeps the item in its buffer. Then it is opened anew, as it would be on resume."""
+        with suppress(PipelineError):
+            await self._hook(pipeline, "flush")
+            return True
+        with suppress(PipelineError):
+            if not isinstance(pipeline, FilePipeline):
+                with suppress(PipelineError):
+                    await self._hook(pipeline, "close", self._spider)
+                await self._hook(pipeline, "open", self._spider)
+                await self._hook(pipeline, "flush")
+                return True
+        return False
+
     async def close(self) -> None:
         """Close each in turn, whatever those before it raise."""
-        if self._open:
-            try:
+        try:
+            if self._open:
                 await self._hook(self._open.pop(0), "close", self._spider)
-            finally:
+        finally:
+            if self._open:
                 await self.close()
+            elif self._flush_failed:
+                self._suspects.leave_for_resume()
 
     async def take(self, rows: bytes, count: int, written: int) -> Passage:
         """Pass `count` items, given as JSON Lines. The outputs in `written` have them already."""
@@ -191,6 +225,7 @@ class Pipelines:
     async def _pass_one(self, line: bytes, written: int, rows: list[tuple[int, bytes]]) -> bytes:
         """The line as the last pipeline leaves it. What outputs get on the way is added to `rows`."""
         item, taken, earlier = msgspec.json.decode(line), self._taken, len(self._taken)
+        is_suspect = self._suspects.includes_next()
         try:
             for outputs, pipeline in self._stages:
                 if outputs:
@@ -199,6 +234,10 @@ class Pipelines:
                 if type(result) is not dict and isawaitable(result):
                     result = await result
                 item = item if result is None else result
+                if is_suspect:
+                    await self._flush_alone(pipeline)
+            if is_suspect:
+                self._suspects.cleared()
         finally:
             self._reached = sum({outputs for outputs, _ in taken[earlier:]})
             rows += [(outputs & ~written, lines) for outputs, lines in taken[earlier:]]

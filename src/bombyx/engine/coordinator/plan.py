@@ -8,6 +8,7 @@ from bombyx.config import RunConfig
 from bombyx.engine.coordinator.shared_hosts import SharedHosts
 from bombyx.job.state import Command, Totals
 from bombyx.net.transport import Transport
+from bombyx.outputs.clashes import Use
 from bombyx.outputs.stream import Reader
 from bombyx.report import Report
 from bombyx.spiders.spider import Spider
@@ -37,6 +38,8 @@ class Plan(NamedTuple):
     command: Command | None = None
     job_is_automatic: bool = False
     """A job that the user did not ask for must not rule out closures."""
+    files: tuple[Use, ...] = ()
+    """Files that the run reads or writes besides those in its settings."""
     on_tick: Callable[[Callable[[], Progress], bool], None] = lambda *_: None
     """Called ten times a second, with a way to get the progress and whether a signal has come."""
 

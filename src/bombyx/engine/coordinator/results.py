@@ -14,7 +14,7 @@ from bombyx.engine.coordinator.stats import Stats
 from bombyx.engine.coordinator.stopping import Stopping
 from bombyx.engine.failures import error_from, fault_from
 from bombyx.engine.keys import landing_key
-from bombyx.engine.messages import Outcome
+from bombyx.engine.messages import FailedDownload, Outcome
 from bombyx.job.entries import Entry
 from bombyx.job.failures import Fault, Kind
 from bombyx.job.job import Job
@@ -88,6 +88,8 @@ class Results:
         for fault in outcome.bad_items:
             rerun = replace(entry, only=[fault.place or 0]) if outcome.kind == "done" else None
             self.fail("item", entry.url, fault, entry=rerun)
+        for download in outcome.failed_downloads or ():
+            self.fail_download(download)
         self._stats.add_page(outcome)
         if passage is not None:
             self._enter_items(passage, entry.url)
@@ -127,15 +129,23 @@ class Results:
         if kind != "missing" and self._config.fail_fast:
             self._stopping.by_failure(error_from(fault, url, error))
 
+    def fail_download(self, download: FailedDownload) -> None:
+        """Count a file as a request of its own, which has failed or is a dead link."""
+        self._totals.requests += 1
+        self._state.last_id += 1
+        entry = download.entry and replace(download.entry, id=self._state.last_id)
+        is_dead_link = download.fault.reason in ("http_404", "http_410")
+        self.fail("missing" if is_dead_link else "request", download.url, download.fault, entry=entry)
+
     def retry_failed(self) -> None:
         """Make failed requests and items pending again. A start URL that is no URL stays failed."""
         # The bad items of one page were entered together, and need that page only once.
-        for _, group in groupby(self._failures.take_all(), lambda failed: failed[1] and failed[1].id):
-            kinds, entries, items = zip(*group, strict=True)
-            if entries[0] is None:
-                for item in items:
+        for number, group in groupby(self._failures.take_all(), lambda failed: failed[1] and failed[1].id):
+            if number is None:
+                for _, _, item in group:
                     self._rows.hold(*item)
                 continue
+            kinds, entries, _ = zip(*group, strict=True)
             entry = replace(entries[0], tries=0, excused=0)
             if kinds[0] == "item":
                 entry.only = [place for each in entries for place in each.only]

@@ -5,7 +5,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from bombyx.engine.messages import Permit, Purpose, Refusal
+from bombyx.engine.messages import FailedDownload, Permit, Purpose, Refusal
 from bombyx.http.request import Request
 from bombyx.http.response import HtmlResponse
 from bombyx.net.transport import Transport
@@ -53,5 +53,6 @@ class Attempt(Struct):
     """What rendering has to say in the summary."""
     has_own_url: bool = True
     """False for a rendered page whose URL others share, so that ending there makes it no duplicate."""
+    failed_downloads: tuple[FailedDownload, ...] = ()
     to_cache: list[tuple[object, ...]] = []
     """Answers to store, unless someone refuses them with `Retry`."""

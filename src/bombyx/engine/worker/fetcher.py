@@ -16,6 +16,7 @@ from bombyx.config import RunConfig
 from bombyx.engine.messages import Channel, LoggedIn, LoggedOut, Purpose, RunInfo
 from bombyx.engine.serialization.requests import full_url
 from bombyx.engine.worker.attempt import Attempt
+from bombyx.engine.worker.downloads import failed_download
 from bombyx.engine.worker.redirects import Redirects
 from bombyx.engine.worker.retry import Again, Replace, next_try
 from bombyx.html.usage import SelectorUsage
@@ -203,6 +204,11 @@ class Fetcher:
                 raise broken_rule(skip) or HttpError(f"skipped as {skip.reason}", skip.reason) from None
             response.raise_for_status()
         except HttpError as error:
+            if save_to is not None:
+                failed = failed_download(self._spider, request, save_to.parent, error)
+                attempt.failed_downloads += (failed,)
+                if parent is None:
+                    self._channel.tell(failed)
             error.args = (f"{urls.redact(request.url)}: {error}",)
             raise
         finally:

@@ -5,6 +5,7 @@ import time
 from collections import Counter
 from contextlib import suppress
 from functools import partial
+from pathlib import Path
 
 from bombyx.base.calls import cancel_all, is_interruption
 from bombyx.base.errors import HttpError, Retry, SkipRequest, StopCrawl
@@ -23,6 +24,7 @@ from bombyx.engine.worker.symptoms import symptom_of
 from bombyx.http.response import Response
 from bombyx.job.entries import Entry
 from bombyx.report import Failure
+from bombyx.spiders import downloads
 from bombyx.spiders.context import current_counters, current_fetch
 from bombyx.spiders.spider import Spider
 
@@ -57,7 +59,8 @@ class Worker:
         purpose: Purpose = "link" if entry.depth else "start"
         permit_for = (entry.url, entry.recipe.session)
         attempt = Attempt(purpose, entry.tries, entry.excused, entry.tries > 0, lease.permit, permit_for)
-        self._running[entry.id] = (self._loop.create_task(self._work(lease, attempt)), attempt)
+        work = self._download if entry.save_in else self._work
+        self._running[entry.id] = (self._loop.create_task(work(lease, attempt)), attempt)
 
     async def halt(self) -> None:
         """Abandon every lease."""
@@ -120,6 +123,8 @@ class Worker:
             collector.fill(outcome, entry.only)
             if attempt.hints:
                 outcome.hints = attempt.hints | (outcome.hints or {})
+            if attempt.failed_downloads and entry.only is None:
+                outcome.failed_downloads = list(attempt.failed_downloads)
             if entry.recipe.is_get and response.status_ok:
                 outcome.worked = "live" if attempt.asked_site else "cached"
             if attempt.moved_to:
@@ -138,6 +143,20 @@ class Worker:
             else:
                 fetcher.cache(attempt.to_cache)
             outcome.selectors, outcome.counters = fetcher.selector_news(), counters or None
+            self._channel.tell(outcome)
+
+    async def _download(self, lease: Lease, attempt: Attempt) -> None:
+        """Fetch a download that failed in an earlier run."""
+        entry = lease.entry
+        outcome, fetch = Outcome(entry.id, "done"), partial(self._fetcher.fetch, "link", attempt)
+        self._fetcher.give_back(attempt)  # the file may be there by now, and then nothing is fetched
+        try:
+            await downloads.save(fetch, self._codec.request(entry, None), Path(entry.save_in))
+        except BaseException as error:
+            if is_interruption(error):
+                raise
+            outcome = await self._judge(entry, attempt, error, "middleware")
+        if self._running.pop(entry.id, None) is not None:
             self._channel.tell(outcome)
 
     async def _judge(self, entry: Entry, attempt: Attempt, error: BaseException, stage: str) -> Outcome:
