@@ -17,7 +17,8 @@ from benchmarks.workloads import FEATURES, HEADLINE
 
 def main():
     others = {
-        table.__name__: table for table in (tables.scaling, tables.growth, tables.memory, tables.startup)
+        table.__name__: table
+        for table in (tables.adapter, tables.scaling, tables.growth, tables.memory, tables.startup)
     }
     known = [*HEADLINE, *FEATURES, *others]
     parser = argparse.ArgumentParser(prog="python -m benchmarks")

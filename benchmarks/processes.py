@@ -43,11 +43,12 @@ class Usage:
 def program(crawler: str, name: str = "python") -> Path:
     """A program in the crawler's environment, which is made on first use, from this Python."""
     peers = PEERS | BROWSER_PEERS
-    kind = crawler if crawler in peers else "bombyx"
+    kind = crawler if crawler in peers or crawler == "adapter" else "bombyx"
     folder = HERE / ".work" / f"{kind}-{sys.version_info.major}.{sys.version_info.minor}"
     if not (folder / "ready").exists():
+        extra = "scrapy" if kind == "adapter" else "parquet"
         wanted = (
-            [*peers[kind].split(), "uvloop"] if kind in peers else ["--editable", f"{HERE.parent}[parquet]"]
+            [*peers[kind].split(), "uvloop"] if kind in peers else ["--editable", f"{HERE.parent}[{extra}]"]
         )
         subprocess.run([sys.executable, "-m", "venv", "--clear", folder], check=True)
         subprocess.run([folder / "bin/pip", "install", "--quiet", *wanted, "pydantic"], check=True)

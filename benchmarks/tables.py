@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from benchmarks import profiling
 from benchmarks.processes import HERE, PEERS, measure, program
-from benchmarks.workloads import HEADLINE, INTERFACES, PARSE_BOUND, WORKERS
+from benchmarks.workloads import HEADLINE, INTERFACES, ON_SCRAPY_SPIDERS, PARSE_BOUND, WORKERS
 
 
 def row(*cells):
@@ -104,6 +104,20 @@ def scaling(bench):
     row(
         PARSE_BOUND.title, _figure(1000 * alone.cpu_per_page), f"{alone.usage.wall / together.usage.wall:.2f}"
     )
+
+
+def adapter(bench):
+    heading("unchanged Scrapy spider", "pages", "CPU ms a page on Bombyx", "on Scrapy", "ratio")
+    for workload in ON_SCRAPY_SPIDERS:
+        results = bench.run(workload, min(bench.repeats, 3))
+        ours, theirs = (1000 * results[name].cpu_per_page for name in workload.others)
+        row(
+            workload.title,
+            f"{results['scrapy'].pages:,}",
+            _figure(ours),
+            _figure(theirs),
+            f"{theirs / ours:.1f}",
+        )
 
 
 def growth(bench):

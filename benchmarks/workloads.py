@@ -80,3 +80,7 @@ FEATURES = {
     ),
 }
 PARSE_BOUND = Workload("Shop, extracted 150 times over", "heavy", "shop", 4000, (WORKERS,))
+ON_SCRAPY_SPIDERS = [
+    replace((HEADLINE | FEATURES)[name], others=("adapter", "scrapy"))
+    for name in ("shop", "api", "python", "https", "css", "sitemap")
+]

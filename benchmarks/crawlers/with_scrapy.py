@@ -57,6 +57,7 @@ settings = {
 }
 if TASK == "resume":
     settings |= {"JOBDIR": "job", "CLOSESPIDER_PAGECOUNT": 1}
-process = AsyncCrawlerProcess(settings)
-process.crawl(Mapped if TASK == "sitemap" else Bench)
-process.start()
+if __name__ == "__main__":
+    process = AsyncCrawlerProcess(settings)
+    process.crawl(Mapped if TASK == "sitemap" else Bench)
+    process.start()

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncGenerator
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import msgspec
 
@@ -15,14 +15,20 @@ from bombyx.engine.coordinator.stopping import Stopping
 from bombyx.engine.run import drive, plan_for, run_blocking
 from bombyx.outputs.stream import Reader
 from bombyx.report import Report
+from bombyx.scrapy_adapter import is_scrapy_spider
 from bombyx.spiders.spider import Spider
 
+if TYPE_CHECKING:
+    import scrapy
 
-def run_spider(spider: Spider | type[Spider], config: RunConfig | None = None, **settings: Any) -> Report:
+AnySpider: TypeAlias = "Spider | type[Spider] | scrapy.Spider | type[scrapy.Spider]"
+
+
+def run_spider(spider: AnySpider, config: RunConfig | None = None, **settings: Any) -> Report:
     """Run a spider to its end, or to the first Ctrl-C or SIGTERM, and return its report.
 
     Args:
-        spider: A spider, or a class that makes one with no arguments.
+        spider: A spider, or a class that makes one with no arguments. It may be a Scrapy spider.
         config: Settings to lay over the spider's own.
         settings: Any of `RunConfig`'s, which win over both.
 
@@ -30,19 +36,19 @@ def run_spider(spider: Spider | type[Spider], config: RunConfig | None = None, *
         ConfigError: A setting, job or output is wrong. Nothing has been fetched.
         SpiderError: A hook of the spider raised, or the workers cannot go on.
     """
-    return concluded(run_blocking(plan_for(spider, config, settings)))
+    return concluded(run_blocking(plan_for(_adapted(spider), config, settings)))
 
 
-async def crawl(spider: Spider | type[Spider], config: RunConfig | None = None, **settings: Any) -> Report:
+async def crawl(spider: AnySpider, config: RunConfig | None = None, **settings: Any) -> Report:
     """Run a spider in the running event loop. The arguments and errors are those of `run_spider`.
 
     Cancelling it stops the crawl cleanly.
     """
-    return concluded(await drive(plan_for(spider, config, settings), Stopping()))
+    return concluded(await drive(plan_for(_adapted(spider), config, settings), Stopping()))
 
 
 async def stream(
-    spider: Spider | type[Spider], config: RunConfig | None = None, **settings: Any
+    spider: AnySpider, config: RunConfig | None = None, **settings: Any
 ) -> AsyncGenerator[Item, None]:
     """Yield a spider's items as they come. The arguments are those of `run_spider`.
 
@@ -50,7 +56,9 @@ async def stream(
     you come back for the next, so the one in hand when you leave comes again on resume.
     """
     reader, stopping = Reader(), Stopping()
-    task = asyncio.create_task(drive(plan_for(spider, config, settings)._replace(reader=reader), stopping))
+    task = asyncio.create_task(
+        drive(plan_for(_adapted(spider), config, settings)._replace(reader=reader), stopping)
+    )
     task.add_done_callback(lambda _: reader.put_nowait(iter(())))
     try:
         while not task.done():
@@ -64,6 +72,14 @@ async def stream(
     if not (report := concluded(task.result())).ok:
         examples = [f"{group.example.url}: {group.example.message}" for group in report.failure_groups[:1]]
         raise BombyxError(f"the crawl was not ok: {'; '.join(report.problems + examples)}")
+
+
+def _adapted(spider: Any) -> Any:
+    if not is_scrapy_spider(spider):
+        return spider
+    from bombyx.scrapy_adapter.spider import ScrapySpider
+
+    return ScrapySpider(spider)
 
 
 def concluded(ending: Ending) -> Report:

@@ -3,6 +3,7 @@
 import difflib
 import importlib.util
 import inspect
+import os
 import sys
 import typing
 from collections.abc import Sequence
@@ -16,8 +17,10 @@ import msgspec
 
 from bombyx.base.errors import ConfigError, SpiderError
 from bombyx.engine.main_guard import importing_spider
+from bombyx.scrapy_adapter import is_scrapy_spider
 from bombyx.spiders.spider import Spider
 
+_NO_SCRAPY = "a Scrapy spider needs the scrapy extra: pip install 'bombyx[scrapy]'"
 _BOOLEANS = {"yes": "true", "on": "true", "no": "false", "off": "false"}
 
 
@@ -25,7 +28,13 @@ def load_spider(target: str, arguments: Sequence[str]) -> Spider:
     file, colon, name = target.rpartition(":")
     if not colon or not name.isidentifier():
         file, name = target, ""
+    if project := _scrapy_project():
+        sys.path.append(str(project))  # as the scrapy command does, so that a spider can import its items
+        if names_scrapy_spider(target):
+            return _scrapy_spider(target, arguments)
     spider_class = _pick(_import(Path(file)), file, name)
+    if is_scrapy_spider(spider_class):
+        return _scrapy_spider(spider_class, arguments)
     values = _converted(spider_class, arguments)
     if spider_class.__init__ is object.__init__:
         vars(spider := spider_class()).update(values)
@@ -60,6 +69,38 @@ def spiders_in(path: Path) -> list[type[Spider]]:
     return list(filter(can_start, own))
 
 
+def _scrapy_project() -> Path | None:
+    """The folder of the Scrapy project that the current one is in."""
+    here = Path.cwd()
+    found = next((folder for folder in (here, *here.parents) if (folder / "scrapy.cfg").is_file()), None)
+    return found or (here if "SCRAPY_SETTINGS_MODULE" in os.environ else None)
+
+
+def names_scrapy_spider(target: str) -> bool:
+    """Whether this is a bare name, given inside a Scrapy project. The project's package often has it too."""
+    is_path = os.path.isfile(target) or ".py" in target or os.sep in target or target in (".", "..")
+    return not is_path and _scrapy_project() is not None
+
+
+def _scrapy_spider(spider: Any, arguments: Sequence[str]) -> Spider:
+    """`spider` is a class, or a name in the project. Its arguments stay text, as in Scrapy."""
+    if importlib.util.find_spec("scrapy") is None:
+        raise ConfigError(_NO_SCRAPY)
+    from bombyx.scrapy_adapter.project import spider_named
+    from bombyx.scrapy_adapter.spider import ScrapySpider
+
+    with importing_spider():
+        spider_class = spider_named(spider) if isinstance(spider, str) else spider
+    return ScrapySpider(spider_class, **dict(map(_pair, arguments)))
+
+
+def _pair(argument: str) -> tuple[str, str]:
+    name, equals, text = argument.partition("=")
+    if not equals:
+        raise ConfigError(f"-a takes name=value, not {argument!r}.")
+    return name, text
+
+
 def _import(path: Path) -> ModuleType:
     """Import it under its own name, by which worker processes will find it too."""
     if not path.is_file():
@@ -82,21 +123,29 @@ def _import(path: Path) -> ModuleType:
     except ConfigError:
         raise
     except Exception as error:
+        if isinstance(error, ModuleNotFoundError) and error.name == "scrapy":
+            raise ConfigError(_NO_SCRAPY) from None
         raise SpiderError(f"{path} cannot be imported") from error
     return module
 
 
 def _pick(module: ModuleType, file: str, name: str) -> type[Spider]:
-    classes = {k: v for k, v in vars(module).items() if isinstance(v, type) and issubclass(v, Spider)}
+    classes = {
+        k: v
+        for k, v in vars(module).items()
+        if isinstance(v, type) and (issubclass(v, Spider) or is_scrapy_spider(v))
+    }
     own = {k: v for k, v in classes.items() if v.__module__ == module.__name__}
     if name:
-        found = classes.get(name) or next((spider for spider in own.values() if spider.name == name), None)
+        found = classes.get(name) or next(
+            (spider for spider in own.values() if getattr(spider, "name", None) == name), None
+        )
         if found is None:
             raise ConfigError(f"{file} has no spider {name}. It has: {', '.join(own) or 'none'}.")
         return found
     leaves = [k for k, v in own.items() if not any(v in other.__mro__[1:] for other in own.values())]
     if not leaves:
-        raise ConfigError(f"{file} defines no subclass of bombyx.Spider.")
+        raise ConfigError(f"{file} defines no subclass of bombyx.Spider or scrapy.Spider.")
     if len(leaves) > 1:
         raise ConfigError(
             f"{file} has several spiders: {', '.join(leaves)}. Pick one, as in {file}:{leaves[0]}"
@@ -130,10 +179,7 @@ def _hints(owner: Any) -> dict[str, Any]:
 
 def _converted(spider_class: type[Spider], arguments: Sequence[str]) -> dict[str, Any]:
     texts: dict[str, list[str]] = {}
-    for argument in arguments:
-        name, equals, text = argument.partition("=")
-        if not equals:
-            raise ConfigError(f"-a takes name=value, not {argument!r}.")
+    for name, text in map(_pair, arguments):
         texts.setdefault(name.replace("-", "_"), []).append(text)
     types, takes_any = _parameters(spider_class) if texts else ({}, False)
     for name in texts:

@@ -11,7 +11,7 @@ from bombyx.base.logs import printable
 from bombyx.cli import crawling
 from bombyx.cli.display import Display, show, terminal
 from bombyx.cli.flags import View, flag_name
-from bombyx.cli.loading import spiders_in
+from bombyx.cli.loading import names_scrapy_spider, spiders_in
 from bombyx.engine.coordinator.plan import Plan
 from bombyx.engine.coordinator.shared_hosts import SharedHosts
 from bombyx.engine.failures import user_traceback
@@ -63,7 +63,8 @@ def list_spiders(folder: str) -> int:
 
 def is_project(target: str) -> bool:
     """Whether `bombyx run` was given DIR or DIR:name."""
-    return os.path.isdir(target) or os.path.isdir(target.rpartition(":")[0])
+    is_folder = os.path.isdir(target) or os.path.isdir(target.rpartition(":")[0])
+    return is_folder and not names_scrapy_spider(target)
 
 
 def run(arguments: dict[str, Any], flags: dict[str, Any], view: View) -> int:
