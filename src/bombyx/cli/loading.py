@@ -55,10 +55,12 @@ def spiders_in(path: Path) -> list[type[Spider]]:
     own = [
         each
         for each in dict.fromkeys(filter(inspect.isclass, vars(module).values()))
-        if issubclass(each, Spider) and each.__module__ == module.__name__ and each.__name__[0] != "_"
+        if (issubclass(each, Spider) or is_scrapy_spider(each)) and each.__module__ == module.__name__ and each.__name__[0] != "_"
     ]
 
     def can_start(spider: type[Spider]) -> bool:
+        if is_scrapy_spider(spider):
+            return bool(getattr(spider, "name", None))
         if spider.start_urls or getattr(spider, "sitemap_urls", None):
             return True
         has_code = (

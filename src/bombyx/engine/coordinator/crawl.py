@@ -102,7 +102,7 @@ class Coordinator:
     async def run(self) -> Ending:
         """Crawl until the job is finished or the crawl is stopped. Errors from here on end up in the report."""
         job, state, stopping = self._job, self._state, self._stopping
-        if self._prepare():
+        if has_work := self._prepare():
             current_fetch.set(partial(self._traffic.fetch, "start", None))
             current_stop.set(stopping.by_spider)
             current_crawl.set(self._pipelines)
@@ -118,7 +118,7 @@ class Coordinator:
             state.reason, state.problems = "already_finished", self._problems()
         named = self._config.job and with_name(self._config.job, state.spider)
         report = reports.report(state, job.failures, job=named, signal=stopping.signal)
-        if finished := optional_hook(self._spider, "finished", "report"):
+        if has_work and (finished := optional_hook(self._spider, "finished", "report")):
             await self._step(partial(run_hook, SpiderError, "finished", finished, report))
             if late := [problem for problem in stopping.problems if problem not in report.problems]:
                 report = dataclasses.replace(report, ok=False, problems=report.problems + late)
