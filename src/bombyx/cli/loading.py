@@ -55,7 +55,9 @@ def spiders_in(path: Path) -> list[type[Spider]]:
     own = [
         each
         for each in dict.fromkeys(filter(inspect.isclass, vars(module).values()))
-        if (issubclass(each, Spider) or is_scrapy_spider(each)) and each.__module__ == module.__name__ and each.__name__[0] != "_"
+        if (issubclass(each, Spider) or is_scrapy_spider(each))
+        and each.__module__ == module.__name__
+        and each.__name__[0] != "_"
     ]
 
     def can_start(spider: type[Spider]) -> bool:
