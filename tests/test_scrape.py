@@ -227,6 +227,15 @@ def test_a_url_lists_other_columns_go_into_each_row(practice, scrape):
     assert found[0]["owner"] == "Al"
 
 
+def test_a_listed_page_is_not_scraped_again_when_a_link_leads_back_to_it(serve, scrape):
+    site = serve({"/1": page("1", "/2"), "/2": page("2", "/1")})
+    Path("l.csv").write_text(f"url,owner\n{site.url}/1,Al\n")
+    assert [(row["title"], row["owner"]) for row in scrape("--urls l.csv --follow a")] == [
+        ("1", "Al"),
+        ("2", "Al"),
+    ]
+
+
 def test_the_arguments_of_a_format_1_job_keep_their_meaning(serve, cli):
     site = serve({"*": "<nav><a href=/>Menu</a></nav><main><p>£5 and more words</p></main>"})
     Path("l.csv").write_text(f"{site.url}/a,b\n")

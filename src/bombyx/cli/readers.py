@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterator, Sequence
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
 from bombyx.base import urls
@@ -21,11 +21,14 @@ _PARAMETER = re.compile(r"([\w.\[\]$-]+)=(?!=)(.+)", re.S)
 _NAMES = re.compile(r"[A-Za-z_]\w*(?:\.[A-Za-z_]\w*)*", re.A)
 
 
-class Row(NamedTuple):
-    """A row, and the URL of its detail page."""
+class Found(NamedTuple):
+    """What one response gave."""
 
-    values: dict[str, Any]
-    detail: str | None = None
+    rows: list[dict[str, Any]]
+    details: list[str | None]
+    """With --detail, the URL of each row's own page."""
+    onward: list[Any]
+    """The requests that follow from it."""
 
 
 def count_unreadable(response: HtmlResponse, reason: str, count: int = 1) -> None:
@@ -45,8 +48,7 @@ class Columns:
         absolute = response.urljoin
         row = {field.name: field.read(scope, absolute) for field in self.fields}
         if self._numbers:
-            html = response.select_first(":root")
-            self._convert(row, response, (html and html.attr("lang")) or "")
+            self._convert(row, response, response.attr_from(":root", "lang") or "")
         return row
 
     def of_json(self, value: Any, response: HtmlResponse) -> dict[str, Any]:
@@ -56,7 +58,7 @@ class Columns:
         return row
 
     def _convert(self, row: dict[str, Any], response: HtmlResponse, language: str) -> None:
-        from bombyx.html.records.numbers import number_in  # its library is slow to import
+        number_in = _number_reader()
 
         def converted(value: Any) -> Any:
             if isinstance(value, list):
@@ -69,6 +71,13 @@ class Columns:
 
         for name in self._numbers:
             row[name] = converted(row[name])
+
+
+@cache
+def _number_reader() -> Callable[[str, str], int | float | None]:
+    from bombyx.html.records.numbers import number_in  # only now, as its library is slow to import
+
+    return number_in
 
 
 @lru_cache(maxsize=256)
@@ -118,7 +127,7 @@ class Reader:
         self.columns = Columns(options.parsed(options.field))
         self.allow = options.allowed()
 
-    def read(self, response: HtmlResponse) -> tuple[list[Row], list[Any]]:
+    def read(self, response: HtmlResponse) -> Found:
         """The response's rows, and the requests that follow from it."""
         raise NotImplementedError
 
@@ -152,39 +161,34 @@ class PageReader(Reader):
         for selector in filter(None, [options.each, options.table, *(field.selector for field in fields)]):
             _check_selector(selector)
 
-    def read(self, response: HtmlResponse) -> tuple[list[Row], list[Any]]:
-        options = self.options
+    def read(self, response: HtmlResponse) -> Found:
+        options, details = self.options, []
         if options.each:
-            rows = [self._element_row(element, response) for element in _elements(response, options.each)]
+            elements = _elements(response, options.each)
+            is_plain = self.columns.fields and not options.markdown
+            read = self.columns.of_element if is_plain else self._element_row
+            rows = [read(element, response) for element in elements]
+            if self._detail is not None:
+                details = [_detail_link(element, self._detail, response) for element in elements]
         elif options.table is not None:
             of_page = self.columns.of_element(response, response)
-            rows = [Row(row | of_page) for row in self._table_rows(response)]
+            rows = [row | of_page for row in self._table_rows(response)]
         else:
-            rows = [Row(self._page_row(response))]
-        return rows, self._onward(response)
+            rows = [self._page_row(response)]
+        return Found(rows, details, self._onward(response))
 
     def detail(self, response: HtmlResponse, columns: Columns) -> dict[str, Any]:
         return columns.of_element(response, response)
 
-    def _element_row(self, element: HtmlElement, response: HtmlResponse) -> Row:
-        row = self.columns.of_element(element, response)
-        if self.options.markdown:
-            row = {
-                "url": response.url,
-                "title": response.text_from("title"),
-                **row,
-                "markdown": HtmlResponse(response.url, body=element.html.encode()).markdown(),
-            }
-        elif not row:
-            row = {"url": response.url, "text": element.text}
-        if self._detail is None:
-            return Row(row)
-        link = next(_links(element, self._detail, response), None)
-        if (
-            link is None and element.tag == "a" and (href := element.attr("href"))
-        ):  # the row is itself the link
-            link = response.urljoin(href)
-        return Row(row, link)
+    def _element_row(self, element: HtmlElement, response: HtmlResponse) -> dict[str, Any]:
+        if not self.options.markdown:
+            return {"url": response.url, "text": element.text}
+        page = {"url": response.url, "title": response.text_from("title")}
+        return (
+            page
+            | self.columns.of_element(element, response)
+            | {"markdown": HtmlResponse(response.url, body=element.html.encode()).markdown()}
+        )
 
     def _table_rows(self, response: HtmlResponse) -> list[dict[str, str]]:
         if self.options.table:
@@ -215,6 +219,11 @@ class PageReader(Reader):
         return found
 
 
+def _detail_link(row: HtmlElement, field: Field, response: HtmlResponse) -> str | None:
+    own = row.attr("href") if row.tag == "a" else None  # a card is often itself the link
+    return next(_links(row, field, response), own and response.urljoin(own))
+
+
 def _elements(response: HtmlResponse, selector: str) -> list[HtmlElement]:
     found = matches(response, selector)
     if found and not isinstance(found[0], HtmlElement):
@@ -242,7 +251,7 @@ class JsonReader(Reader):
                     f"with --json, {expression!r} must be JMESPath, such as data.items or @ for it all. {reason}."
                 ) from None
 
-    def read(self, response: HtmlResponse) -> tuple[list[Row], list[Any]]:
+    def read(self, response: HtmlResponse) -> Found:
         document = _document(response)
         found = _search(self.options.json)(document)
         if found is None:  # as when an API answers with an error, and status 200
@@ -252,22 +261,23 @@ class JsonReader(Reader):
                 else ""
             )
             raise SelectorError(f"{self.options.json!r} finds nothing in this JSON.{keys}")
-        rows = [self._row(value, response) for value in (found if isinstance(found, list) else [found])]
+        values = found if isinstance(found, list) else [found]
+        rows = [self._row(value, response) for value in values]
+        links = map(_search(self.options.detail), values) if self.options.detail else ()
+        details = [None if link in (None, "") else response.urljoin(str(link)) for link in links]
         # Some APIs name a next page for ever, so an empty one is the last, unless a filter emptied it.
         is_last = not rows and "?" not in (self.options.json or "")
         # An API behind a gateway often names its next page by another host.
-        return rows, self._requests(response, self._onward(document, response, is_last), any_host=True)
+        onward = self._requests(response, self._onward(document, response, is_last), any_host=True)
+        return Found(rows, details, onward)
 
     def detail(self, response: HtmlResponse, columns: Columns) -> dict[str, Any]:
         return columns.of_json(_document(response), response)
 
-    def _row(self, value: Any, response: HtmlResponse) -> Row:
+    def _row(self, value: Any, response: HtmlResponse) -> dict[str, Any]:
         if self.columns.fields:
-            row = self.columns.of_json(value, response)
-        else:
-            row = value if isinstance(value, dict) else {"value": value}
-        link = _search(self.options.detail)(value) if self.options.detail else None
-        return Row(row, None if link in (None, "") else response.urljoin(str(link)))
+            return self.columns.of_json(value, response)
+        return value if isinstance(value, dict) else {"value": value}
 
     def _onward(self, document: Any, response: HtmlResponse, is_last: bool) -> Iterator[str]:
         for parameter, expression in self._follow:

@@ -11,7 +11,7 @@ from typing import Any
 from bombyx.base import urls
 from bombyx.base.errors import ConfigError, HttpError
 from bombyx.base.items import unique_name
-from bombyx.cli.readers import Columns, Row, count_unreadable, reader_for
+from bombyx.cli.readers import Columns, Found, count_unreadable, reader_for
 from bombyx.cli.scrape_options import Options
 from bombyx.http.links import Links
 from bombyx.http.request import Request
@@ -48,7 +48,9 @@ class Scrape(SitemapSpider):
             raise ConfigError(f"the URL list {self.options.urls} is empty.")
 
     def _sitemap_request(self, url: str) -> Request:
-        if re.search(r"(?i)sitemap|feed|rss|atom|\.(?:xml|gz|txt)$", re.sub(r"^\w+://[^/]*", "", url)):
+        if re.search(
+            r"(?i)sitemap|\b(?:feeds?|rss|atom)\b|\.(?:xml|gz|txt)$", re.sub(r"^\w+://[^/]*", "", url)
+        ):
             return Request(url, callback=self.parse_sitemap).with_allow_non_html()
         robots = urls.join(url, "/robots.txt") or url
         return Request(robots, callback=self.parse_robots, allow_status=range(400, 500)).with_allow_non_html()
@@ -65,34 +67,41 @@ class Scrape(SitemapSpider):
             yield [request.replace(render=self.render) for request in found] if is_pages else found
 
     def parse(self, response: HtmlResponse, listed: dict[str, Any] | None = None) -> Any:
-        rows, links = self.reader.read(response)
+        found = self.reader.read(response)
         if self.options.detail:
-            return self._with_details(response, rows, links, listed)
-        return chain(
-            [_joined(row.values, listed) for row in rows] if listed else [row.values for row in rows], links
-        )
+            return self._with_details(response, found, listed)
+        return chain([_joined(row, listed) for row in found.rows] if listed else found.rows, found.onward)
 
     async def _with_details(
-        self, response: HtmlResponse, rows: list[Row], links: list[Any], listed: dict[str, Any] | None
+        self, response: HtmlResponse, found: Found, listed: dict[str, Any] | None
     ) -> list[Any]:
         # `fetch`, and not a request for each: the engine may skip a request, and its row would go with it.
-        pages = list(dict.fromkeys(row.detail for row in rows if row.detail))
+        pages = list(dict.fromkeys(filter(None, found.details)))
         tasks = [asyncio.ensure_future(self._detail(response, url)) for url in pages]
         try:
             details = dict(zip(pages, await asyncio.gather(*tasks), strict=True))
         finally:
             for task in tasks:
                 task.cancel()
-        found: list[Any] = []
-        for row in rows:
-            detail = details.get(row.detail or "")
+        results: list[Any] = []
+        for row, url in zip(found.rows, found.details, strict=True):
+            detail = details.get(url or "")
             if isinstance(detail, Request):  # it now fails alone, and --retry-failed can bring its row
-                found.append(detail.replace(cb_kwargs={"row": row.values, "listed": listed}))
-                continue
-            if detail is None:
-                count_unreadable(response, "detail_page")
-            found.append(_joined(row.values | (detail or dict.fromkeys(self.details.names)), listed))
-        return found + links
+                results.append(detail.replace(cb_kwargs={"row": row, "listed": listed}))
+            else:
+                results.append(self._whole(response, row, detail, listed))
+        return results + found.onward
+
+    def _whole(
+        self,
+        response: HtmlResponse,
+        row: dict[str, Any],
+        detail: dict[str, Any] | None,
+        listed: dict[str, Any] | None,
+    ) -> dict[str, Any]:
+        if detail is None:
+            count_unreadable(response, "detail_page")
+        return _joined(_joined(row, detail or dict.fromkeys(self.details.names)), listed)
 
     async def _detail(self, response: HtmlResponse, url: str) -> dict[str, Any] | Request | None:
         """The page's fields; None if it is gone; or a request to try it with, if it failed."""
@@ -107,19 +116,13 @@ class Scrape(SitemapSpider):
         return values
 
     def parse_detail(self, response: HtmlResponse, row: dict[str, Any], listed: dict[str, Any] | None) -> Any:
-        if not response.status_ok:
-            count_unreadable(response, "detail_page")
-        found = (
-            self.reader.detail(response, self.details)
-            if response.status_ok
-            else dict.fromkeys(self.details.names)
-        )
-        return _joined(row | found, listed)
+        detail = self.reader.detail(response, self.details) if response.status_ok else None
+        return self._whole(response, row, detail, listed)
 
 
-def _joined(row: dict[str, Any], listed: dict[str, Any] | None) -> dict[str, Any]:
-    """The row, and after it the other columns of the URL list. Where names clash, the list's gets a number."""
+def _joined(row: dict[str, Any], more: dict[str, Any] | None) -> dict[str, Any]:
+    """The row, and after it more columns. Where names clash, the later gets a number."""
     row = dict(row)
-    for name, value in (listed or {}).items():
+    for name, value in (more or {}).items():
         row[unique_name(name, row)] = value
     return row

@@ -127,21 +127,15 @@ def _delimited(text: str, path: Path, is_table: bool) -> Iterator[Row] | None:
         delimiter = "\0"  # one column
 
     def rows() -> Iterator[Row]:
-        reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
+        # Strict, because one stray quote would make a single cell of all the lines after it.
+        reader = csv.reader(
+            io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True, strict=True
+        )
         try:
-            for row in reader:
-                # One stray quote makes a single cell of all the lines after it.
-                if any(
-                    "\n" in cell
-                    and re.search(rf"(?m)(?:^|[{delimiter}])https?://.*[{delimiter}\n]", cell)
-                    and cell.count(delimiter) >= len(row)
-                    for cell in row
-                ):
-                    raise csv.Error("a quote is not closed")
-                yield row
+            yield from reader
         except csv.Error as error:
             raise ConfigError(
-                f"cannot read the URL list {path} up to line {reader.line_num}: {error}."
+                f"cannot read the URL list {path}: {error}. Look for a stray quote up to line {reader.line_num}."
             ) from None
 
     return rows()

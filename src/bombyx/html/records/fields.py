@@ -51,7 +51,7 @@ class Field:
         self.attribute: str | None = parts[2]
         if self.attribute and self.selector.endswith("/"):  # as in //@href
             self.selector += f"/*[@{self.attribute}]"
-        self._is_first_css = not many and not is_xpath(self.selector)
+        self._is_css = not is_xpath(self.selector)
 
     @classmethod
     def parse(cls, text: str) -> Field:
@@ -63,8 +63,10 @@ class Field:
 
     def read(self, scope: Selectable, absolute: Callable[[str], str]) -> Any:
         """The first match's text or None, or the list of every match's. `absolute` is the page's `urljoin`."""
-        if self._is_first_css:
+        if self._is_css and not self.many:
             return self._value(scope.select_first(self.selector) if self.selector else scope, absolute)
+        if self._is_css and self.attribute is None:
+            return scope.select_texts(self.selector)
         values = (self._value(found, absolute) for found in matches(scope, self.selector))
         given = (value for value in values if value is not None)
         return list(given) if self.many else next(given, None)
