@@ -6,7 +6,7 @@ from types import GeneratorType
 from typing import Any
 
 from bombyx.base.errors import PipelineError, SpiderError
-from bombyx.base.items import encode_all, encode_item
+from bombyx.base.items import encode_all, encode_item, table_rows
 from bombyx.base.logs import printable
 from bombyx.engine.messages import Batch, Outcome
 from bombyx.engine.serialization.requests import Codec, full_url
@@ -79,6 +79,8 @@ class Collector:
         ):
             for member in value:
                 self._add(member)
+        elif value is not None and (rows := table_rows(value)) is not None:
+            self._add(rows)
         elif value is not None:
             if kind is str and _URL.fullmatch(value):
                 self._notes.hints.setdefault("bare_url", _BARE_URL)
