@@ -13,7 +13,7 @@ from bombyx.base.headers import Headers
 from bombyx.html import forms, links, refresh
 from bombyx.html.element import Selectable
 from bombyx.http import hrefs, link_rules
-from bombyx.http.links import PLAIN_FIELDS, Links, hint, leave_out, notes
+from bombyx.http.links import PLAIN_FIELDS, Links, hint, leave_out, note_made
 from bombyx.http.request import Request, RequestFields
 
 _SAYS_TEMPLATE = re.compile(r"(?<![\w.#-])template(?![\w-])")
@@ -85,13 +85,15 @@ class Following:
             url = urls.usable(self._resolved(href) or "") or hrefs.UNUSABLE
             if ("#/" in href or "#!" in href) and not fields.get("render", self.request.render):
                 self._note_routes([href])
+            note_made()
         else:
-            self._resolver = self._resolver or hrefs.Resolver(self._base(), "UTF-8")
+            if self._resolver is None:
+                self._resolver = hrefs.Resolver(self._base(), "UTF-8")
+                note_made()
             url = self._resolver.one(href)
         if url is hrefs.UNUSABLE:
+            note_made(False)  # there was nothing to yield
             return self._linked(self.urljoin(href), fields)
-        if noted := notes.get(None):
-            noted.unyielded = True
         source = self.request
         if source.cb_kwargs or source.render or self._own_proxy or (fields and fields.keys() - PLAIN_FIELDS):
             return self._linked(url, fields)
