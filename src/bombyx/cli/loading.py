@@ -52,7 +52,7 @@ def load_spider(target: str, arguments: Sequence[str]) -> Spider:
 def spiders_in(path: Path) -> list[type[Spider]]:
     """The spiders that a file defines, but for base classes that have nowhere to start."""
     module = _import(path)
-    own = [
+    own: list[Any] = [
         each
         for each in dict.fromkeys(filter(inspect.isclass, vars(module).values()))
         if (issubclass(each, Spider) or is_scrapy_spider(each))
