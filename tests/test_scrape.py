@@ -147,6 +147,16 @@ def test_json_takes_fields_links_and_cursors_in_jmespath(practice, serve, cli, s
     assert found == [{"u": "/d", "cost": 2}, {"cost": None}]
 
 
+def test_an_empty_page_ends_page_numbers_but_not_a_cursor(serve, scrape):
+    def api(hit):
+        n = int(hit.target.partition("=")[2] or 0)
+        return {"a": [n] if n in (0, 2) else [], "page": n + 1, "cursor": str(n + 1) if n < 2 else None}
+
+    url = serve({"/": api}).url
+    assert scrape(f"{url} --json a --follow n=page") == [{"value": 0}]
+    assert scrape(f"{url} --json a --follow n=cursor") == [{"value": 0}, {"value": 2}]
+
+
 @given(
     st.recursive(
         st.none() | st.integers(), lambda v: st.lists(v) | st.dictionaries(st.sampled_from("ab"), v)

@@ -124,9 +124,10 @@ class _Report:
     def _best_command(self) -> str:
         if self.findings.best:
             return self._command(self.findings.best)
-        is_page = self.findings.response.looks_like_html
-        whole = {"markdown": True, "render": self.given.render or self.findings.needs_rendering}
-        return command(dataclasses.replace(self.given, **(whole if is_page else {"json": "@"})), self.flags)
+        if self.findings.is_json:
+            return command(dataclasses.replace(self.given, json="@"), self.flags)
+        render = self.given.render or self.findings.needs_rendering
+        return command(dataclasses.replace(self.given, markdown=True, render=render), self.flags)
 
     def _call_command(self, call: inspection.Call) -> str | None:
         """`inspect` and not `scrape`, since that will also find the API's next page."""

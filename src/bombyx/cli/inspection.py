@@ -50,6 +50,7 @@ class Findings:
     next_url: str | None = None
     cursor: str | None = None
     """The JMESPath of an API's cursor or page number, where it is not known which parameter takes it."""
+    is_json: bool = False
     needs_rendering: bool = False
     calls: list[Call] = dataclasses.field(default_factory=list)
 
@@ -60,7 +61,7 @@ class Findings:
     def options(self, suggestion: Suggestion, given: Options) -> Options:
         """The given options, with those added that scrape this suggestion from this page and the next ones."""
         # The next link of a page is a selector, which --json has no use for.
-        can_follow = self.next and (suggestion.option != "json" or not self.scripts)
+        can_follow = self.next and (suggestion.option != "json" or self.is_json)
         chosen: dict[str, Any] = {
             suggestion.option: suggestion.each,
             "field": [*(f"{name}={source}" for name, source in suggestion.fields.items()), *given.field],
@@ -80,7 +81,11 @@ def look_at(response: HtmlResponse, like: str | None, settings: dict[str, Any]) 
     """Search a response. With `like`, only records, tables and lists that hold that text count."""
     if (document := _json(response)) is not None:
         return _with_paging(
-            Findings(response, list(islice(in_json(document, like), _MOST))), document, settings
+            Findings(response, list(islice(in_json(document, like), _MOST)), is_json=True), document, settings
+        )
+    if b"\0" in response.body[:1024] and not response.looks_like_html and "xml" not in response.content_type:
+        raise HttpError(
+            f"this is no page, but a file ({response.content_type or 'of no stated type'}).", "not_html"
         )
     survey = Survey(response.body, response.content_type, response.url)
     records = list(islice(survey.records(like), _MOST))

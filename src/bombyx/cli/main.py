@@ -14,7 +14,7 @@ from bombyx.cli import flags
 from bombyx.version import __version__
 
 _NOT_FOR_ONE_PAGE = (
-    *("output", "item_pipelines", "job", "retry_failed", "workers", "cluster", "metrics"),
+    *("output", "item_pipelines", "job", "retry_failed", "workers", "cluster", "metrics", "escape_formulas"),
     *("min_items", "max_items", "max_pages", "max_depth", "max_seconds", "max_failures", "fail_fast"),
 )
 _like = click.option(
@@ -213,6 +213,17 @@ def status(job: str | None, as_json: bool) -> int:
     from bombyx.cli import crawling
 
     return crawling.status(job, as_json)
+
+
+@main.command()
+@click.argument("job", required=False)
+@click.option("-o", "--output", multiple=True, metavar="PATH", help="Where the rows go.  [default: -]")
+@click.option("--escape-formulas/--no-escape-formulas", default=True, help="As for run.")
+def export(job: str | None, output: tuple[str, ...], escape_formulas: bool) -> int:
+    """Write a job's rows to any output, fetching nothing."""
+    from bombyx.cli.export import export
+
+    return export(job, output, escape_formulas)
 
 
 @flags.with_crawl_flags(without=_NOT_FOR_ONE_PAGE, view=False)

@@ -265,7 +265,8 @@ class JsonReader(Reader):
         rows = [self._row(value, response) for value in values]
         links = map(_search(self.options.detail), values) if self.options.detail else ()
         details = [None if link in (None, "") else response.urljoin(str(link)) for link in links]
-        # Some APIs name a next page for ever, so an empty one is the last, unless a filter emptied it.
+        # A page number can rise for ever, so an empty page is the last, unless a filter emptied it.
+        # A cursor is different: some APIs send an empty page midway.
         is_last = not rows and "?" not in (self.options.json or "")
         # An API behind a gateway often names its next page by another host.
         onward = self._requests(response, self._onward(document, response, is_last), any_host=True)
@@ -283,7 +284,7 @@ class JsonReader(Reader):
         for parameter, expression in self._follow:
             found = _search(expression)(document)
             for value in found if isinstance(found, list) else [found]:
-                if value is None or value is False or value == "" or (parameter and is_last):
+                if value is None or value is False or value == "" or (type(value) is int and is_last):
                     continue
                 if parameter:
                     yield urls.with_params(response.url, {parameter: value})

@@ -81,7 +81,7 @@ def write(
     files = {spider: _SPIDER.format(**fields).encode(), test: _TEST.format(**fields).encode()}
     if look is not None:
         findings, best = look()
-        if best.option == "json" and findings.scripts:
+        if best.option == "json" and not findings.is_json:
             raise ConfigError(
                 "this page has its records only as JSON in a script. `bombyx scrape --auto` can read that."
             )
