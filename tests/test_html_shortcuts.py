@@ -189,3 +189,13 @@ def test_json_is_what_the_standard_library_reads(source):
             answer.json()
     else:
         assert repr(answer.json()) == repr(expected)
+
+
+@given(VALUES)
+def test_json_ld_is_the_same_whether_or_not_it_needs_repair(value):
+    block = json.dumps({"a": value}).replace("<", r"\u003c")
+    found = [
+        make_response(f"<script type=application/ld+json>{block}{end}</script>").json_ld()
+        for end in ("", ";")
+    ]
+    assert repr(found[0]) == repr(found[1]) == repr([json.loads(block)])

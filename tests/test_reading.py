@@ -2,8 +2,7 @@
 
 import pytest
 
-from bombyx import HtmlResponse, SelectorError
-from bombyx.http.response import parse_html
+from bombyx import HtmlResponse, SelectorError, parse_html
 
 ATOM = "http://www.w3.org/2005/Atom"
 

@@ -4,8 +4,7 @@ import re
 
 import pytest
 
-from bombyx import SelectorError
-from bombyx.http.response import parse_html
+from bombyx import SelectorError, parse_html
 
 PAGE = (
     """<div class="product-card" id=mainList><a href="/1">Tie <b>$19.50</b>, was $25.00</a></div>

@@ -100,6 +100,7 @@ def followed(body):
             ["/1", "/2"],
         ),
         ("<urlset><url> http://a.test/1 </url><url><image:loc>http://a.test/no</image:loc></url>", ["/1"]),
+        ("<html><body><div><rss><item><link>/1</link></item></rss></div></body></html>", ["/1"]),
         ("<urlset><loc>http://a.test/1</loc><loc>http://a.test/2</loc></urlset>", ["/1", "/2"]),
     ],
 )

@@ -1,7 +1,6 @@
 import pytest
 
-from bombyx import SelectorError
-from bombyx.http.response import parse_html
+from bombyx import SelectorError, parse_html
 from bombyx.testing import make_response
 
 
@@ -53,6 +52,11 @@ def test_no_value_becomes_the_name_of_a_column(title, row):
 def test_the_heading_row_names_the_columns_and_a_title_does_not(title, heading):
     markup = heading.replace("<tr>", f"{title}<tr>") + "<tr><td>a<td>1"
     assert rows(markup) == [{"name": "a", "2026": "1"}]
+
+
+def test_spacer_rows_do_not_make_a_label_and_its_value_a_heading():
+    found = rows("<tr><th>Colour<td>red<tr><td></td><tr><th>Weave<td>twill")
+    assert [row["column_2"] for row in found] == ["red", "", "twill"]
 
 
 def test_a_heading_may_have_an_empty_corner_and_a_group_title_below_it():

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from html import unescape
 from typing import Any
 
+import msgspec
 from turbohtml import Document
 
 _STRING = r'("(?:[^"\\]|\\.)*+"?)'
@@ -17,13 +18,12 @@ _WITH_WRAPPERS = re.compile(rf"{_STRING}|<!--|{_NOISE}", re.S)
 _TRAILING_COMMA = re.compile(rf"{_STRING}|,(?=\s*[\]}}])", re.S)
 _MISSING_COMMA = re.compile(rf"{_STRING}|}}(?=\s*{{)", re.S)
 _BAD_ESCAPE = re.compile(r'(\\["\\/bfnrt]|\\u[0-9a-fA-F]{4})|\\')
-_loads = json.JSONDecoder(strict=False).decode
 
 
 def _lenient_json(source: str) -> Any:
     """JSON as pages write it: among comments, with stray or missing commas, or with HTML's escapes."""
     try:
-        return _loads(source)
+        return msgspec.json.decode(source)
     except ValueError:
         source = source if '"' in source else unescape(source)
     bare = _WITH_COMMENTS.sub(r"\1", source)
@@ -31,7 +31,7 @@ def _lenient_json(source: str) -> Any:
         bare = _WITH_WRAPPERS.sub(r"\1", source)
     bare = _TRAILING_COMMA.sub(r"\1", f"[{bare}]")
     bare = _MISSING_COMMA.sub(lambda found: found[1] or "},", bare)
-    return _loads(_BAD_ESCAPE.sub(r"\1", bare))
+    return json.loads(_BAD_ESCAPE.sub(r"\1", bare), strict=False)
 
 
 def json_ld(document: Document) -> tuple[list[dict[str, Any]], int]:

@@ -15,13 +15,29 @@ _DATES = ("updated", "modified", "lastmod", "pubdate", "published", "issued", "d
 
 def entries(text: str, url: str) -> Iterator[tuple[str, str]]:
     """Each entry's own URL, or "" if it has none, and its date as written. `url` is the feed's."""
-    for entry in xml.parse(text)[0].iter_elements():
-        # An <item> may stand in another, if an end tag is missing, but not in XHTML content.
-        if _name(entry) in _ENTRIES and entry.closest("div") is None:
-            fields = list(_fields(entry))
-            dates = {_name(field): _own_text(field) for field in reversed(fields)}
-            link, holder = min(_links(entry, fields), key=lambda found: found[0], default=(0, "", entry))[1:]
-            yield (link and _resolved(link, holder, url)), next(filter(None, map(dates.get, _DATES)), "")
+    waiting = [(node, url) for node in xml.parse(text)[0]]
+    while waiting:
+        element, base = waiting.pop()
+        if type(element) is not Element or _name(element) == "div":  # a <div> holds an entry's XHTML content
+            continue
+        base = _base_within(element, base)
+        if _name(element) in _ENTRIES:
+            yield _entry(element, base)
+        # Entries are searched too: one whose end tag is missing holds all the later ones.
+        waiting += [(child, base) for child in element][::-1]
+
+
+def _entry(entry: Element, base: str) -> tuple[str, str]:
+    fields = list(_fields(entry))
+    dates = {_name(field): _own_text(field) for field in reversed(fields)}
+    _, link, holder = min(_links(entry, fields), key=lambda found: found[0], default=(0, "", entry))
+    url = link and urls.join(base if holder == entry else _base_within(holder, base), link)
+    return url or "", next(filter(None, map(dates.get, _DATES)), "")
+
+
+def _base_within(element: Element, outer: str) -> str:
+    declared = element.attr("xml:base")
+    return (declared and urls.join(outer, declared)) or outer
 
 
 def _name(element: Element) -> str:
@@ -49,17 +65,9 @@ def _links(entry: Element, fields: list[Element]) -> Iterator[tuple[int, str, El
         link = (field.attr("href") or _own_text(field)).strip()
         if name == "link" and link and (field.attr("rel") or "alternate").lower() == "alternate":
             yield 2 * is_foreign + ("html" not in (field.attr("type") or "html")), link, field
-        elif name in ("guid", "id") and not is_foreign and link.startswith(("http://", "https://")):
+        elif name in ("guid", "id") and not is_foreign and link.lower().startswith(("http://", "https://")):
             said = [field.attr(key) for key in field.attrs if key.lower() == "ispermalink"]
             if said != ["false"]:
                 yield 4, link, field
     if about := entry.attr("rdf:about"):
         yield 5, about, entry
-
-
-def _resolved(link: str, holder: Element, url: str) -> str:
-    """The link made absolute by the `xml:base` of each element around it, outermost first."""
-    for element in reversed([holder, *holder.ancestors]):
-        if type(element) is Element and (base := element.attr("xml:base")):
-            url = urls.join(url, base) or url
-    return urls.join(url, link) or ""

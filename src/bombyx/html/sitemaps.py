@@ -54,9 +54,10 @@ def read(body: bytes, content_type: str, url: str) -> Iterator[Listed]:
     """The entries of the body at `url`, which may be gzipped. Raises HttpError if it is no kind of list."""
     text = decode(_unzipped(body), content_type)[0]
     if root := _ROOT.search(text, 0, 65_536):
+        text = text[root.start() :]  # a browser that saves the file wraps it in a page
         if root["feed"]:
             return (Listed(link, changed=changed) for link, changed in feeds.entries(text, url))
-        return _sitemap(xml.tidy(text[root.start() :]), root[1] or "", bool(root["index"]))
+        return _sitemap(xml.tidy(text), root[1] or "", bool(root["index"]))
     text = "" if text.lstrip().startswith("<") else text.replace("\r", "\n")
     if sitemaps := _ROBOTS_LINE.findall(text):
         return (Listed(sitemap, is_sitemap=True) for sitemap in sitemaps)

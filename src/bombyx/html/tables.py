@@ -3,7 +3,7 @@
 import re
 from bisect import bisect_left
 from collections.abc import Iterator
-from itertools import zip_longest
+from itertools import islice, zip_longest
 
 from turbohtml import Element
 
@@ -133,7 +133,8 @@ def _heading(cells: Section, texts: list[list[str]], in_head: int, width: int) -
         end = min(end, start + 1)
     if end > start:
         return start, end
-    if start < count and _reads_as_names(cells[start : start + 2]):
+    first_two = list(islice((cells[number] for number in range(start, count) if not is_banner(number)), 2))
+    if first_two and _reads_as_names(first_two):
         return start, start + 1
     titles = next((number for number in range(start) if not is_heading(number)), start)
     return titles, titles

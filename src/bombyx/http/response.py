@@ -119,8 +119,6 @@ class Response(Following):
         if not self.status_ok and self.status not in self.request.allow_status:
             raise self.status_error()
 
-    _noted = property(lambda self: self.unreadable, lambda self, noted: setattr(self, "unreadable", noted))
-
     def header(self, name: str, default: str | None = None) -> str | None:
         """The header `name`, in any case, or `default`. Repeated values are joined by commas."""
         return self.headers.get(name, default)
@@ -219,10 +217,10 @@ class HtmlResponse(Response, PageFollowing):
         from bombyx.html.records import survey  # only now, so that a plain crawl does not wait for it
 
         try:
-            found = survey.in_json(self.json(), like)
+            best = next(survey.in_json(self.json(), like), None)
         except HttpError:
-            found = survey.Survey(self.body, self.content_type, self.url).records(like)
-        return next((suggestion.rows for suggestion in found), [])
+            best = survey.Survey(self.body, self.content_type, self.url).best(like)
+        return best.rows if best else []
 
     def microdata(self) -> list[dict[str, Any]]:
         """Every top-level Microdata item, shaped like JSON-LD: a repeated property is a list."""
