@@ -5,10 +5,12 @@ import os
 from bombyx.base.errors import ConfigError
 from bombyx.outputs.csv import CsvPipeline
 from bombyx.outputs.json import JsonLinesPipeline, JsonPipeline
+from bombyx.outputs.markdown_folder import MarkdownFolder
 from bombyx.outputs.output import Output
 from bombyx.outputs.parquet import ParquetPipeline
 from bombyx.outputs.pipeline import FilePipeline
 from bombyx.outputs.sqlite import SqlitePipeline
+from bombyx.outputs.xlsx import XlsxPipeline
 from bombyx.outputs.xml import XmlPipeline
 
 _BY_SUFFIX: dict[str, type[FilePipeline]] = {
@@ -18,6 +20,7 @@ _BY_SUFFIX: dict[str, type[FilePipeline]] = {
     ".xml": XmlPipeline,
     **dict.fromkeys((".sqlite", ".sqlite3", ".db"), SqlitePipeline),
     ".parquet": ParquetPipeline,
+    ".xlsx": XlsxPipeline,
 }
 
 
@@ -30,9 +33,12 @@ def output_for(
     path = os.fspath(output)
     if path in ("-", os.devnull):
         return JsonLinesPipeline(path)
+    if path.endswith("/"):
+        return MarkdownFolder(path)
     for suffix, pipeline in _BY_SUFFIX.items():
         if path.lower().endswith(suffix):
             return CsvPipeline(path, escape_formulas=escape_formulas) if suffix == ".csv" else pipeline(path)
     raise ConfigError(
-        f"cannot tell the format of the output {path!r}. End it in one of {', '.join(_BY_SUFFIX)}."
+        f"cannot tell the format of the output {path!r}. End it in one of {', '.join(_BY_SUFFIX)}, "
+        "or in / for a folder of Markdown."
     )

@@ -11,6 +11,7 @@ from bombyx.job.state import OutputState
 from bombyx.outputs.clashes import Use, database_uses, refuse_clashes
 from bombyx.outputs.delivery import Delivery
 from bombyx.outputs.file import FileOutput
+from bombyx.outputs.markdown_folder import MarkdownFolder
 from bombyx.outputs.output import Output
 from bombyx.outputs.pipeline import FilePipeline
 from bombyx.outputs.stream import Reader, StreamOutput
@@ -114,7 +115,9 @@ class Outputs:
 
     @property
     def written(self) -> list[str]:
-        """The files that this run has written, as the user named them."""
-        return [
+        """The files and folders that this run has written, as the user named them."""
+        outputs = (delivery.output for delivery in self._deliveries.values())
+        folders = [str(each) for each in outputs if isinstance(each, MarkdownFolder) and each.is_written]
+        return folders + [
             str(file) for file in self._files if file.is_written and not file.has_failed and str(file) != "-"
         ]
