@@ -39,6 +39,7 @@ from .outputs.output import Batch as Batch
 from .outputs.output import Output as Output
 from .outputs.parquet import ParquetPipeline as ParquetPipeline
 from .outputs.sqlite import SqlitePipeline as SqlitePipeline
+from .outputs.xlsx import XlsxPipeline as XlsxPipeline
 from .outputs.xml import XmlPipeline as XmlPipeline
 from .pipelines.callback import CallbackPipeline as CallbackPipeline
 from .pipelines.pipeline import ItemPipeline as ItemPipeline

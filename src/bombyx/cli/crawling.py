@@ -16,13 +16,13 @@ from bombyx.cli.display import Display, show, show_json, terminal
 from bombyx.cli.flags import View, settings_from
 from bombyx.cli.loading import load_spider
 from bombyx.cli.moving import at_home
-from bombyx.cli.scrape import Scrape
 from bombyx.engine.coordinator.plan import Ending, Plan
 from bombyx.engine.failures import user_traceback
 from bombyx.engine.run import plan_for, run_blocking
 from bombyx.job import files, job
 from bombyx.job.state import Command
 from bombyx.report import Report
+from bombyx.spiders.spider import Spider
 
 
 def start(name: str, arguments: dict[str, Any], flags: dict[str, Any], view: View) -> int:
@@ -71,7 +71,12 @@ def _run(command: Command, view: View, shown_job: str | None = None) -> int:
 def plan(command: Command) -> Plan:
     """The crawl that a command stands for, with a job of its own if none is named."""
     given = command.arguments
-    spider = Scrape(**given) if command.name == "scrape" else load_spider(given["spider"], given["arg"])
+    if command.name == "scrape":
+        from bombyx.cli.scrape import Scrape  # only now, so that `run` does not wait for it
+
+        spider: Spider = Scrape(**given)
+    else:
+        spider = load_spider(given["spider"], given["arg"])
     below = settings.from_project(Path(given["spider"]).parent) if command.name == "run" else {}
     above = settings.from_environment() | settings_from(command.flags)
     unnamed = jobs.fresh(spider.name)
