@@ -36,9 +36,10 @@ def _items(path: Path):
 def digests(path: Path) -> list[bytes]:
     """One for each item, sorted. Parsers differ in where they put white space, so that is left out.
 
-    So is the punctuation of lists in CSV and XML, which each framework spells in its own way.
+    So is the punctuation of lists in CSV and XML, which each framework spells in its own way, and
+    the "^" by which Bombyx keeps an exponent apart from its base.
     """
-    ignored = str.maketrans("", "", "[]'\"," if path.suffix in (".csv", ".xml") else "")
+    ignored = str.maketrans("", "", "[]'\"," if path.suffix in (".csv", ".xml") else "^")
 
     def digest(item):
         plain = {
