@@ -11,8 +11,10 @@ from benchmarks.processes import HERE, PEERS, Usage, measure, program
 from benchmarks.server import HOSTS, MANUALS, Server
 from benchmarks.workloads import BASELINE, Workload
 
-# silkworm-rs finds no text in the <body> of the Python manual's index.html.
-_KNOWN_DIFFERENCES = {("silkworm", "python"): 1}
+# silkworm-rs finds no text in the <body> of the Python manual's index.html. Bombyx leaves the <noscript> of its
+# search.html out, which every other crawler keeps.
+_KNOWN_DIFFERENCES = {(crawler, "python"): 1 for crawler in (*PEERS, "floor", "adapter", BASELINE)}
+_KNOWN_DIFFERENCES["silkworm", "python"] = 2
 
 _PRODUCTS = ["--each=article.product", "--field=id=@data-id", "--field=name=h3 a", "--field=price=.price"]
 _PRODUCTS += ["--field=tags[]=.tag", "--follow=a[href]"]
