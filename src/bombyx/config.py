@@ -94,6 +94,15 @@ _PATH = Kind("a path", _is_path, "PATH", str)
 _PATHS = Kind(
     "a path or an Output, or a list of them", lambda v: all(map(_is_output, v)), "PATH", str, repeats=True
 )
+_OUTPUT = Kind("a path or an Output", _is_output, "PATH", str)
+_FIELDS = Kind(
+    "a field's name, or a list of them",
+    lambda v: type(v) is tuple and all(map(_is_line, v)) and len(set(v)) == len(v),
+    "FIELD",
+    str,
+    True,
+)
+_SHARE = Kind("a number from 0 to 1", lambda v: _is_seconds(v) and v <= 1, "SHARE", float)
 _DELAY = Kind("seconds, or a (least, most) range of them", _is_delay, "SECONDS", _parse_delay)
 _PROXY = Kind("a URL such as http://host:8080", lambda v: isinstance(v, str) and proxy_url(v), "URL", str)
 _HEADERS = Kind("header names with one line of text each", _are_headers, "'NAME: VALUE'", _parse_header, True)
@@ -126,7 +135,12 @@ class RunConfig:
     `ConfigError`. `bombyx run --help` lists the settings, as does docs/settings.md.
     """
 
-    output: Any = _setting((), _PATHS, "Where items go. The suffix picks the format; - is standard output.")
+    output: Any = _setting(
+        (),
+        _PATHS,
+        "Where items go: a file, whose suffix picks the format; a postgresql:// URL; or - for standard output.",
+        secret=True,
+    )
     escape_formulas: bool = _setting(
         True, _SWITCH, "In a CSV `output`, put ' before what could be a formula."
     )
@@ -161,6 +175,18 @@ class RunConfig:
         None, _COUNT, "With fewer items, the crawl is not ok. It is 1 if there is an output."
     )
     max_failures: int = _setting(0, _COUNT, "With more failures, the crawl is not ok.")
+    key: str | Sequence[str] = _setting(
+        (), _FIELDS, "The field or fields by which a row is known. Repeats are dropped."
+    )
+    history: PathLike | None = _setting(
+        None, _PATH, "A file that remembers the last ok crawl, to compare with."
+    )
+    changes: Any = _setting(
+        None, _OUTPUT, "An output for what is new, changed or gone since then.", secret=True
+    )
+    max_drop: float = _setting(
+        0.3, _SHARE, "If the items or a field fell by more since then, the crawl is not ok."
+    )
     job: PathLike | None = _setting(None, _PATH, "The file that keeps the crawl's state, to resume from.")
     retry_failed: bool = _setting(False, _SWITCH, "Run the job's failed requests and items again.")
     cache: PathLike | None = _setting(None, _PATH, "A file that keeps answers for later runs.")
@@ -188,6 +214,8 @@ class RunConfig:
             if value is None and field.default is None:
                 continue
             if field.name == "output" and (value is None or _is_output(value)):
+                value = [] if value is None else [value]
+            if field.name == "key" and isinstance(value, str | None):
                 value = [] if value is None else [value]
             vars(self)[field.name] = value = tuple(value) if isinstance(value, list) else value
             kind: Kind = field.metadata["kind"]
@@ -243,9 +271,16 @@ def layered(*layers: RunConfig | Mapping[str, Any] | None) -> RunConfig:
         settings |= layer.given() if isinstance(layer, RunConfig) else layer or {}
     config = RunConfig(**settings)
     config.by_host()
-    for name, needs in (("offline", "cache"), ("cache_max_age", "cache"), ("retry_failed", "job")):
+    for name, needs in (
+        ("offline", "cache"),
+        ("cache_max_age", "cache"),
+        ("retry_failed", "job"),
+        ("changes", "history"),
+    ):
         if getattr(config, name) is not getattr(RunConfig, name) and getattr(config, needs) is None:
             raise ConfigError(f"{name} needs a {needs}: set {needs}=PATH.")
+    if config.history is not None and not config.key:
+        raise ConfigError("history needs a key, by which it knows a row: set key=FIELD.")
     if config.workers != 1 and config.cluster is not None:
         raise ConfigError("set workers or cluster, not both: a cluster brings its own workers.")
     if config.max_items is not None and (config.min_items or 0) > config.max_items:

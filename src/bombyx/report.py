@@ -74,6 +74,12 @@ class Report:
     dropped: int = 0
     failed_items: int = 0
     held_items: int = 0
+    new: int = 0
+    """With `history`: how many items it lacks. Likewise `changed` and `unchanged`."""
+    changed: int = 0
+    unchanged: int = 0
+    gone: int = 0
+    """How many of the history's items the crawl did not bring. It is 0 unless the crawl has finished ok."""
     problems: list[str] = field(default_factory=list)
     """Why the crawl is not ok, in sentences."""
     failures: list[Failure] = field(default_factory=list, repr=False)

@@ -116,12 +116,13 @@ def run_offline(
 ) -> Crawled:
     """Run a whole spider against `pages`, where any other URL is a 404, or against a recorded `cache`.
 
-    The spider's own pipelines run. Its outputs, job, delay and workers do not apply.
+    The spider's own pipelines run. Its outputs, job, history, delay and workers do not apply.
     """
     if (pages is None) == (cache is None):
         raise ConfigError("run_offline() takes either pages or a cache.")
     items: list[Item] = []
     quiet = {"output": (), "job": None, "delay": 0, "workers": 1, "cluster": None, "cache_max_age": None}
+    quiet |= {"history": None, "changes": None}
     settings = {**quiet, "cache": cache, "offline": cache is not None, **settings}
     plan = plan_for(spider, settings)._replace(transport=None if pages is None else _Pages(pages))
     collect = CallbackPipeline(lambda item, _: items.append(item))

@@ -87,7 +87,7 @@ def plan(command: Command) -> Plan:
         jobs.remember(path)
     command.flags["job"] = str(path)  # so that a resume can tell that the folder has moved
     config = config.replace(job=path)
-    if not (config.output or config.item_pipelines):
+    if not (config.output or config.item_pipelines or config.changes):
         config = config.replace(output="-")
         if command.name == "run" and config.min_items is None:  # the spider may well save its data itself
             config = config.replace(min_items=0)
@@ -107,7 +107,7 @@ def check(plan: Plan, view: View) -> None:
 def crawl(plan: Plan, view: View) -> Ending:
     """Run one crawl, with its display."""
     check(plan, view)
-    rows_on_screen = "-" in map(str, plan.config.output) and os.isatty(1)
+    rows_on_screen = "-" in map(str, (*plan.config.output, plan.config.changes)) and os.isatty(1)
     display = Display(view, plan.spider.name, may_redraw=not rows_on_screen)
     display.take_logs()
     try:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from bombyx.base.calls import call
 from bombyx.base.errors import PipelineError
+from bombyx.base.logs import printable
 from bombyx.cli import jobs
 from bombyx.cli.display import show, terminal
 from bombyx.job import job
@@ -37,6 +38,11 @@ def export(given: str | None, names: tuple[str, ...], escape_formulas: bool) -> 
             why = getattr(error, "strerror", None) or error
             raise PipelineError(f"cannot write {', '.join(map(str, outputs))}: {why}") from None
         problems = _problems(written, state)
+        for output in outputs:
+            if refused := list(output.take_refused()):
+                problems.append(
+                    f"{output} refused {counted(len(refused), 'row')}. The first: {printable(refused[0][2])}"
+                )
         if state.finished and not state.problems and not problems:
             for file in files:
                 file.discard_earlier()
@@ -53,7 +59,7 @@ def _outputs(names: tuple[str, ...], state: State, escape_formulas: bool, stack:
     places = State(state.spider, state.created, outputs=[OutputState("") for _ in names])
     outputs: list[Output] = []
     for index, name in enumerate(names):
-        if not isinstance(output := output_for(name, escape_formulas), Output):
+        if not isinstance(output := output_for(name, state.spider, state.key, escape_formulas), Output):
             output = FileOutput(output, scratch, places, index, is_alone=len(names) == 1)
             stack.callback(output.release)
         outputs.append(output)

@@ -92,7 +92,8 @@ def run(arguments: dict[str, Any], flags: dict[str, Any], view: View) -> int:
         crawling.check(plan, own)
         display.take_logs()
     ticking = [
-        plan._replace(shared=shared, on_tick=each.tick) for plan, each in zip(plans, displays, strict=True)
+        plan._replace(shared=shared, on_tick=each.tick, files=(*plan.files, ("the report", own.report)))
+        for plan, each, own in zip(plans, displays, views, strict=True)
     ]
     for plan, own, ending in zip(plans, views, run_side_by_side(ticking), strict=True):
         try:

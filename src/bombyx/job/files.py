@@ -26,18 +26,18 @@ def _lock_path(path: Path) -> Path:
 
 
 @contextmanager
-def locked(path: Path) -> Iterator[None]:
-    """Hold the job at `path` against every other crawl."""
+def locked(path: Path, kind: str = "job") -> Iterator[None]:
+    """Hold the job, or other kind of file, at `path` against every other crawl."""
     lock = _lock_path(path)
     try:
         lock.parent.mkdir(parents=True, exist_ok=True)
         descriptor = os.open(lock, os.O_RDWR | os.O_CREAT, 0o600)
     except OSError as error:
-        raise ConfigError(f"cannot open the job {path}: {error.strerror}") from None
+        raise ConfigError(f"cannot open the {kind} {path}: {error.strerror}") from None
     with open(descriptor):
         # A crawl that ended just now has removed the file, and a lock on a removed file holds nobody off.
         if not system.try_lock(descriptor) or not os.fstat(descriptor).st_nlink:
-            raise ConfigError(f"another crawl is using the job {path}. Stop it, or choose another job.")
+            raise ConfigError(f"another crawl is using the {kind} {path}. Stop it, or choose another {kind}.")
         try:
             yield
         finally:

@@ -23,6 +23,7 @@ def to_format_2(db: sqlite3.Connection) -> None:
         db.execute(
             f"UPDATE OR IGNORE {table} SET key = rekeyed(key) WHERE {may_have_one} AND key != rekeyed(key)"
         )
+    db.execute("CREATE TABLE row_key (key TEXT PRIMARY KEY) WITHOUT ROWID")
     for (blob,) in db.execute("SELECT value FROM state").fetchall():
         state = msgpack.decode(blob)
         last_output = 1 << len(state["outputs"] or ()) >> 1

@@ -18,6 +18,9 @@ STREAM = 2
 """The bit of the rows for the reader of `stream`."""
 FIRST_OUTPUT = 4
 MAX_OUTPUTS = 60
+CHANGES = FIRST_OUTPUT << MAX_OUTPUTS
+"""The bit of the rows that say what has changed since the history's crawl."""
+EVERY_OUTPUT = 2 * CHANGES - 1
 
 
 def final_batches(path: Path, state: State) -> Iterator[tuple[int, bytes]]:
@@ -63,9 +66,14 @@ class Rows:
         query = "SELECT id, lines FROM batch WHERE id > ? AND id <= ? AND outputs & ? ORDER BY id LIMIT 1"
         return next(iter(self._sql.rows(query, number, self.last, output)), None)
 
+    def sizes_after(self, number: int, output: int, most: int) -> list[int]:
+        """The bytes in each of the output's next few batches."""
+        query = "SELECT length(lines) FROM batch WHERE id > ? AND outputs & ? ORDER BY id LIMIT ?"
+        return [size for (size,) in self._sql.rows(query, number, output, most)]
+
     def forget(self, through: int) -> None:
-        """Drop the batches up to this number."""
-        self._sql.run("DELETE FROM batch WHERE id <= ?", through)
+        """Drop the batches up to this number, but for the changes, which the history takes at the end."""
+        self._sql.run("DELETE FROM batch WHERE id <= ? AND NOT outputs & ?", through, CHANGES)
 
     @property
     def suspects(self) -> int:

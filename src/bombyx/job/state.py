@@ -6,6 +6,9 @@ from typing import Any
 
 from msgspec import Struct, field
 
+MAX_FIELDS = 200
+"""How many fields have their fill rate counted."""
+
 
 class OutputState(Struct):
     """How far one output has been written."""
@@ -46,6 +49,10 @@ class Totals(Struct):
     dropped: int = 0
     failed_items: int = 0
     held_items: int = 0
+    new: int = 0
+    changed: int = 0
+    unchanged: int = 0
+    gone: int = 0
     elapsed: float = 0
     fields: dict[str, int] = {}
     selectors: dict[str, str | None] = {}
@@ -99,6 +106,13 @@ class State(Struct):
     paused_hosts: dict[str, float] = {}
     """Until when each host has asked not to be asked, on the wall clock."""
     outputs: list[OutputState] | None = None
+    key: list[str] = []
+    baseline: str | None = None
+    """With a history: the id of the job whose crawl it held when this job began, or "" if it was empty."""
+    compared: int = 0
+    """The last batch that has been compared with the history."""
+    gone_through: str = ""
+    """The last of the history's keys that has been looked for in this crawl."""
     stream: OutputState = field(default_factory=lambda: OutputState("stream"))
     totals: Totals = field(default_factory=Totals)
     command: Command | None = None

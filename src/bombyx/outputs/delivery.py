@@ -11,6 +11,10 @@ from bombyx.base.errors import BombyxError, PipelineError
 from bombyx.job.rows import Rows
 from bombyx.outputs.output import Batch, Output
 
+_MAX_BATCHES = 8
+_MAX_BYTES = 4 * 2**20
+"""What may wait in the job for an output, besides the batch that it is writing."""
+
 
 def batches(rows: Rows, bit: int, after: int) -> Iterator[Batch]:
     """The committed batches for the output with this bit, from the one after this number."""
@@ -22,15 +26,25 @@ def batches(rows: Rows, bit: int, after: int) -> Iterator[Batch]:
 class Delivery:
     """Owns one output's thread, and its place among the batches. Its first error goes to `fail` and ends it.
 
+    `heard` is called each time that the output has said which batches it has.
+
     It runs on callbacks rather than in a task. A loop that shuts down cancels every task, and the files
     must still be completed then.
     """
 
-    def __init__(self, output: Output, rows: Rows, bit: int, fail: Callable[[BombyxError], None]) -> None:
+    def __init__(
+        self,
+        output: Output,
+        rows: Rows,
+        bit: int,
+        fail: Callable[[BombyxError], None],
+        heard: Callable[[], None],
+    ) -> None:
+        self._heard = heard
         self.output, self._rows, self._bit, self._fail = output, rows, bit, fail
         self._thread = ThreadPoolExecutor(1, "bombyx-output")
         self._call: asyncio.Future[Any] | None = None
-        self._is_open = self._has_ended = False
+        self._is_open = self._has_ended = self._is_far_behind = self.has_written = False
         self.done = 0
         """The output has every batch up to this number."""
 
@@ -60,21 +74,29 @@ class Delivery:
         await asyncio.wait([self._call])  # type: ignore[type-var]
 
     def _advance(self, number: int) -> None:
-        self.done, self._is_open = int(number or 0), True
+        self._is_open = True
+        self._heard()
+        self.done = int(number or 0)
         self.wake()
 
     def wake(self) -> None:
         """Send the next batch, unless a call is under way. Each that is written sends the one after it."""
         if self._is_open and self._call is None and not self._has_ended:
             if batch := next(batches(self._rows, self._bit, self.done), None):
-                self._start(lambda _: self._advance(batch.number), self.output.write, batch)
+                self._start(partial(self._wrote, batch.number), self.output.write, batch)
             else:
                 self.done = self._rows.last
+        waiting = self._rows.sizes_after(self.done, self._bit, _MAX_BATCHES + 1) if self._call else []
+        self._is_far_behind = len(waiting) > _MAX_BATCHES or sum(waiting[1:]) > _MAX_BYTES
+
+    def _wrote(self, number: int, _: object) -> None:
+        self.has_written = True
+        self._advance(number)
 
     @property
-    def backlog(self) -> int:
-        """How many batches the job is ahead."""
-        return 0 if self._has_ended else self._rows.last - self.done
+    def is_behind(self) -> bool:
+        """Whether the job is so far ahead that the crawl should wait."""
+        return self._is_far_behind and not self._has_ended
 
     def abandon(self) -> None:
         """Send no more, and cancel the call that is under way."""

@@ -1,8 +1,12 @@
 """Which pipeline an output's suffix stands for."""
 
+import importlib.util
 import os
+import re
+from collections.abc import Sequence
 
 from bombyx.base.errors import ConfigError
+from bombyx.job.files import with_name
 from bombyx.outputs.csv import CsvPipeline
 from bombyx.outputs.json import JsonLinesPipeline, JsonPipeline
 from bombyx.outputs.markdown_folder import MarkdownFolder
@@ -24,13 +28,26 @@ _BY_SUFFIX: dict[str, type[FilePipeline]] = {
 }
 
 
+def _database(scheme: str, url: str, key: Sequence[str]) -> Output:
+    if scheme not in ("postgresql", "postgres"):
+        raise ConfigError(f"an output is a path or a postgresql:// URL, not a {scheme}:// URL.")
+    if importlib.util.find_spec("psycopg") is None:
+        raise ConfigError("PostgreSQL needs psycopg. Install Bombyx with its 'postgres' extra.")
+    from bombyx.outputs.postgres.address import address_from
+    from bombyx.outputs.postgres.output import PostgresOutput
+
+    return PostgresOutput(address_from(url), key)
+
+
 def output_for(
-    output: str | os.PathLike[str] | Output, escape_formulas: bool = True
+    output: str | os.PathLike[str] | Output, spider: str, key: Sequence[str], escape_formulas: bool
 ) -> FilePipeline | Output:
     """What writes one member of the `output` setting."""
     if isinstance(output, Output):
         return output
     path = os.fspath(output)
+    if scheme := re.match(r"[\w+]+(?=://)", path):
+        return _database(scheme[0], with_name(path, spider), key)
     if path in ("-", os.devnull):
         return JsonLinesPipeline(path)
     if path.endswith("/"):

@@ -1,6 +1,6 @@
 """The protocol by which committed rows reach a file, a database or any other store, exactly once."""
 
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Iterable
 from typing import Any, NamedTuple
 
 from bombyx.base.items import Item, decode_lines
@@ -18,6 +18,14 @@ class Batch(NamedTuple):
     def items(self) -> list[Item]:
         """The rows, as JSON values."""
         return decode_lines(self.lines)
+
+
+class RefusedRow(NamedTuple):
+    """A row that a store would not take: its `batch`'s number, its `place` there from 0, and the `reason`."""
+
+    batch: int
+    place: int
+    reason: str
 
 
 class Output:
@@ -43,6 +51,14 @@ class Output:
     def write(self, batch: Batch) -> Awaitable[None] | None:
         """Save the batch's rows together with its number: both or neither."""
         raise NotImplementedError
+
+    def take_refused(self) -> Iterable[tuple[int, int, str]]:
+        """The rows that the store has refused since the last call: each one's batch number, place and reason.
+
+        Each fails alone. It is called in the event loop after `open` and each `write`. Save refusals with
+        their batch, and give them all again after `open`, in order: the job counts each once.
+        """
+        return ()
 
     def close(self, ok: bool) -> Any:
         """Runs at the end of each run, if `open` has. `ok` says whether the crawl is ok."""

@@ -1,26 +1,33 @@
 """All the outputs of one crawl."""
 
-from collections.abc import Callable, Iterable
+import asyncio
+from collections.abc import Awaitable, Callable, Iterable
 from contextlib import AsyncExitStack
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
 
-from bombyx.base.errors import BombyxError, ConfigError
+from bombyx.base.errors import BombyxError, ConfigError, PipelineError
 from bombyx.config import RunConfig
+from bombyx.job.files import with_name
 from bombyx.job.job import Job
 from bombyx.job.rows import FIRST_OUTPUT, MAX_OUTPUTS, STREAM
 from bombyx.job.state import OutputState
 from bombyx.outputs.clashes import Use, database_uses, refuse_clashes
 from bombyx.outputs.delivery import Delivery
 from bombyx.outputs.file import FileOutput
-from bombyx.outputs.markdown_folder import MarkdownFolder
+from bombyx.outputs.formats import output_for
 from bombyx.outputs.output import Output
 from bombyx.outputs.pipeline import FilePipeline
+from bombyx.outputs.refusals import enter_refused
 from bombyx.outputs.stream import Reader, StreamOutput
 
-_MAX_BACKLOG = 8
+if TYPE_CHECKING:
+    from bombyx.outputs.history.changes import Changes
 
 
 class Outputs:
-    """Owns a delivery for each output, by its bit.
+    """Owns a delivery for each output, by its bit, and the comparison with the history.
 
     `given` is in the order that the job knows them in. `other_files` are those that no output may be.
     """
@@ -37,7 +44,12 @@ class Outputs:
     ) -> None:
         self._job, self._rows, self._state = job, job.rows, (state := job.state)
         self._needs_items = bool(given) and config.min_items is None
-        is_alone = len(config.item_pipelines) + len(config.output) == 1 and reader is None
+        self._config, self._fail, self._changes_bit = config, fail, 0
+        history = Path(with_name(config.history, state.spider)).expanduser() if config.history else None
+        is_alone = len(config.item_pipelines) + len(config.output) == 1 and not (reader or history)
+        if config.changes is not None:
+            self._changes_bit = FIRST_OUTPUT << len(given)
+            given = [*given, output_for(config.changes, state.spider, (), config.escape_formulas)]
         outputs = [
             each if isinstance(each, Output) else FileOutput(each, job, state, index, is_alone)
             for index, each in enumerate(given)
@@ -48,22 +60,60 @@ class Outputs:
         if len(outputs) > MAX_OUTPUTS:
             raise ConfigError(f"a crawl takes at most {MAX_OUTPUTS} outputs.")
         own = [*database_uses("the job", job.path), *database_uses("the cache", config.cache)]
+        own += database_uses("the history", history)
         refuse_clashes([*own, *other_files, *(("an output", file.path) for file in self._files)])
+        self._check_fit(outputs)
+        self._changes = self._open_history(history, stack) if history else None
+        self._deliveries = {
+            (bit := FIRST_OUTPUT << index): Delivery(
+                each, job.rows, bit, fail, partial(self._heard, index, each)
+            )
+            for index, each in enumerate(outputs)
+        }
+        if reader is not None:
+            self._deliveries[STREAM] = Delivery(
+                StreamOutput(reader, state.stream), job.rows, STREAM, fail, lambda: None
+            )
+
+    def _check_fit(self, outputs: list[Output]) -> None:
+        """Raise ConfigError unless the job's earlier runs had the same key and the same kinds of output."""
+        state, key = self._state, list(self._config.key)
+        if self._job.is_new:
+            state.key = key
+        elif state.key != key:
+            raise ConfigError(
+                f"the job's key is {state.key or 'none'}. Resume with the same key, or start a new job."
+            )
+        elif (state.baseline is None) != (self._config.history is None):
+            began = "with no history" if state.baseline is None else "with a history"
+            raise ConfigError(f"the job began {began}. Resume it so, or start a new job.")
         formats = [each.format if isinstance(each, FileOutput) else type(each).__name__ for each in outputs]
         if state.outputs is None:
             state.outputs = [OutputState(name) for name in formats]
         elif (before := [each.format for each in state.outputs]) != formats:
             raise ConfigError(
                 f"the job's outputs are {before or 'none'}, and this run's are {formats or 'none'}. Resume "
-                f"with the same outputs, or write its rows in any format with: bombyx export {config.job} -o FILE"
+                f"with the same outputs, or write its rows in any format with: bombyx export {self._config.job} -o FILE"
             )
-        by_bit = {FIRST_OUTPUT << index: output for index, output in enumerate(outputs)}
-        if reader is not None:
-            by_bit[STREAM] = StreamOutput(reader, state.stream)
-        self._deliveries = {bit: Delivery(output, job.rows, bit, fail) for bit, output in by_bit.items()}
+
+    def _open_history(self, path: Path, stack: AsyncExitStack) -> "Changes":
+        from bombyx.outputs.history.changes import Changes
+        from bombyx.outputs.history.file import HistoryFile
+
+        stack.callback((file := HistoryFile(path, self._state.spider, self._state.key)).close)
+        return Changes(file, self._job, self._changes_bit)
+
+    def _heard(self, index: int, output: Output) -> None:
+        are_items = FIRST_OUTPUT << index != self._changes_bit
+        if (
+            reasons := enter_refused(self._job, index, output, are_items=are_items)
+        ) and self._config.fail_fast:
+            self._fail(PipelineError(f"{output}: {reasons[0]}"))
 
     def check(self) -> None:
         """Raise ConfigError if any output cannot be used."""
+        if self._changes is not None:
+            self._changes.check()
         for delivery in self._deliveries.values():
             delivery.output.check()
 
@@ -74,6 +124,8 @@ class Outputs:
 
     def deliver(self) -> None:
         """Call after each commit. A temporary job cannot be resumed, so it drops what every output has."""
+        if self._changes is not None:
+            self._changes.compare()
         for delivery in self._deliveries.values():
             delivery.wake()
         if not self._job.durable:
@@ -82,7 +134,7 @@ class Outputs:
     @property
     def are_behind(self) -> bool:
         """Whether the crawl should wait for a slow output, or for the reader of `stream`."""
-        return any(delivery.backlog > _MAX_BACKLOG for delivery in self._deliveries.values())
+        return any(delivery.is_behind for delivery in self._deliveries.values())
 
     def abandon_reader(self) -> None:
         """Stop waiting for the reader of `stream`."""
@@ -93,20 +145,51 @@ class Outputs:
         """What the rows have against a crawl that is otherwise ok."""
         if self._needs_items and not self._state.totals.items:
             return ["the crawl has no items. If that is as it should be, set min_items=0"]
-        return []
+        return self._changes.alarms(self._config.max_drop) if self._changes and is_finished else []
 
     async def close(self, ok: Callable[[], bool], bits: int = -1) -> None:
-        """Complete and close the outputs with these bits, by default all."""
+        """Complete and close the outputs with these bits, by default all but that of the changes."""
         for bit, delivery in self._deliveries.items():
-            if bit & bits:
+            if bit & bits & ~self._changes_bit:
                 await delivery.close(ok)
 
-    async def conclude(self, ok: Callable[[], bool], is_finished: bool) -> None:
-        """Call last. Only now, with every output whole, can a crawl that finished ok let the earlier exports go."""
+    async def conclude(
+        self, ok: Callable[[], bool], is_finished: bool, commit: Callable[[], Awaitable[None]]
+    ) -> None:
+        """Call after `close`: only with every output whole is it known that the crawl has finished ok.
+
+        Then rows are marked gone, the history moves on, and the earlier exports go.
+        """
+        try:
+            if self._changes is not None:
+                await self._conclude_changes(self._changes, lambda: is_finished and ok(), commit, ok)
+            for file in self._files if is_finished and ok() else ():
+                file.discard_earlier()
+        finally:
+            self._give_hints()
+
+    async def _conclude_changes(
+        self,
+        changes: "Changes",
+        is_done: Callable[[], bool],
+        commit: Callable[[], Awaitable[None]],
+        ok: Callable[[], bool],
+    ) -> None:
+        try:
+            for _ in changes.mark_gone() if is_done() else ():
+                await (commit() if self._rows.uncommitted_bytes > 2**20 else asyncio.sleep(0))
+                if not is_done():
+                    break
+        finally:
+            await commit()
+            if self._changes_bit:
+                await self._deliveries[self._changes_bit].close(ok)
+        if is_done():
+            await changes.move_on(ok)
+
+    def _give_hints(self) -> None:
         hints = self._state.totals.hints
         for index, file in enumerate(self._files):
-            if is_finished and ok():
-                file.discard_earlier()
             hints.pop(f"output {index}", None)
             hints |= {f"output {index}": hint} if (hint := file.hint()) else {}
         hints.pop("export", None)
@@ -115,9 +198,11 @@ class Outputs:
 
     @property
     def written(self) -> list[str]:
-        """The files and folders that this run has written, as the user named them."""
-        outputs = (delivery.output for delivery in self._deliveries.values())
-        folders = [str(each) for each in outputs if isinstance(each, MarkdownFolder) and each.is_written]
-        return folders + [
-            str(file) for file in self._files if file.is_written and not file.has_failed and str(file) != "-"
+        """The outputs that this run has written, as the user named them."""
+        files = [file for file in self._files if file.is_written and not file.has_failed and str(file) != "-"]
+        others = [
+            each.output
+            for bit, each in self._deliveries.items()
+            if each.has_written and bit != STREAM and each.output not in self._files
         ]
+        return list(map(str, (*others, *files)))

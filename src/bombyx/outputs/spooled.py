@@ -53,5 +53,12 @@ class Spooled(Document):
             self._spool.close()
 
 
+def kind_of(value: Any) -> str:
+    """The name of the value's type, with whole numbers told apart by their size."""
+    if type(value) is int and not fits(value, 53):
+        return "long" if fits(value, 63) else "huge"  # a float cannot hold the first, nor an int64 the second
+    return type(value).__name__
+
+
 def fits(number: int, bits: int) -> bool:
     return -(1 << bits) <= number < 1 << bits

@@ -54,7 +54,7 @@ class Coordinator:
         self._spider, self._config = spider, config = plan.spider, plan.config
         stages = [
             *config.item_pipelines,
-            *(output_for(each, config.escape_formulas) for each in config.output),
+            *(output_for(each, spider.name, config.key, config.escape_formulas) for each in config.output),
         ]
         stack.enter_context(reserved(stages))
         self._job = job = Job(config.job, spider.name)
@@ -294,9 +294,8 @@ class Coordinator:
         if self._spider_is_open:
             await self._step(partial(run_hook, SpiderError, "close", self._spider.close))
         await self._guarded(self._complete)
-        await self._guarded(
-            partial(self._outputs.conclude, lambda: not self._problems(), self._is_finished())
-        )
+        ok, commit = lambda: not self._problems(), partial(self._guarded, self._commit)
+        await self._guarded(partial(self._outputs.conclude, ok, self._is_finished(), commit))
         is_whole = stopping.error is None and self._may_commit and not stopping.is_cancelled
         state.finished = is_whole and self._is_finished()
         state.reason = "finished" if state.finished and not stopping.problems else stopping.reason or "error"

@@ -3,6 +3,7 @@
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager, suppress
 from inspect import isawaitable
+from itertools import compress
 from typing import Any
 
 import msgspec
@@ -15,7 +16,8 @@ from bombyx.engine.coordinator.stopping import Stopping
 from bombyx.engine.coordinator.suspects import Suspects
 from bombyx.engine.failures import run_hook
 from bombyx.job.job import Job
-from bombyx.job.rows import FINAL, FIRST_OUTPUT, STREAM
+from bombyx.job.rows import EVERY_OUTPUT, FINAL, FIRST_OUTPUT, STREAM
+from bombyx.outputs.keys import Key
 from bombyx.outputs.output import Output
 from bombyx.outputs.pipeline import FilePipeline
 from bombyx.pipelines.callback import CallbackPipeline
@@ -113,6 +115,7 @@ class Pipelines:
         self._open: list[Any] = []
         self._reached = 0
         """The outputs that the item in hand has reached."""
+        self._key = Key(config.key) if config.key else None
         self._suspects = Suspects(job)
         self._flush_failed = self.in_doubt = False
         """A flush failed, or a call was cut short: a pipeline may have lost items that it had taken."""
@@ -191,10 +194,17 @@ class Pipelines:
 
     async def take(self, rows: bytes, count: int, written: int) -> Passage:
         """Pass `count` items, given as JSON Lines. The outputs in `written` have them already."""
+        if written & FINAL:  # it has passed before, and then one output refused it
+            is_item = ~written & EVERY_OUTPUT < FIRST_OUTPUT << len(self.outputs)  # and no row of `changes`
+            return Passage([(~written & EVERY_OUTPUT, rows)], rows * is_item, count * is_item)
         limit = self._config.max_items
         room = count if limit is None else max(limit - self._job.totals.items, 0)
         if not self._stages and count <= room:  # then the lines need not even be decoded
-            return Passage([(self._last_outputs & ~written, rows)], rows, count)
+            if self._key is None:
+                return Passage([(self._last_outputs & ~written, rows)], rows, count)
+            with suppress(PipelineError):  # a row has no key, and must fail alone
+                rows, kept = self._without_repeats(self._key, rows)
+                return Passage([(self._last_outputs & ~written, rows)], rows, kept, count - kept)
         passage, final, lines = Passage(), [], rows.splitlines(keepends=True)
         for index, line in enumerate(lines):
             if (
@@ -205,7 +215,10 @@ class Pipelines:
                 passage.held.append((b"".join(lines[index:]), written))
                 break
             try:
-                final.append(await self._pass_one(line, written, passage.rows))
+                passed = await self._pass_one(line, written, passage.rows)
+                if self._key is not None and not self._without_repeats(self._key, passed)[1]:
+                    raise DropItem
+                final.append(passed)
                 passage.count += 1
             except DropItem:
                 passage.dropped += 1
@@ -221,6 +234,13 @@ class Pipelines:
         passage.final = b"".join(final)
         passage.rows.append((self._last_outputs & ~written, passage.final))
         return passage
+
+    def _without_repeats(self, key: Key, rows: bytes) -> tuple[bytes, int]:
+        """The rows whose keys are new to the job, and their count. If this raises, no key has been taken."""
+        are_new = list(map(self._job.keys.add, map(key.text, key.values(rows))))
+        if not all(are_new):
+            rows = b"".join(compress(rows.splitlines(keepends=True), are_new))
+        return rows, sum(are_new)
 
     async def _pass_one(self, line: bytes, written: int, rows: list[tuple[int, bytes]]) -> bytes:
         """The line as the last pipeline leaves it. What outputs get on the way is added to `rows`."""
@@ -245,6 +265,6 @@ class Pipelines:
         try:
             return encode_item(item) + b"\n"
         except PipelineError:
-            if self._last_outputs != FINAL:
+            if self._last_outputs != FINAL or self._key is not None:
                 raise
             return line  # the last pipeline may return what it likes, if nothing is to write it

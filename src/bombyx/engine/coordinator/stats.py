@@ -12,10 +12,10 @@ import msgspec
 from bombyx.base.items import decode_lines
 from bombyx.engine.messages import Outcome
 from bombyx.job.job import Job
+from bombyx.job.state import MAX_FIELDS
 
 _EMPTY_VALUE = re.compile(rb':(?:""|null|\[\]|\{\})')
 _COUNT_AT_BYTES = 32 * 1024
-_MAX_FIELDS = 200
 _MAX_HINTS = 20
 _MAX_SELECTORS = 2000
 
@@ -77,7 +77,7 @@ class Stats:
         items = [item for item in decode_lines(rows) if type(item) is dict]
         filled = Counter([name for item in items for name, value in item.items() if value or value == 0])
         for name in dict.fromkeys(chain.from_iterable(items)):
-            if name in fields or len(fields) < _MAX_FIELDS:
+            if name in fields or len(fields) < MAX_FIELDS:
                 fields[name] = fields.get(name, 0) + filled[name]
 
 

@@ -120,7 +120,7 @@ class Pool:
 
             carrier = Cluster(config.cluster, spider, config.middlewares)
         # These stay here, and may not pickle.
-        theirs = config.replace(item_pipelines=(), output=(), cluster=None)
+        theirs = config.replace(item_pipelines=(), output=(), changes=None, cluster=None)
         for name in ("cache", "ca_file"):  # a cluster's workers have working folders of their own
             if path := getattr(config, name):
                 theirs = theirs.replace(**{name: os.path.abspath(os.path.expanduser(path))})

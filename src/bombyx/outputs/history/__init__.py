@@ -1,0 +1,1 @@
+"""What has changed since the spider's last ok crawl."""

@@ -1,0 +1,142 @@
+"""Batches into PostgreSQL exactly once, across kills and lost connections."""
+
+import time
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+import psycopg
+from psycopg.conninfo import conninfo_to_dict
+from psycopg.sql import SQL, Identifier
+from psycopg.types.json import Jsonb
+
+from bombyx.base.errors import ConfigError, PipelineError
+from bombyx.outputs.output import Batch, Output, RefusedRow
+from bombyx.outputs.postgres.address import Address
+from bombyx.outputs.postgres.table import Table
+
+T = TypeVar("T")
+
+_RECONNECT_SECONDS = 20.0
+_DEFAULTS = {"connect_timeout": 10, "keepalives_idle": 30, "tcp_user_timeout": 60_000}
+_LEDGER = "bombyx_batches"
+
+
+class PostgresOutput(Output):
+    """Owns one connection. With a `key`, rows are upserted.
+
+    A batch commits with its number and its refused rows, in the table `bombyx_batches`. Every transaction
+    first reads that number under a lock, so one whose answer was lost is not made twice.
+    """
+
+    def __init__(self, address: Address, key: Sequence[str]) -> None:
+        self._address, self._key = address, key
+        self._ledger = Identifier(*address.table[:-1], _LEDGER)
+        self._db: psycopg.Connection[Any] | None = None
+        self._job, self._saved = "", 0
+        self._refused: list[RefusedRow] = []
+
+    def __str__(self) -> str:
+        return self._address.shown
+
+    def _connection(self) -> psycopg.Connection[Any]:
+        if self._db is None or self._db.closed:
+            given = conninfo_to_dict(self._address.url)
+            options: dict[str, Any] = {**_DEFAULTS, **given, "client_encoding": "UTF8"}
+            self._db = psycopg.connect(
+                autocommit=True, prepare_threshold=None, fallback_application_name="bombyx", **options
+            )
+        return self._db
+
+    def _transaction(self, work: Callable[[Table], T], patience: float, *, keep: bool = True) -> T:
+        """Do the work in one transaction, and all over again if the connection is lost."""
+        pause, give_up = 0.05, None
+        while True:
+            try:
+                db = self._connection()
+                with db.transaction(force_rollback=not keep):
+                    db.execute(
+                        "SET TRANSACTION ISOLATION LEVEL READ COMMITTED; SET CONSTRAINTS ALL IMMEDIATE;"
+                        "SET LOCAL idle_in_transaction_session_timeout = '60s'"  # frees a lost connection's lock
+                    )
+                    self._lock(self._address.table[-1])
+                    return work(Table(db, self._address.table, self._key, self._job))
+            except psycopg.Error as error:
+                give_up = give_up or time.monotonic() + patience
+                is_lost = (self._db is None or self._db.closed) and not isinstance(
+                    error, psycopg.ProgrammingError
+                )
+                if not (is_lost or error.sqlstate == "40P01") or time.monotonic() > give_up:  # a deadlock
+                    why = error.diag.message_primary or str(error).partition("\n")[0]
+                    raise PipelineError(f"cannot write {self}: {self._address.masked(why)}") from None
+            time.sleep(pause)
+            pause = min(2 * pause, 2)
+
+    def _lock(self, name: str) -> None:
+        self._connection().execute("SELECT pg_advisory_xact_lock(hashtext('bombyx'), hashtext(%s))", [name])
+
+    def _in_ledger(self, statement: str, **values: Any) -> psycopg.Cursor[Any]:
+        mine = SQL("job = %(job)s AND target = %(target)s")
+        query = SQL(statement).format(ledger=self._ledger, mine=mine)
+        return self._connection().execute(
+            query, {"job": self._job, "target": self._address.table[-1], **values}
+        )
+
+    def _make_ledger(self) -> None:
+        db = self._connection()
+        if db.execute("SELECT to_regclass(%s)", [self._ledger.as_string(db)]).fetchall()[0][0] is None:
+            self._lock(_LEDGER)
+            columns = "job text, target text, number bigint, refused jsonb, PRIMARY KEY (job, target, number)"
+            db.execute(SQL("CREATE TABLE IF NOT EXISTS {} ({})").format(self._ledger, SQL(columns)))
+
+    def _read_ledger(self) -> tuple[int, list[RefusedRow]]:
+        """The last batch that is saved, and the refused rows of those that this run has not heard of."""
+        query = "SELECT number, refused FROM {ledger} WHERE {mine} AND number >= %(saved)s ORDER BY number"
+        rows = self._in_ledger(query, saved=self._saved).fetchall()
+        refused = [RefusedRow(number, *row) for number, some in rows if number > self._saved for row in some]
+        return rows[-1][0] if rows else 0, refused
+
+    def check(self) -> None:
+        def try_out(table: Table) -> None:
+            self._make_ledger()
+            self._read_ledger()
+            table.try_out()
+
+        try:
+            self._transaction(try_out, patience=0.5, keep=False)
+        except PipelineError as error:
+            raise ConfigError(f"{error}.") from None
+        finally:
+            self.close(False)
+
+    def open(self, job: str) -> int:
+        def find_place(table: Table) -> tuple[int, list[RefusedRow]]:
+            self._make_ledger()
+            if not table.exists():  # then it was dropped, with whatever this job had saved
+                self._in_ledger("DELETE FROM {ledger} WHERE {mine}")
+            return self._read_ledger()
+
+        self._job, self._saved = job, 0
+        self._saved, self._refused = self._transaction(find_place, _RECONNECT_SECONDS)
+        return self._saved
+
+    def write(self, batch: Batch) -> None:
+        def save(table: Table) -> tuple[int, list[RefusedRow]]:
+            if (last := self._read_ledger()[0]) < self._saved:
+                raise PipelineError(f"{self} has lost rows that it had taken. A resume sends them again")
+            if last < batch.number:
+                refused = Jsonb(list(table.save(batch.lines)))
+                self._in_ledger("DELETE FROM {ledger} WHERE {mine} AND refused = '[]'")
+                insert = "INSERT INTO {ledger} VALUES (%(job)s, %(target)s, %(number)s, %(refused)s)"
+                self._in_ledger(insert, number=batch.number, refused=refused)
+            return self._read_ledger()
+
+        self._saved, refused = self._transaction(save, _RECONNECT_SECONDS)
+        self._refused += refused
+
+    def take_refused(self) -> list[RefusedRow]:
+        refused, self._refused = self._refused, []
+        return refused
+
+    def close(self, ok: bool) -> None:
+        if self._db is not None:
+            self._db.close()

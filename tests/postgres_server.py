@@ -1,0 +1,82 @@
+"""A PostgreSQL server of the tests' own on loopback, and a relay that cuts connections to it."""
+
+import os
+import pwd
+import random
+import shutil
+import signal
+import socket
+import subprocess
+import tempfile
+import threading
+import time
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from select import select
+
+PASSWORD = "s3cret-pw"
+
+
+def programs():
+    """The folder of PostgreSQL's programs, which Debian keeps off the PATH. None if it is not installed."""
+    found = [*Path("/usr/lib/postgresql").glob("*/bin/initdb"), shutil.which("initdb")]
+    return next((Path(path).parent for path in found if path), None)
+
+
+@contextmanager
+def postgres():
+    """Yields the port. The user is `bombyx`, and the database `postgres`."""
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+    with tempfile.TemporaryDirectory() as folder:
+        options = {"cwd": folder, "stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+        if os.geteuid() == 0:  # it refuses to run as root
+            nobody = pwd.getpwnam("nobody")
+            os.chown(folder, nobody.pw_uid, nobody.pw_gid)
+            options |= {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
+        Path(folder, "password").write_text(PASSWORD)
+        Path(folder, "password").chmod(0o644)
+        make = ["-Ddata", "-Ubombyx", "-Apassword", "--pwfile=password", "-EUTF8", "--no-locale", "--no-sync"]
+        subprocess.run([programs() / "initdb", *make], check=True, **options)
+        start = ["-Ddata", "-h127.0.0.1", f"-p{port}", "-k", "", "-F"]
+        with subprocess.Popen([programs() / "postgres", *start], **options) as server:
+            try:
+                while subprocess.run([programs() / "pg_isready", "-qh127.0.0.1", f"-p{port}"]).returncode:
+                    assert server.poll() is None, "PostgreSQL did not start"
+                    time.sleep(0.05)
+                yield port
+            finally:
+                server.send_signal(signal.SIGQUIT)
+
+
+@contextmanager
+def cutting_relay(port, chance, commit_chance, seed=1):
+    """Yields a port that leads to `port`, and the list of cuts.
+
+    Each packet may be the last. After a COMMIT the server has done its work, and the client never hears so.
+    """
+    rng, cuts = random.Random(seed), []
+
+    def relay(client):
+        with suppress(OSError), client, socket.create_connection(("127.0.0.1", port)) as server:
+            for end in (client, server):
+                end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            while data := (source := select([client, server], [], [])[0][0]).recv(65536):
+                (server if source is client else client).sendall(data)
+                is_commit = source is client and b"COMMIT\0" in data
+                if rng.random() < (commit_chance if is_commit else chance):
+                    return cuts.append("commit" if is_commit else "other")
+        return None
+
+    def accept():
+        with suppress(OSError):
+            while True:
+                threading.Thread(target=relay, args=[listener.accept()[0]], daemon=True).start()
+
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        threading.Thread(target=accept, daemon=True).start()
+        try:
+            yield listener.getsockname()[1], cuts
+        finally:
+            listener.shutdown(socket.SHUT_RDWR)
