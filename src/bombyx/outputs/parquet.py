@@ -1,6 +1,7 @@
 """Parquet, with the narrowest type that holds each column whole."""
 
 import importlib.util
+from array import array
 from collections import defaultdict
 from pathlib import Path
 from typing import Any
@@ -9,7 +10,11 @@ import msgspec
 
 from bombyx.outputs.document import Document
 from bombyx.outputs.pipeline import FilePipeline
-from bombyx.outputs.spooled import Spooled, fits
+from bombyx.outputs.spooled import Spooled, kind_of
+
+_MAX_CELLS = 2**25
+"""In one row group. Arrow takes up to eight bytes for a cell, even an empty one."""
+_WIDE = 500
 
 
 class ParquetPipeline(FilePipeline):
@@ -18,12 +23,6 @@ class ParquetPipeline(FilePipeline):
     def document(self, path: Path) -> Document:
         """The format's encoder, for a file at `path`."""
         return Parquet(path)
-
-
-def _kind(value: Any) -> str:
-    if type(value) is int and not fits(value, 53):
-        return "long" if fits(value, 63) else "huge"  # a float cannot hold the first, nor an int64 the second
-    return type(value).__name__
 
 
 class Parquet(Spooled):
@@ -45,9 +44,9 @@ class Parquet(Spooled):
         for records in self.chunks():
             for record in records:
                 for key, value in record.items():
-                    kinds[key].add(_kind(value))
+                    kinds[key].add(kind_of(value))
                     if type(value) is list:
-                        members[key].update(map(_kind, value))
+                        members[key].update(map(kind_of, value))
         scalars = (
             ({"str"}, pa.string()),
             ({"bool"}, pa.bool_()),
@@ -70,11 +69,39 @@ class Parquet(Spooled):
 
         types = self._types()
         schema = pa.schema([(key, pa.string() if arrow is None else arrow) for key, arrow in types.items()])
-        with pq.ParquetWriter(path, schema) as writer:
+        most = max(_MAX_CELLS // len(types), 1)
+        # The footer is held in memory, and has an entry for each column of each row group.
+        with pq.ParquetWriter(path, schema, write_statistics=len(types) <= _WIDE) as writer:
             for records in self.chunks():
-                columns = {key: [record.get(key) for record in records] for key in types}
-                for key in (key for key, arrow in types.items() if arrow is None):
-                    columns[key] = [
-                        None if v is None else msgspec.json.encode(v).decode() for v in columns[key]
-                    ]
-                writer.write_table(pa.table(columns, schema))
+                for start in range(0, len(records), most):
+                    writer.write_table(
+                        pa.table(_columns(records[start : start + most], types), schema=schema)
+                    )
+
+
+def _columns(records: list[dict[str, Any]], types: dict[str, Any]) -> list[Any]:
+    """An Arrow array for each column. Python touches only the values that are there, however sparse they are."""
+    import pyarrow as pa
+
+    found: defaultdict[str, dict[int, Any]] = defaultdict(dict)
+    for row, record in enumerate(records):
+        for key, value in record.items():
+            if value is not None:
+                found[key][row] = value
+    columns, count = [], len(records)
+    for key, arrow in types.items():
+        values = found.pop(key, {})
+        if arrow is None:
+            column = pa.array(map(msgspec.json.encode, values.values()), pa.string())
+        else:
+            column = pa.array(values.values(), arrow)
+        if len(values) < count:
+            places, is_there = array("i", [0]) * count, bytearray(count // 8 + 1)
+            for place, row in enumerate(values):
+                places[row] = place
+                is_there[row >> 3] |= 1 << (row & 7)
+            column = column.take(
+                pa.Array.from_buffers(pa.int32(), count, list(map(pa.py_buffer, (is_there, places))))
+            )
+        columns.append(column)
+    return columns
