@@ -212,18 +212,19 @@ def _table(source: Iterator[Row], name: str, column: str | None) -> Iterator[Lis
     whole = Counter(place for row in sample for place, cell in enumerate(row) if _URL.fullmatch(str(cell)))
     bare = Counter(place for row in sample for place, cell in enumerate(row) if _is_url(cell))
     found = [place for place, count in bare.items() if count >= 0.3 * max(bare.values())]
-    first = next(
-        (n for n, row in enumerate(sample) if any(map(_is_url, (row[p] for p in found if p < len(row))))), 1
-    )
-    # Above the first URL may stand a title, the headings, and rows with no URL. The headings fill the most cells.
-    top = max(
-        range(first),
-        key=lambda n: (sum(cell != "" for cell in sample[n]), -n * (len(sample[n]) > 1) or n),
-        default=-1,
-    )
+    top = _heading_row(sample, found)
     headings = [" ".join(str(cell).split()) for cell in sample[top]] if top >= 0 else []
     place = _chosen(headings, [p for p in found if whole[p]] or found, name, column)
     return _listed(chain(sample[top + 1 :], rows), headings, place, name)
+
+
+def _heading_row(sample: list[list[Any]], found: list[int]) -> int:
+    """The number of the row of headings, or -1. Above the first URL may also stand a title, and rows with no URL."""
+    has_url = (any(_is_url(row[place]) for place in found if place < len(row)) for row in sample)
+    above = sample[: next((number for number, has in enumerate(has_url) if has), 1)]
+    filled = [sum(cell != "" for cell in row) for row in above]
+    # The headings fill the most cells. In a list of one column that tells nothing, and they come last.
+    return filled.index(max(filled)) if max(filled, default=0) > 1 else len(above) - 1
 
 
 def _chosen(headings: list[str], found: list[int], name: str, column: str | None) -> int:
@@ -257,10 +258,11 @@ def _listed(rows: Iterable[Row], headings: list[str], place: int, name: str) -> 
     by_place, without = {number: heading for heading, number in names.items()}, 0
     for row in rows:
         url = row[place] if place < len(row) else ""
-        if url == "" or str(url).startswith("#") or (len(row) == 1 and str(row[0]).startswith("#")):
-            without += not str(row[0]).startswith("#")
+        is_comment = (place == 0 or len(row) == 1) and re.match(r"#(?![A-Z/0]+[!?]?$)", str(row[0]))
+        if is_comment or list(row) == headings:  # the headings repeat where two lists were pasted together
             continue
-        if list(row) == headings:  # as where two lists were pasted together
+        if url == "" or str(url).startswith("#"):  # a formula that failed shows as #N/A or the like
+            without += 1
             continue
         columns = dict.fromkeys(names, "")
         for number, cell in enumerate(row):

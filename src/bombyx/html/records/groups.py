@@ -14,6 +14,8 @@ from bombyx.html.records.values import HEADINGS, PRICE
 
 _PROSE = frozenset({"p", "h1", "h2", "h3", "h4", "h5", "h6", "b", "strong", "em", "i", "pre", "code", "span"})
 _NO_RECORDS = frozenset({"td", "th", "tbody", "thead", "button", "label", "body"})
+_MOST_STEPS = 4
+"""From the best-scoring group to the records inside it: section, grid row, card."""
 _JUDGED = 60
 """How many of the largest groups get a closer look."""
 
@@ -80,17 +82,25 @@ def _takes_turns(shapes: list[set[str]]) -> bool:
     return overlap(1) < 0.6 * overlap(2)
 
 
-def _judged(members: Sequence[Box], boxes: list[Box], kinds: list[str]) -> Group:
-    some = sample(members, 16)
-    shapes = [set(kinds[box.start + 1 : box.end][:400]) for box in some]
-    counts = Counter(kind for shape in shapes for kind in shape)
-    template = {kind for kind, count in counts.items() if count >= max(2, 0.6 * len(some))}
-    # The overlap of two members' shapes, on average. What few members have, such as a badge, is left out.
-    usual = [count for count in counts.values() if count >= max(2, 0.3 * len(some))]
+def _likeness(counts: Counter[str], members: int) -> float:
+    """The overlap of two members' shapes, on average, from how many members hold each kind of box.
+
+    What few members have, such as a badge, counts for little. Members that are bare text get a middling value.
+    """
+    usual = [count for count in counts.values() if count >= max(2, 0.3 * members)]
+    if not usual:
+        return 0.4 if counts else 0.7
     both = sum(count * (count - 1) for count in usual)
-    either = sum(2 * count * (len(some) - 1) for count in usual) - both
-    rare = sum(counts.values()) - sum(usual)
-    likeness = both / (either + 0.3 * rare * (len(some) - 1)) if usual else 0.4 if counts else 0.7
+    either = sum(2 * count * (members - 1) for count in usual) - both
+    return both / (either + 0.3 * (counts.total() - sum(usual)) * (members - 1))
+
+
+def _judged(members: Sequence[Box], boxes: list[Box], kinds: list[str]) -> Group:
+    """Score a group by its bulk, and by each sign that it is data. The weights were tuned on `benchmarks.records`."""
+    some = sample(members, 16)
+    counts = Counter(kind for box in some for kind in set(kinds[box.start + 1 : box.end][:400]))
+    template = {kind for kind, count in counts.items() if count >= max(2, 0.6 * len(some))}
+    likeness = _likeness(counts, len(some))
     filled = {
         kinds[inner.start]: inner
         for box in some
@@ -188,10 +198,8 @@ def ranked(boxes: list[Box], holding: Sequence[Box] = ()) -> Iterator[list[Seque
     groups = [group for group in groups if holding or _is_plausible(group)]
     while groups:
         best = groups[0]
-        while inner := next(
-            (group for group in groups if _is_shelf(best, group) or _is_core(best, group)), None
-        ):
-            best = inner
+        for _ in range(_MOST_STEPS):
+            best = next((group for group in groups if _is_shelf(best, group) or _is_core(best, group)), best)
         best = next((group for group in groups if _is_fuller(best, group)), best)
         yield [best.members, *(group.members for group in groups if _is_twin(best, group))][:5]
         groups = [

@@ -22,6 +22,8 @@ from bombyx.html.records.suggestion import Suggestion, squeezed
 from bombyx.html.text import reader_text
 from bombyx.html.usage import SelectorUsage
 
+_SPANS = "[rowspan]:not([rowspan='1']), [colspan]:not([colspan='1'])"
+
 
 def in_json(document: Any, like: str | None = None) -> Iterator[Suggestion]:
     """The lists of objects in a JSON value, best first; with `like`, only those that hold that text."""
@@ -141,20 +143,15 @@ class Survey:
         table = self._table(holder) if holder.node.select_one("th, thead") else None
         if table is None:
             return None
-        if holder.node.select_one(
-            "[rowspan]:not([rowspan='1']), th[colspan]:not([colspan='1'])"
-        ):  # no cell's place says its column
-            return table
         found = columns.fields_of(records, self._boxes)
-        if "url" not in found:
+        # `table()` is shorter to ask for, and fills in spans, but gives no links.
+        if "url" not in found or holder.node.select_one(_SPANS):
             return table
-        if any(
-            inner.node.select_one("div, p, ul") for inner in records[0].children
-        ):  # each cell has several parts
+        has_rich_cells = records[0].node.select_one("div, p, ul") is not None
+        if has_rich_cells:
             return self._read(each, found)
         fields: dict[str, str] = {}
-        for name, cell in zip(table.rows[0], records[0].children, strict=False):
-            fields[unique_name("_".join(re.findall(r"\w+", name.lower())) or "column", fields)] = hooks.step(
-                cell
-            )
+        for heading, cell in zip(table.rows[0], records[0].children, strict=False):
+            name = "_".join(re.findall(r"\w+", heading.lower())) or "column"
+            fields[unique_name(name, fields)] = hooks.step(cell)
         return self._read(each, fields | {unique_name("url", fields): found["url"]})
