@@ -121,6 +121,34 @@ def test_a_resumed_crawl_gives_the_same_rows_with_items_in_meta_and_cb_kwargs(sp
     assert multiset(rows("parts.jsonl")) == multiset(rows("whole.jsonl"))
 
 
+class Writing:
+    def open_spider(self):
+        self.file = Path("own.txt").open("w")  # noqa: SIM115
+
+    def process_item(self, item):
+        self.file.write("row\n")
+        return item
+
+    def close_spider(self):
+        self.file.close()
+
+
+def test_a_resume_that_would_replace_a_pipelines_file_is_refused(site):
+    spider = variant(custom_settings={"ITEM_PIPELINES": {Writing: 1}})
+    run(spider, site, job="job", max_items=1)
+    with pytest.raises(ConfigError, match=r"Writing\.open_spider replaces a file"):
+        run(spider, site, job="job")
+    assert Path("own.txt").read_text() == "row\n"
+
+
+def test_a_resume_names_the_attribute_that_began_anew(site, caplog):
+    spider = variant(scrapy_spiders.Remembering, paths=["/a", "/b"])
+    run(spider, site, job="job", max_pages=1)
+    assert "began anew" not in caplog.text
+    run(spider, site, job="job")
+    assert "'heard' began anew" in caplog.text
+
+
 def shop(hit):
     number = int(hit.path[1:])
     links = [0, number // 2, *range(3 * number + 1, min(3 * number + 4, 300))]

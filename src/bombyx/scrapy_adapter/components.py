@@ -5,7 +5,6 @@ from __future__ import annotations
 import inspect
 from collections.abc import Callable, Iterator
 from functools import partial
-from types import CodeType
 from typing import Any, NamedTuple
 
 import scrapy
@@ -20,6 +19,7 @@ from scrapy.utils.misc import build_from_crawler, load_object
 from twisted.internet.defer import Deferred
 
 from bombyx.base.errors import ConfigError
+from bombyx.scrapy_adapter.hazards import refuse_reactor
 
 # Scrapy's parts whose work Bombyx does, or which watch an engine that is not there.
 _REPLACED = {
@@ -38,7 +38,6 @@ _REPLACED = {
     "scrapy.extensions.throttle.AutoThrottle",
 }
 _COOKIES = "scrapy.downloadermiddlewares.cookies.CookiesMiddleware"
-_REACTOR_NAMES = {"reactor", "adbapi", "deferToThread", "deferLater", "LoopingCall", "treq", "txmongo"}
 
 ITEM_SIGNALS = ("item_scraped", "item_dropped", "item_error")
 _PAGE_SIGNALS = ("request_scheduled", "response_downloaded", "response_received", "spider_error")
@@ -108,24 +107,6 @@ def build(crawler: Crawler, in_worker: bool) -> Components:
     extensions = [] if in_worker else list(made("EXTENSIONS"))
     downloader, spider = list(made("DOWNLOADER_MIDDLEWARES")), list(made("SPIDER_MIDDLEWARES"))
     return Components(downloader, spider, [] if in_worker else list(made("ITEM_PIPELINES")), extensions)
-
-
-def _names_in(code: CodeType) -> set[str]:
-    nested = (_names_in(constant) for constant in code.co_consts if isinstance(constant, CodeType))
-    return set(code.co_names).union(*nested)
-
-
-def refuse_reactor(kind: Any) -> None:
-    """Raise ConfigError if a class's methods use Twisted's reactor. They would wait for it for ever."""
-    for base in getattr(kind, "__mro__", ()):
-        for member in () if base.__module__.startswith("scrapy.") else vars(base).values():
-            function = getattr(member, "__func__", member)
-            if inspect.isfunction(function) and inspect.isfunction(function := inspect.unwrap(function)):
-                for name in _names_in(function.__code__) & _REACTOR_NAMES:
-                    raise ConfigError(
-                        f"{kind.__name__}.{function.__name__} uses {name}, which needs Twisted's reactor, and "
-                        "Bombyx runs none. Write it with async def and asyncio, or run this spider with Scrapy."
-                    )
 
 
 def refuse_signals(

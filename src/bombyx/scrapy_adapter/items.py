@@ -52,8 +52,6 @@ class Items:
         self._on_close = hooks(pipelines[::-1], "close_spider", crawler.spider)
         self._run, self._numbers = secrets.token_hex(4), count()
         self._waiting: dict[str, tuple[list[Any], Response | None]] = {}
-        self.passed = 0
-        """How many items came through the pipelines in this run."""
 
     def is_watched(self) -> bool:
         """Whether any handler waits for a signal about items."""
@@ -115,7 +113,6 @@ class Items:
         await crawler.announce(signals.item_scraped, item=result, response=response)
         if result is None and self._choices.has_outputs:  # Scrapy's feeds would not get it either
             raise DropItem("a pipeline returned None")
-        self.passed += 1
         return self.exported(item if result is None else result)
 
     async def open(self) -> None:

@@ -15,6 +15,7 @@ from scrapy.exceptions import CloseSpider
 from scrapy.http import Response as ScrapyResponse
 from scrapy.http.request import _active_crawler
 from scrapy.spiders import SitemapSpider
+from scrapy.utils.misc import load_object
 
 from bombyx.base.errors import ConfigError, HttpError, SpiderError, StopCrawl
 from bombyx.base.headers import Headers
@@ -25,7 +26,7 @@ from bombyx.http.request import Request
 from bombyx.http.response import Response
 from bombyx.middlewares.retry import RetryMiddleware
 from bombyx.report import Failure, Report
-from bombyx.scrapy_adapter import components, feeds, settings, shortcuts, wire
+from bombyx.scrapy_adapter import components, feeds, hazards, settings, shortcuts, wire
 from bombyx.scrapy_adapter.choices import Choices
 from bombyx.scrapy_adapter.crawler import AdaptedCrawler, Engine
 from bombyx.scrapy_adapter.downloader import VISIT, Downloader, current_visit
@@ -79,7 +80,7 @@ class ScrapySpider(Spider):
 
     def __init__(self, spider: type[scrapy.Spider] | scrapy.Spider, /, **arguments: Any) -> None:
         kind, instance = (spider, None) if isinstance(spider, type) else (type(spider), spider)
-        components.refuse_reactor(kind)
+        hazards.refuse_reactor(kind)
         project = project_settings()
         try:
             self._crawler = crawler = AdaptedCrawler(kind, project)
@@ -87,9 +88,7 @@ class ScrapySpider(Spider):
             crawler.addons.load_settings(crawler.settings)
         except Exception as error:
             raise SpiderError(f"{kind.__name__}() failed: {error!r}") from error
-        if isinstance(
-            spider, SitemapSpider
-        ):  # or it would wait to hear of robots.txt from Scrapy's middleware
+        if isinstance(spider, SitemapSpider):  # or it waits to hear of robots.txt from Scrapy's middleware
             crawler.signals.disconnect_all(signals.robots_parsed)
             spider._obey_robotstxt = False
         settings.take_attributes(crawler.settings, spider)
@@ -100,7 +99,8 @@ class ScrapySpider(Spider):
         self._mapped = self.config = settings.to_config(crawler.settings, self.name)
         self._scheduled: list[scrapy.Request] | None = []
         self._opening: asyncio.Task[None] | None = None
-        self._is_worker = self._is_open = False
+        self._watch: Watch | None = None
+        self._is_worker = self._is_open = self._resumes = False
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: vars(self)[name] for name in ("__wrapped__", "_crawler", "_choices", "name")}
@@ -115,9 +115,13 @@ class ScrapySpider(Spider):
             raise ConfigError("a ScrapySpider serves one run. Make another.")
         fields = theirs.getdictorlist("FEED_EXPORT_FIELDS") or None
         files: list[Any] = []
+        self._resumes = (job := Path(config.job or "")).is_file() and job.stat().st_size > 0
+        if self._resumes:
+            pipelines = map(load_object, components.enabled(theirs, "ITEM_PIPELINES"))
+            for kind in (type(self.__wrapped__), *pipelines):
+                hazards.refuse_resume(kind)
         if not config.output:
-            job = Path(config.job or "")
-            files, fields = feeds.outputs(theirs, self.__wrapped__, job.is_file() and job.stat().st_size > 0)
+            files, fields = feeds.outputs(theirs, self.__wrapped__, self._resumes)
         elif feeds.declared(theirs):
             self._not_needed.append("FEEDS")
         config = settings.take_config(theirs, config, self._mapped)
@@ -163,7 +167,7 @@ class ScrapySpider(Spider):
             await crawler.announce(signals.engine_started)
         except CloseSpider as close:
             raise StopCrawl(close.reason) from None
-        self._watch = Watch(self) if self._choices.has_workers else None
+        self._watch = Watch(self) if self._choices.has_workers or self._resumes else None
 
     async def downloader(self) -> Downloader:
         """This process's own. A worker makes it, and its middlewares, on first use."""
@@ -188,7 +192,7 @@ class ScrapySpider(Spider):
         self._check_unchanged(last_look=True)
 
     def _check_unchanged(self, last_look: bool = False) -> None:
-        if self._watch is not None and (name := self._watch.changed(last_look=last_look)):
+        if self._choices.has_workers and self._watch and (name := self._watch.changed(last_look=last_look)):
             raise SpiderError(
                 f"the spider's attribute {name!r} changed after the workers had got their copies. "
                 "Set it in __init__, or run it without workers."
@@ -236,8 +240,12 @@ class ScrapySpider(Spider):
         if self._choices.has_workers:
             for name, count in report.counters.items():
                 stats.inc_value(name, count)
-        if self._components.pipelines and report.items > self.items.passed:
+        if self._resumes and self._components.pipelines:
             log.warning("the project's pipelines began anew in this run, and saw only its items")
+        if self._resumes and self._watch and (state := self._watch.changed(last_look=True)):
+            log.warning(
+                f"the spider's attribute {state!r} began anew in this run, without its earlier changes"
+            )
         reason = _CLOSE_REASONS.get(report.reason, report.reason)
         elapsed = (now - stats.get_value("start_time", now)).total_seconds()
         stats.update(finish_time=now, finish_reason=reason, elapsed_time_seconds=elapsed)
