@@ -90,6 +90,28 @@ def test_cors_same_site_and_http_only_hold(serve):
     assert {hit.path for hit in b.hits if "authorization" in hit.headers} == {"/login", "/own"}
 
 
+def test_another_sites_iframe_is_read_and_bodies_and_preflights_pass_whole(serve):
+    allowed = {"Access-Control-Allow-Origin": "*", "Access-Control-Allow-Headers": "x-key"}
+    table = "<table><tr><td>é</td></tr></table><iframe srcdoc='<p>inner'></iframe><iframe></iframe>"
+    other = serve({"/table": table, "/api": Reply("", headers=allowed)}, host="127.0.0.2")
+    script = f"""const URL = "{other.url}/api", form = new FormData;
+        form.append("file", new Blob(["silk"]));
+        fetch("/form", {{method: "POST", body: form}});
+        fetch(URL, {{method: "POST", headers: {{"x-key": 1}}, body: new Uint8Array(300000).fill(255)}})"""
+    site = serve({"/": scripted(script, f"<iframe src={other.url}/table></iframe>"), "/form": ""})
+
+    def parse(_, response):
+        return [{"url": each.url, "text": each.text_from("body")} for each in response.frames]
+
+    report, items = collect(
+        Doing(parse, Request(site.url, render=Render(wait_for="td")), allowed_domains=LOCAL)
+    )
+    assert items == [{"url": f"{other.url}/table", "text": "é"}, {"url": f"{site.url}/", "text": "inner"}]
+    sent = [(hit.method, hit.body) for hit in other.hits if hit.path == "/api"]
+    assert sent == [("OPTIONS", b""), ("POST", b"\xff" * 300000)]
+    assert b"\r\n\r\nsilk\r\n" in site.hit("/form").body and not report.unreadable
+
+
 def test_a_websocket_has_the_sessions_cookies_and_carries_text_and_bytes():
     script = """const socket = new WebSocket("/talk", ["chat"]), heard = [];
         socket.binaryType = "arraybuffer";
@@ -301,6 +323,16 @@ def test_a_timeout_says_what_was_awaited_and_frees_its_tab(serve):
         "missing is not defined",
     ):
         assert part in message
+
+
+def test_a_list_with_no_end_fails_once_and_says_so(serve, monkeypatch):
+    monkeypatch.setattr("bombyx.browser.clock._STEPS_IN_ALL", 0.1)
+    site = serve({"/": scripted("$('a').onclick = () => add(1)", "<div id=list></div><a>more</a>")})
+    report, _ = collect(Titles(Request(site.url, render=Render(more="a"), timeout=30)))
+    assert not report.retries
+    assert (
+        "had not ended after" in report.failures[0].message and "clicking 'a'" in report.failures[0].message
+    )
 
 
 def test_an_api_that_keeps_failing_fails_the_page(serve):

@@ -85,7 +85,7 @@ CASES = {
     ),
     "a shadow root": (
         scripted(
-            "setTimeout(() => $('div').attachShadow({mode: 'open'}).innerHTML = rows(0, 1) + '<slot>', 100)",
+            "setTimeout(() => $('div').attachShadow({mode: 'open'}).innerHTML = rows(0, 1) + '</p><slot>', 100)",
             "<div><p class=row>1</div>",
         ),
         Render(wait_for="div > .row + .row"),
@@ -138,6 +138,16 @@ CASES = {
         ),
         Render(scroll=True),
         40,
+    ),
+    "a list that drops its rows": (
+        scripted(
+            """let first = 0; add(20); onscroll = () => { if (scrollY > 900 && !first) {
+                $("#list").innerHTML = rows(first = 20, 20).replaceAll("row", "other")
+                    + "<p style='height: 900px'>" } }""",
+            TALL + LIST,
+        ),
+        Render(scroll=True),
+        0,
     ),
     "more removed": (
         scripted(MORE % ("await fetch('/api')", "$('button').remove()"), BUTTON),
@@ -223,5 +233,11 @@ def test_the_summary_says_where_a_rule_had_to_guess(crawled):
     report, _ = crawled
     assert not report.failures
     guesses = {kind for kind in report.hints if kind.startswith("render_")}
-    assert guesses == {"render_unsettled", "render_restored", "render_no_news", "render_dead_end"}
+    assert guesses == {
+        "render_unsettled",
+        "render_restored",
+        "render_removed",
+        "render_no_news",
+        "render_dead_end",
+    }
     assert "/long-polling was taken while it was still loading" in report.hints["render_unsettled"]

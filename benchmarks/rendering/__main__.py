@@ -66,7 +66,8 @@ def start(folder, url, pages, *job):
     (progress := folder / "progress").write_text("")
     arguments = [*command("Bombyx, `render=True`", url, pages, folder / "rows.jsonl"), *job]
     environment = os.environ | {"BENCHMARK_PROGRESS": str(progress)}
-    crawl = subprocess.Popen(arguments, cwd=folder, env=environment, stderr=subprocess.DEVNULL)
+    with (folder / "log").open("w") as log:
+        crawl = subprocess.Popen(arguments, cwd=folder, env=environment, stderr=log)
     return crawl, lambda: progress.stat().st_size
 
 
@@ -88,10 +89,14 @@ def memory(folder, url, options):
 def kills(folder, url, options):
     """SIGKILL at random moments: the crawl, which is then run again, Chromium, or one of its renderers."""
     rng, killed = random.Random(options.seed), {"the crawl": 0, "Chromium": 0, "a renderer": 0}
-    crawl, _ = start(folder, url, options.pages, "kills.job")
+    crawl, done = start(folder, url, options.pages, "kills.job")
     while True:
+        # The gaps are in pages, so that a slow machine gets as many kills as a fast one.
+        due = done() + rng.choice([0, 1, 4, 12])
+        while done() < due and crawl.poll() is None:
+            time.sleep(0.01)
         with suppress(subprocess.TimeoutExpired):
-            crawl.wait(rng.uniform(0.2, 3))
+            crawl.wait(rng.uniform(0, 0.5))
             break
         commands = {pid: read(pid, "cmdline") for pid in family(crawl.pid)}
         own = {
@@ -110,9 +115,11 @@ def kills(folder, url, options):
             killed[kind] += 1
         if kind == "the crawl":
             crawl.wait()
-            crawl, _ = start(folder, url, options.pages, "kills.job")
+            crawl, done = start(folder, url, options.pages, "kills.job")
     if crawl.returncode:
-        raise SystemExit(f"the crawl exited with {crawl.returncode} after these kills: {killed}")
+        raise SystemExit(
+            f"the crawl exited with {crawl.returncode} after {killed}:\n{(folder / 'log').read_text()}"
+        )
     app.check(folder / "rows.jsonl", options.pages)
     counts = ", ".join(f"{kind} {count} times" for kind, count in killed.items())
     print(f"\nEvery row of {options.pages} pages came once, after killing {counts}.")
@@ -139,6 +146,7 @@ def main():
     with tempfile.TemporaryDirectory(dir=HERE / ".work") as name, serving(folder := Path(name)) as server:
         app.write(server.root / "app", max(options.pages, options.long))
         for part in options.names or parts:
+            (folder / "rows.jsonl").unlink(missing_ok=True)
             parts[part](folder, f"{server.url}/app", options)
 
 

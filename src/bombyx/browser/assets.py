@@ -1,7 +1,5 @@
 """Scripts and style sheets that their servers allow to be kept, so that all tabs share one fetch."""
 
-from __future__ import annotations
-
 import asyncio
 import re
 import time

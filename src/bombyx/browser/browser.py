@@ -1,7 +1,5 @@
 """A process's browser: it lends tabs to pages, and replaces tabs and Chromium before they grow."""
 
-from __future__ import annotations
-
 import asyncio
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -14,9 +12,10 @@ from bombyx.browser.assets import Assets
 from bombyx.browser.chromium import Chromium
 from bombyx.browser.crawl import Crawl
 from bombyx.browser.protocol import Gone, Refused, Target
+from bombyx.browser.rendered import Rendered
 from bombyx.browser.state import Held
 from bombyx.browser.tab import Tab
-from bombyx.browser.visit import Rendered, Visit
+from bombyx.browser.visit import Visit
 from bombyx.http.render import Render
 from bombyx.http.response import HtmlResponse
 
@@ -25,6 +24,10 @@ PAGES_PER_BROWSER = 1000
 
 _OPEN_SECONDS = 60
 _CLOSE_SECONDS = 10
+
+
+class Died(HttpError):
+    """Chromium, or the process of the page's tab, ended while the page was in it."""
 
 
 class _Program(Protocol):
@@ -88,7 +91,7 @@ class Browser:
             try:
                 rendered = await self._render(source, how, crawl, timeout)
             except Gone:
-                raise HttpError("the browser died", "browser", transient=True) from None
+                raise Died("the browser died", "browser", transient=True) from None
             except (Refused, TimeoutError) as error:
                 raise HttpError(
                     f"the browser failed: {error or 'it hangs'}", "browser", transient=True
@@ -104,7 +107,7 @@ class Browser:
         seat.pages += 1
         seat.process.pages += 1
         try:
-            rendered = await Visit(seat.tab, seat.held, self._assets, crawl, source, how).run(timeout)
+            rendered = await Visit(seat.tab, seat.held, self._assets, crawl, source, how, timeout).run()
         except BaseException:
             await self._retire(seat)
             raise

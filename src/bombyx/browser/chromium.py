@@ -1,14 +1,11 @@
 """A Chromium process that Bombyx drives itself, which takes half the CPU of going through Playwright."""
 
-from __future__ import annotations
-
 import asyncio
 import os
 import shutil
 import signal
 import tempfile
 from contextlib import suppress
-from pathlib import Path
 from typing import Any, Self
 
 from bombyx.browser import program
@@ -19,13 +16,14 @@ _MAX_MESSAGE_BYTES = 2**31
 
 # Chromium speaks on descriptors 3 and 4, and ends when they close. The shell outlives it, so that the
 # profile is removed even after the crawl has been killed.
-_WRAPPER = '"$@" --user-data-dir="$0" 3<&0 4>&1 </dev/null >"$0/output" 2>&1 && rm -rf "$0"'
+_WRAPPER = '"$@" --user-data-dir="$0" 3<&0 4>&1 </dev/null >&2; code=$?; rm -rf "$0"; exit $code'
+_KILLED = (-signal.SIGKILL, 128 + signal.SIGKILL)
 
 
 class Chromium:
     """Owns one Chromium, its child processes and its profile folder."""
 
-    def __init__(self, process: asyncio.subprocess.Process, profile: Path) -> None:
+    def __init__(self, process: asyncio.subprocess.Process, profile: str) -> None:
         assert process.stdout is not None and process.stdin is not None
         self._process, self._profile = process, profile
         self._connection = Connection(process.stdout, process.stdin)
@@ -33,27 +31,28 @@ class Chromium:
     @classmethod
     async def launch(cls, path: str, sandbox: bool) -> Self:
         """Start the program, and wait until it answers."""
-        profile = Path(tempfile.mkdtemp(prefix="bombyx-chromium-"))
+        profile = tempfile.mkdtemp(prefix="bombyx-chromium-")
         switches = ["--headless", "--remote-debugging-pipe", "--no-startup-window", "--log-level=3"]
         switches += ["--block-new-web-contents", *program.SWITCHES, *([] if sandbox else ["--no-sandbox"])]
-        process = await asyncio.create_subprocess_exec(
-            *("/bin/sh", "-c", _WRAPPER, str(profile), path, *switches),
-            stdin=asyncio.subprocess.PIPE,
-            stdout=asyncio.subprocess.PIPE,
-            stderr=asyncio.subprocess.DEVNULL,
-            limit=_MAX_MESSAGE_BYTES,
-            start_new_session=True,  # Ctrl-C is for the crawl, which lets its pages finish
-        )
-        chromium = cls(process, profile)
-        try:
-            await asyncio.wait_for(chromium._send("Browser.getVersion"), _START_SECONDS)
-        except BaseException as error:
-            output = (profile / "output").read_text(errors="replace") if (profile / "output").exists() else ""
-            was_killed = isinstance(error, Gone) and await process.wait() in (-9, 128 + 9)
-            await chromium.close()
-            if was_killed or not isinstance(error, Gone | TimeoutError):
-                raise
-            raise program.failed_to_start(path, output) from None
+        with tempfile.TemporaryFile("w+", errors="replace") as output:
+            process = await asyncio.create_subprocess_exec(
+                *("/bin/sh", "-c", _WRAPPER, profile, path, *switches),
+                stdin=asyncio.subprocess.PIPE,
+                stdout=asyncio.subprocess.PIPE,
+                stderr=output,
+                limit=_MAX_MESSAGE_BYTES,
+                start_new_session=True,  # Ctrl-C is for the crawl, which lets its pages finish
+            )
+            chromium = cls(process, profile)
+            try:
+                await asyncio.wait_for(chromium._send("Browser.getVersion"), _START_SECONDS)
+            except BaseException as error:
+                was_killed = isinstance(error, Gone) and await process.wait() in _KILLED
+                await chromium.close()
+                if was_killed or not isinstance(error, Gone | TimeoutError):
+                    raise
+                output.seek(0)
+                raise program.failed_to_start(path, output.read()) from None
         return chromium
 
     @property
@@ -75,8 +74,11 @@ class Chromium:
 
     async def close(self) -> None:
         """End it at once: it holds nothing that needs saving."""
-        with suppress(ProcessLookupError, PermissionError):
-            os.killpg(self._process.pid, signal.SIGKILL)
+        if (
+            self._process.returncode is None
+        ):  # else its id may be another's by now, and its children end anyway
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(self._process.pid, signal.SIGKILL)
         await self._process.wait()
         await self._connection.closed()
         assert self._process.stdin is not None

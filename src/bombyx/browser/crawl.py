@@ -1,7 +1,5 @@
 """What a page needs from the crawl that it is part of."""
 
-from __future__ import annotations
-
 from contextlib import AbstractAsyncContextManager
 from typing import Literal, Protocol
 

@@ -1,7 +1,5 @@
 """A Chromium that Playwright drives, for pages with `actions`. No other module imports Playwright."""
 
-from __future__ import annotations
-
 import asyncio
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress

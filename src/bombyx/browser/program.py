@@ -1,7 +1,5 @@
 """Which Chromium to run, and with which switches."""
 
-from __future__ import annotations
-
 import os
 import re
 import shutil

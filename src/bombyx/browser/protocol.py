@@ -1,7 +1,5 @@
 """The Chrome DevTools Protocol, over the pipe of a Chromium that was started for it."""
 
-from __future__ import annotations
-
 import asyncio
 import json
 from collections.abc import Callable

@@ -4,8 +4,6 @@ A page with no open request, no timer soon due and no task queued is settled, an
 Only one that runs something open-ended, such as an interval or a socket, must be watched for a while.
 """
 
-from __future__ import annotations
-
 import asyncio
 import time
 from contextlib import suppress

@@ -1,7 +1,5 @@
 """Carrying a page's WebSockets. Chromium cannot hand those over, so scripts/sockets.js stands in for them."""
 
-from __future__ import annotations
-
 import asyncio
 import base64
 import json

@@ -1,7 +1,5 @@
 """Keeping a tab's cookies and local storage in step with its session's, which the job holds."""
 
-from __future__ import annotations
-
 import asyncio
 import json
 from collections.abc import Iterable

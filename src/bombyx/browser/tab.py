@@ -1,7 +1,5 @@
 """One tab, which shows one page after another."""
 
-from __future__ import annotations
-
 import asyncio
 import json
 from collections.abc import Callable, Iterator, Mapping

@@ -1,7 +1,5 @@
 """The work that goes on beside a page, and ends with it."""
 
-from __future__ import annotations
-
 import asyncio
 import contextvars
 from collections.abc import Coroutine

@@ -1,7 +1,5 @@
 """Answering a page's requests. They are taken below Chromium's own rules, so CORS and SameSite hold."""
 
-from __future__ import annotations
-
 import base64
 import re
 from collections import Counter
@@ -60,7 +58,7 @@ class Traffic:
         """How often each address, without its query, was answered."""
         self.documents: dict[str, HtmlResponse] = {}
         """The answer behind each document, by loader."""
-        self.captured: list[HtmlResponse] = []
+        self._captured: list[HtmlResponse] = []
         self.unloaded: list[str] = []
         """Each resource that could not be loaded, with the cause."""
         self._stays = False
@@ -77,6 +75,11 @@ class Traffic:
             await self._state.write(urls.origin_of(url), storage)
         self._ready, self._site = answer, site_of(urls.hostname_of(url))
         await self._tab.navigate(url, referrer)
+
+    def take_captured(self) -> list[HtmlResponse]:
+        """The answers that were captured since the last call."""
+        captured, self._captured = self._captured, []
+        return captured
 
     def stay(self) -> None:
         """From now on, a navigation that a rule forbids leaves the page as it is, and does not end it."""
@@ -140,7 +143,7 @@ class Traffic:
         if role != "page" and self._capture and (chain in self._capturing or re.search(self._capture, url)):
             self._capturing.add(chain)
             if not answer.is_redirect and "access-control-request-method" not in headers:
-                self.captured.append(answer)
+                self._captured.append(answer)
         return await self._fulfil(event, answer)
 
     async def _fetch(self, event: Event, headers: dict[str, str], role: Role) -> HtmlResponse:

@@ -1,7 +1,5 @@
 """What a request asks of the browser."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import AsyncIterator, Awaitable, Callable
 from dataclasses import dataclass

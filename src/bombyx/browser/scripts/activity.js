@@ -1,5 +1,7 @@
 // Follows the work that a page has begun and not finished, so that it can be taken as soon as there is none.
 
+// A page may replace any of these, or use its name for something else.
+const {Blob, Event, JSON, Map, Promise, Set, URL} = window;
 const {setTimeout: later, clearTimeout: cancel, requestAnimationFrame: onFrame} = window;
 const clock = performance.now.bind(performance);
 const whenIdle = scheduler.postTask.bind(scheduler, () => {}, {priority: "background"});

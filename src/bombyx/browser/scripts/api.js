@@ -42,7 +42,7 @@ Object.defineProperty(window, Symbol.for("bombyx"), {value: Object.freeze({
     courses.clear();
     rowsSeen.clear();
     const isEmpty = location.protocol === "chrome-error:" || !(document.body?.firstElementChild || document.body?.textContent.trim());
-    return {url: location.href, html: html(extra), isEmpty, restored: extra.size > 0, lost};
+    return {url: location.href, html: html(extra), isEmpty, restored: extra.size > 0, removed: lost};
   },
 
   hear: (number, ...news) => void sockets.get(number)?.(...news),

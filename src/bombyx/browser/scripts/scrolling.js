@@ -104,6 +104,6 @@ function removedRows() {
     if (above.length >= 3) extra.set(parent, above.sort((a, b) => a.top - b.top || a.left - b.left).map(row => row.copy));
     else for (const row of gone) lost.add(row.text);
   }
-  const text = lost.size ? flatCopy(document.documentElement).textContent : "";
-  return {extra, lost: [...lost].filter(each => !text.includes(each)).length >= 3};
+  if (lost.size) for (const each of flatCopy(document.documentElement).querySelectorAll("*")) lost.delete(textOf(each));
+  return {extra, lost: lost.size >= 3};
 }

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from bombyx import meta_keys
 from bombyx.base import urls
-from bombyx.base.errors import HttpError, SpiderError
-from bombyx.browser.browser import Browser
+from bombyx.base.errors import HttpError, Retry, SpiderError
+from bombyx.browser.browser import Browser, Died
 from bombyx.browser.crawl import Role
 from bombyx.config import RunConfig
 from bombyx.engine.messages import Channel, Purpose, Recall, Remember
@@ -18,6 +18,9 @@ from bombyx.http.response import HtmlResponse
 from bombyx.net.cookies import Cookie, parse_header
 from bombyx.net.http import HttpTransport
 from bombyx.net.websocket import WebSocket
+
+_EXCUSED_DEATHS = 5
+"""A browser's death is seldom the fault of the pages in it, so this many cost a page none of its retries."""
 
 
 class Network(NamedTuple):
@@ -36,6 +39,7 @@ class Renderer:
 
     def __init__(self, config: RunConfig, channel: Channel, network: Network) -> None:
         self._timeout, self._channel, self._network = config.timeout, channel, network
+        self._retries = config.retries
         self._browser = Browser(config.browser_tabs)
         self.close = self._browser.close
 
@@ -44,7 +48,12 @@ class Renderer:
         if how.if_needed and how.wait_for and source.select_first(how.wait_for) is not None:
             return source
         crawl = _PageCrawl(source, attempt, self._channel, self._network)
-        rendered = await self._browser.render(source, how, crawl, source.request.timeout or self._timeout)
+        try:
+            rendered = await self._browser.render(source, how, crawl, source.request.timeout or self._timeout)
+        except Died as error:
+            if self._retries and source.request.idempotent and attempt.excused < _EXCUSED_DEATHS:
+                raise Retry(delay=0, counted=False) from error
+            raise
         *attempt.takes, last = rendered.takes
         if attempt.takes and attempt.permit_for is None:
             raise SpiderError(

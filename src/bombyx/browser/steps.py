@@ -1,0 +1,183 @@
+"""Doing to an open page what its `Render` asks: waiting, clicking, scrolling, and the spider's actions."""
+
+import inspect
+from collections.abc import AsyncGenerator
+from contextlib import aclosing, suppress
+from typing import Any
+
+from bombyx.base.errors import SpiderError
+from bombyx.browser.clock import Clock
+from bombyx.browser.protocol import Refused
+from bombyx.browser.rendered import Rendered
+from bombyx.browser.settling import QUIET_SECONDS, Settler
+from bombyx.browser.tab import Tab
+from bombyx.browser.taking import Taker
+from bombyx.browser.traffic import Traffic
+from bombyx.http.render import Render
+from bombyx.http.response import HtmlResponse
+
+_TAKE_GRACE_SECONDS = 0.3
+
+
+class Steps:
+    """Owns the way through one `Render`, and adds each take to the result."""
+
+    def __init__(
+        self,
+        how: Render,
+        tab: Tab,
+        traffic: Traffic,
+        settler: Settler,
+        clock: Clock,
+        taker: Taker,
+        result: Rendered,
+    ) -> None:
+        self._how, self._tab, self._traffic, self._settler = how, tab, traffic, settler
+        self._clock, self._taker, self._result = clock, taker, result
+        self._to_click, self._to_await = how.click, how.wait_for
+
+    async def run(self) -> None:
+        """Do it all. `wait_for` may name what the actions need or what they bring, so either will do."""
+        await self._settle(insist=self._how.actions is None)
+        if self._how.actions is not None:
+            await self._act(self._how.actions)
+        if not self._result.takes:
+            await self._take_all()
+
+    async def _settle(self, insist: bool = True, grace: float = QUIET_SECONDS) -> None:
+        """Let the page settle, clicking `click` if it appears. To `insist` is to wait for `wait_for`."""
+        while True:
+            wanted = self._to_await if insist else None
+            found = await self._settler.settle(wanted, self._to_click, grace, is_named=bool(self._to_await))
+            if self._to_click and await self._click(self._to_click):
+                self._to_click, grace = None, QUIET_SECONDS
+            elif found or not wanted:
+                break
+        if self._to_await and (found or await self._tab.call_all("has", self._to_await)):
+            self._to_await = None
+
+    async def _click(self, selector: str) -> bool:
+        """Click the first match that is shown and enabled, if there is one."""
+        frames = await self._tab.call_all("offers", selector)
+        if not frames:
+            return False
+        self._traffic.stay()
+        self._clock.step(f"it was clicking {selector!r}")
+        await self._mark()
+        with suppress(Refused):  # the click has begun a navigation
+            await self._tab.call(next(iter(frames)), "click", selector)
+        return True
+
+    async def _mark(self) -> None:
+        """Tell what the next action starts from what the page was already running."""
+        self._settler.restart()
+        await self._tab.call_all("mark")
+
+    async def _act(self, actions: Any) -> None:
+        from bombyx.browser.playwright import judging_actions
+
+        doing = f"it was running {getattr(actions, '__qualname__', 'the actions')}"
+        self._traffic.stay()
+        self._clock.step(doing)
+        await self._mark()
+        with judging_actions():
+            running = actions(self._tab.page)
+            if isinstance(running, AsyncGenerator):
+                async with aclosing(running):
+                    async for _ in running:
+                        self._settler.restart()
+                        await self._settle(grace=_TAKE_GRACE_SECONDS)
+                        await self._take_all()
+                        self._clock.step(doing)
+                        await self._mark()
+            elif inspect.isawaitable(running):
+                await running
+            else:
+                raise SpiderError(f"Render's actions must be an async function, and {actions!r} is not.")
+        self._clock.step("")
+        self._settler.restart()
+        await self._settle()
+
+    async def _take_all(self) -> None:
+        """Take the page, and each that `next` leads to."""
+        selector, seen = self._how.next, set[int]()
+        while True:
+            await self._expand()
+            take = await self._take()
+            if seen and take.status in (404, 410):
+                self._result.hint("dead_end", selector=selector)
+                return
+            self._result.takes.append(take)
+            if not (selector and take.status_ok):
+                return
+            is_first = not seen
+            seen.add(await self._content())
+            if not await self._press("next", selector, is_first):
+                return
+            if not await self._shows_news(seen, _TAKE_GRACE_SECONDS):
+                self._result.hint("no_news", name="next", selector=selector)
+                return
+
+    async def _press(self, name: str, selector: str, is_first: bool) -> bool:
+        """Click `more` or `next`. One that seems to be gone may only be hidden while the page works."""
+        if not await self._click(selector):
+            await self._settle()
+            if not await self._click(selector):
+                if is_first and not await self._tab.call_all("has", selector):
+                    self._result.hint("no_match", name=name, selector=selector)
+                return False
+        return True
+
+    async def _expand(self) -> None:
+        """Bring all that `more` and `scroll` reach into the page. Each may uncover more of the other."""
+        how = self._how
+        if how.more:
+            await self._load_more(how.more, is_first=True)
+        if how.scroll:
+            await self._scroll()
+        while how.more and how.scroll is True and await self._load_more(how.more, is_first=False):
+            await self._scroll()
+
+    async def _load_more(self, selector: str, is_first: bool) -> bool:
+        """Whether a click has changed the page."""
+        seen, size = {await self._content()}, self._settler.size
+        while await self._press("more", selector, is_first and len(seen) == 1):
+            if not await self._shows_news(seen, grace=0):
+                self._result.hint("no_news", name="more", selector=selector)
+                break
+            if self._settler.size[0] <= size[0] and await self._tab.call_all("offers", selector):
+                self._result.hint("no_more", selector=selector)
+            size = self._settler.size
+        return len(seen) > 1
+
+    async def _scroll(self) -> None:
+        rounds, has_grown = 0, True
+        while has_grown and (self._how.scroll is True or rounds < self._how.scroll):
+            rounds += 1
+            await self._tab.call_all("beginRound")
+            while await self._tab.call_all("scrollOn"):
+                self._settler.restart()
+                self._clock.step("it was scrolling")
+                await self._settle(grace=0)
+            if not (has_grown := bool(await self._tab.call_all("hasGrown"))):
+                await self._settle()
+                has_grown = bool(await self._tab.call_all("hasGrown"))
+        await self._settle()
+
+    async def _shows_news(self, seen: set[int], grace: float) -> bool:
+        """Settle after a click, and add what the page shows to `seen`. No news is given the full wait."""
+        for quiet in (grace, QUIET_SECONDS):
+            await self._settle(grace=quiet)
+            if (content := await self._content()) not in seen:
+                seen.add(content)
+                return True
+        return False
+
+    async def _content(self) -> int:
+        """A digest of the page's text and links."""
+        return hash(tuple((await self._tab.call_all("digest")).values()))
+
+    async def _take(self) -> HtmlResponse:
+        while (take := await self._taker.take()) is None:
+            await self._settle()
+        return take
