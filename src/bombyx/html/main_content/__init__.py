@@ -1,0 +1,1 @@
+"""Finding a page's main content: `blocks` measures it, `features` describes each block, `pruning` decides."""
