@@ -9,7 +9,7 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
-from helpers import ROOT, Doing, Titles, bombyx, collect, rows
+from helpers import BOMBYX, ROOT, Doing, Titles, bombyx, collect, rows, running
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from server import Reply, Site, page, tree
@@ -193,6 +193,15 @@ def test_nothing_is_gone_if_an_output_fails_at_the_end():
     assert counts(night({"a": 1, "b": 1})) == (0, 0, 2, 0)
 
 
+def test_the_history_does_not_move_on_past_changes_whose_reader_has_left(serve):
+    flags = ["--key=url", "--history=h", "--changes=-"]
+    with running(*BOMBYX, "scrape", serve({"/": ""}).url, *flags, stdout=subprocess.PIPE) as process:
+        process.stdout.close()
+        assert process.wait() == 1
+    with closing(sqlite3.connect("h")) as db:
+        assert db.execute("SELECT * FROM item").fetchall() == []
+
+
 def test_history_works_the_same_in_every_mode(serve, mode):
     site = serve(tree(40))
     for size, expected in ((40, (40, 0, 0, 0)), (35, (0, 0, 35, 5))):
@@ -233,8 +242,18 @@ def test_a_history_that_does_not_fit_is_refused_untouched(serve):
 
 def test_a_death_at_each_step_leaves_the_changes_and_the_history_right(serve):
     site = serve(tree(10))
-    command = ["scrape", f"{site.url}/0", "--field=title=h1", "--follow=a", "--key=title", "--history=h"]
-    assert bombyx(*command).returncode == 0
+    command = [
+        "scrape",
+        f"{site.url}/0",
+        "--each=h1",
+        "--field=title=",
+        "--follow=a",
+        "--key=title",
+        "--history=h",
+    ]
+    spider, nightly = Titles(f"{site.url}/0"), {"key": "title", "history": "h"}
+    spider.name = "scrape"
+    assert run_spider(spider, **nightly).ok
     shutil.copy("h", "first")
     site.routes, step, status = tree(8) | {"/7": page("seven")}, 0, 9
     command += ["--changes=c.jsonl", "--job=job", "-o/dev/null"]
@@ -246,7 +265,7 @@ def test_a_death_at_each_step_leaves_the_changes_and_the_history_right(serve):
         status = subprocess.run(
             [sys.executable, "-c", DIE_AT_STEP, *command], env=env, capture_output=True
         ).returncode
-        assert bombyx(*command).returncode == 0
+        assert run_spider(spider, **nightly, changes="c.jsonl", job="job", output=os.devnull).ok
         assert changes("c.jsonl") == [("gone", "7"), ("gone", "8"), ("gone", "9"), ("new", "seven")]
         with closing(sqlite3.connect("h")) as db:
             assert sorted(key for (key,) in db.execute("SELECT key FROM item")) == [*"0123456", "seven"]

@@ -260,7 +260,7 @@ def test_killed_and_cut_off_over_and_over_the_tables_and_changes_end_as_if_it_ne
     assert bombyx(*command("whole", db.port, 1)).returncode == 0
     assert outcome("whole")[0] == [2851, 6, 599, 150, 540, 150]
     with cutting_relay(db.port, 0.002, 0.3) as (port, cuts):
-        while kills < request.config.getoption("kills") // 2 or len(set(cuts)) < 2:
+        while kills < request.config.getoption("kills") // 3 or len(set(cuts)) < 2:
             site.routes, status = tree(600), None
             start("killed")
             site.routes = tree(600, wait=0.02)

@@ -60,7 +60,7 @@ def _outputs(names: tuple[str, ...], state: State, escape_formulas: bool, stack:
     outputs: list[Output] = []
     for index, name in enumerate(names):
         if not isinstance(output := output_for(name, state.spider, state.key, escape_formulas), Output):
-            output = FileOutput(output, scratch, places, index, is_alone=len(names) == 1)
+            output = FileOutput(output, scratch, places, index, "end" if len(names) == 1 else "go on")
             stack.callback(output.release)
         outputs.append(output)
     return outputs

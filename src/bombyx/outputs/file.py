@@ -1,47 +1,54 @@
 """A file as a crawl's output: locked while the crawl runs, and made whole again after a crash."""
 
-import os
 from collections.abc import Iterator
+from functools import partial
 from itertools import count
 from pathlib import Path
+from typing import Literal
 
 from msgspec.structs import replace
 
 from bombyx.base import system
 from bombyx.base.errors import ConfigError, PipelineError
-from bombyx.job.files import file_name
+from bombyx.job.files import with_name
 from bombyx.job.job import Job
 from bombyx.job.rows import FIRST_OUTPUT
 from bombyx.job.state import OutputState, State
 from bombyx.outputs import earlier, recovery
 from bombyx.outputs.delivery import batches
 from bombyx.outputs.document import STANDARD_OUTPUT
+from bombyx.outputs.lock import FileLock
 from bombyx.outputs.output import Batch, Output
 from bombyx.outputs.pipeline import FilePipeline
 from bombyx.outputs.spooled import Spooled
 from bombyx.report import counted
+
+WhenReaderLeaves = Literal["end", "go on", "fail"]
+"""What the crawl does if the reader of standard output leaves, as `head` does."""
 
 
 class FileOutput(Output):
     """Owns one file and its lock. It writes the pipeline's format, as the job's output number `index`.
 
     On resume a file goes on from its last whole batch, unless its format is built at the end.
-    `is_alone` says that the crawl's rows go nowhere else.
     """
 
-    def __init__(self, pipeline: FilePipeline, job: Job, state: State, index: int, is_alone: bool) -> None:
+    def __init__(
+        self, pipeline: FilePipeline, job: Job, state: State, index: int, when_reader_leaves: WhenReaderLeaves
+    ) -> None:
         self._pipeline, self._job, self._job_state, self._index = pipeline, job, state, index
-        name = str(pipeline.path).replace("{name}", file_name(state.spider)).replace("{time}", state.created)
+        name = with_name(pipeline.path, state.spider).replace("{time}", state.created)
         self._shown = path = Path(name)
         self.path = path if path == STANDARD_OUTPUT else path.absolute()
         self._document = pipeline.document(self.path)
-        self.format, self._is_alone = self._document.format, is_alone
+        self.format, self._when_reader_leaves = self._document.format, when_reader_leaves
         self._is_file = path != STANDARD_OUTPUT and (path.is_file() or path.is_dir() or not path.exists())
         self._is_kept = self._is_file and job.durable
         """Whether a resume may come back to it, so that it must be synced and vouched for."""
         self._replaces = self._is_file and not self._document.appends
         self._grows = self._is_file and not isinstance(self._document, Spooled)
-        self._lock: int | None = None
+        """Whether the file gets each batch as it comes."""
+        self._lock = FileLock(self.path, str(path))
         self._mend: recovery.Mend | None = None
         self._size = self._rows_before = 0
         self._edited: Path | None = None
@@ -69,7 +76,7 @@ class FileOutput(Output):
         try:
             self._document.check()
             if self._is_file:
-                self._take_lock()
+                self._lock.take()
                 (self._examine_appended if self._document.appends else self._examine_replaced)()
         except recovery.Changed as error:
             if self._can_heal:
@@ -88,19 +95,6 @@ class FileOutput(Output):
         """Whether the job saw the file change under it, and has all the rows that were in it."""
         return self._state.disturbed and not self._state.start and self._job.rows.has_all
 
-    def _take_lock(self) -> None:
-        self.path.parent.mkdir(parents=True, exist_ok=True)
-        existed, old = self.path.exists(), self._lock
-        mode = 0o666 if old is None else os.fstat(old).st_mode & 0o777
-        self._lock = os.open(self.path, os.O_RDWR | os.O_CREAT, mode)
-        if old is not None:
-            if not existed:
-                os.fchmod(self._lock, mode)
-            os.close(old)
-        if not system.try_lock(self._lock):
-            raise ConfigError(f"another crawl is writing {self}. Stop it, or choose another output.")
-        self._created = not existed
-
     def _examine_appended(self) -> None:
         size = self.path.stat().st_size
         if self._job.is_new or (not size and self._job.rows.has_all):
@@ -118,9 +112,7 @@ class FileOutput(Output):
             owed = self._batches(state.written)
             self._goes_on = recovery.can_go_on(self._pipeline.document(self.path), state, owed)
             if not self._goes_on and state.stamp != stamp:
-                spare = self._document.spare.with_suffix(".check")
-                twins = [self._pipeline.document(spare), self._pipeline.document(spare).as_in_format_1()]
-                if any(twin and recovery.is_twin(self.path, twin, self._batches(0)) for twin in twins):
+                if recovery.is_made_of(self.path, self._pipeline, state, partial(self._batches, 0)):
                     self._is_ours = True
                 elif self._is_ours:
                     raise recovery.Changed("it holds something that the job did not write")
@@ -132,7 +124,7 @@ class FileOutput(Output):
         """Complete what a crash left half written. It is async so as to run in the job's own thread."""
         if self._edited is not None:
             self.path.resolve().rename(self._edited)
-            self._take_lock()
+            self._lock.take()
             self._set_state(OutputState(self.format))
             self._job.commit()
         if self._mend is not None:
@@ -146,7 +138,7 @@ class FileOutput(Output):
     def _keep_earlier(self) -> None:
         if self._replaces and not self._is_ours:
             earlier.keep(self.path)
-            self._take_lock()
+            self._lock.take()
 
     def _begin(self) -> None:
         # Not in `open`: a run that fails before its first row leaves the last export alone.
@@ -167,10 +159,7 @@ class FileOutput(Output):
 
     def _check_undisturbed(self) -> None:
         """After `sed -i`, an editor or `rm`, further rows would go to a file that no longer has a name."""
-        if not self._grows or self._lock is None:
-            return
-        ours, size = os.fstat(self._lock), self._document.size if self.is_written else self._size
-        if not (self.path.exists() and os.path.samestat(ours, self.path.stat()) and ours.st_size == size):
+        if self._grows and not self._lock.holds(self._document.size if self.is_written else self._size):
             self._state.disturbed = True
             way_out = "Resuming will write it afresh" if self._can_heal else "Move it away, and resume"
             raise PipelineError(
@@ -187,11 +176,11 @@ class FileOutput(Output):
             self._begin()
             self._document.write(batch.lines)
         except BrokenPipeError:
-            if self.path != STANDARD_OUTPUT:
+            if self.path != STANDARD_OUTPUT or self._when_reader_leaves == "fail":
                 raise PipelineError(f"cannot write {self}: its reader has left") from None
-            if self._is_alone:
+            if self._when_reader_leaves == "end":
                 raise
-            self._reader_left = True  # as `head` does. The other outputs still want every row.
+            self._reader_left = True
             return
         if self._is_kept and self._grows:
             system.sync(self._document.descriptor)
@@ -250,10 +239,5 @@ class FileOutput(Output):
         return " ".join(hints)
 
     def release(self) -> None:
-        """Drop the lock, and the file too if it was made only to be locked."""
-        if self._lock is not None:
-            ours = os.fstat(self._lock)
-            is_unused = not (self.is_written and self._grows) and ours.st_nlink and not ours.st_size
-            if self._created and is_unused:
-                self.path.unlink(missing_ok=True)
-            os.close(self._lock)
+        """Drop the lock."""
+        self._lock.release(keep_empty=self.is_written and self._grows)

@@ -15,7 +15,7 @@ from bombyx.job.rows import FIRST_OUTPUT, MAX_OUTPUTS, STREAM
 from bombyx.job.state import OutputState
 from bombyx.outputs.clashes import Use, database_uses, refuse_clashes
 from bombyx.outputs.delivery import Delivery
-from bombyx.outputs.file import FileOutput
+from bombyx.outputs.file import FileOutput, WhenReaderLeaves
 from bombyx.outputs.formats import output_for
 from bombyx.outputs.output import Output
 from bombyx.outputs.pipeline import FilePipeline
@@ -43,15 +43,17 @@ class Outputs:
         stack: AsyncExitStack,
     ) -> None:
         self._job, self._rows, self._state = job, job.rows, (state := job.state)
-        self._needs_items = bool(given) and config.min_items is None
+        self._needs_items = bool(given or config.history) and config.min_items is None
         self._config, self._fail, self._changes_bit = config, fail, 0
         history = Path(with_name(config.history, state.spider)).expanduser() if config.history else None
         is_alone = len(config.item_pipelines) + len(config.output) == 1 and not (reader or history)
+        leaving: list[WhenReaderLeaves] = ["end" if is_alone else "go on" for _ in given]
         if config.changes is not None:
+            leaving.append("fail")  # or the history would move on past changes that nobody has read
             self._changes_bit = FIRST_OUTPUT << len(given)
             given = [*given, output_for(config.changes, state.spider, (), config.escape_formulas)]
         outputs = [
-            each if isinstance(each, Output) else FileOutput(each, job, state, index, is_alone)
+            each if isinstance(each, Output) else FileOutput(each, job, state, index, leaving[index])
             for index, each in enumerate(given)
         ]
         self._files = [output for output in outputs if isinstance(output, FileOutput)]
@@ -105,9 +107,8 @@ class Outputs:
 
     def _heard(self, index: int, output: Output) -> None:
         are_items = FIRST_OUTPUT << index != self._changes_bit
-        if (
-            reasons := enter_refused(self._job, index, output, are_items=are_items)
-        ) and self._config.fail_fast:
+        reasons = enter_refused(self._job, index, output, are_items=are_items)
+        if reasons and self._config.fail_fast:
             self._fail(PipelineError(f"{output}: {reasons[0]}"))
 
     def check(self) -> None:

@@ -16,6 +16,7 @@ from bombyx.job.state import OutputState
 from bombyx.outputs.document import Document
 from bombyx.outputs.json import GzipLines
 from bombyx.outputs.output import Batch
+from bombyx.outputs.pipeline import FilePipeline
 from bombyx.outputs.spooled import Spooled
 
 _CHUNK = 2**16
@@ -135,7 +136,19 @@ def can_go_on(twin: Document, state: OutputState, owed: Iterable[Batch]) -> bool
         return not file.read(1)
 
 
-def is_twin(path: Path, twin: Document, batches: Iterable[Batch]) -> bool:
+def is_made_of(
+    path: Path, pipeline: FilePipeline, state: OutputState, batches: Callable[[], Iterable[Batch]]
+) -> bool:
+    """Whether the file holds only what the job wrote: by its checksum, or else by writing the rows again."""
+    with path.open("rb") as file:
+        if path.stat().st_size == state.end and _checksum(file, 0, state.end) == state.checksum:
+            return True
+    spare = pipeline.document(path).spare.with_suffix(".check")
+    twins = [pipeline.document(spare), pipeline.document(spare).as_in_format_1()]
+    return any(twin and _is_twin(path, twin, batches()) for twin in twins)
+
+
+def _is_twin(path: Path, twin: Document, batches: Iterable[Batch]) -> bool:
     """Write the job's rows again as `twin`. True if the file is a leading part of that, before or after its finish."""
 
     def is_start_of_twin() -> bool:
