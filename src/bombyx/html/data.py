@@ -1,9 +1,7 @@
-"""What a page says about itself: JSON-LD; and the page as Markdown."""
+"""What a page says about itself: JSON-LD."""
 
-import copy
 import json
 import re
-from collections.abc import Callable
 from html import unescape
 from typing import Any
 
@@ -55,14 +53,3 @@ def json_ld(document: Document) -> tuple[list[dict[str, Any]], int]:
         except (ValueError, RecursionError):
             unreadable += 1
     return objects, unreadable
-
-
-def markdown(document: Document, absolute: Callable[[str], str], main: bool) -> str:
-    content = (document.main_content() if main else None) or document.select_one("body") or document.root
-    if content is None:
-        return ""
-    content = copy.copy(content)
-    for node in content.select("a[href],img[src]"):
-        name = "href" if node.tag == "a" else "src"
-        node.attrs[name] = absolute(node.attr(name) or "")
-    return content.to_markdown()

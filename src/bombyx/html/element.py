@@ -278,6 +278,10 @@ class HtmlElement(Selectable):
         """The value of the attribute `name`, or `default` if the element lacks it."""
         return self._node.attr(name, default)
 
+    def markdown(self) -> str:
+        """The element and all that it holds as Markdown, with absolute links."""
+        return self._page.markdown(self._node)
+
     def table(self) -> list[dict[str, str]]:
         """The rows of this <table>, or of the first one inside, as dicts with spans filled in.
 

@@ -65,6 +65,28 @@ class Page:
         """`href` made absolute. What is no URL comes back unchanged."""
         return urls.join(self.base_url, href, "UTF-8" if href.isascii() else self.source.encoding) or href
 
+    def markdown(self, element: Element | None = None, main: bool = False) -> str:
+        """One element as Markdown; or else the whole page, or its main content."""
+        # Imported here and in `main`, so that a crawl that wants neither does not load them.
+        from bombyx.html.main_content.pruning import main_content
+        from bombyx.html.markdown.writer import markdown
+
+        if main:
+            element = main_content(self.document)
+        element = element or self.document.select_one("body") or self.document.root
+        return "" if element is None else markdown(element, self.urljoin)
+
+    @cached_property
+    def main(self) -> tuple[Element, "Page"]:
+        """The main content, in a page of its own, where selectors cannot reach the furniture."""
+        from bombyx.html.main_content.pruning import main_content
+
+        content = main_content(self.document)
+        markup = f"<!doctype html><body>{content.html}".encode(errors="replace")
+        page = Page(Source(markup, "text/html; charset=utf-8"), self.usage, self.base_url)
+        body = page.document.select("body")[0]
+        return next(body.iter_elements(content.tag, include_self=True), body), page
+
     def evaluate(
         self, node: Node, expression: str, namespaces: dict[str, str] | None, variables: dict[str, Any]
     ) -> Any:

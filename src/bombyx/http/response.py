@@ -14,6 +14,7 @@ from bombyx.base import urls
 from bombyx.base.errors import HttpError, SelectorError
 from bombyx.base.headers import HeaderFields, Headers
 from bombyx.html import data, decoding, habits, microdata
+from bombyx.html.element import HtmlElement
 from bombyx.html.page import Page
 from bombyx.html.usage import SelectorUsage
 from bombyx.http.following import Following, PageFollowing
@@ -232,7 +233,12 @@ class HtmlResponse(Response, PageFollowing):
 
     def markdown(self, main: bool = False) -> str:
         """The page as Markdown with absolute links; with `main`, its main content alone."""
-        return data.markdown(self._node, self.urljoin, main)
+        return self._page.markdown(main=main)
+
+    @property
+    def main(self) -> HtmlElement:
+        """A copy of the element that holds the main content, without menus, adverts and other furniture."""
+        return HtmlElement(*self._page.main)
 
 
 habits.advise(HtmlResponse, habits.ON_RESPONSES)
