@@ -5,6 +5,7 @@ import re
 from pathlib import Path
 
 from helpers import (
+    Doing,
     Titles,
     collect,
     reasons,
@@ -52,6 +53,15 @@ def test_a_download_that_fails_in_a_pipeline_or_has_a_relative_url_is_a_failure(
     assert reasons(report) == ["http_403", "unusable_link"]
     assert reasons(collect(Titles(site.url), job="job", retry_failed=True)[0]) == ["unusable_link"]
     assert list(files("files").values()) == [b"a"]
+
+
+def test_a_download_that_fails_in_an_errback_is_a_failure(serve):
+    site = serve({"/a.pdf": Reply("", 403), "/": ""})
+
+    def parse(spider, response):
+        return response.follow("/gone", errback=lambda _: spider.download(f"{site.url}/a.pdf", "files"))
+
+    assert reasons(collect(Doing(parse, site.url))[0]) == ["http_403"]
 
 
 def test_a_download_is_named_as_it_was_published_and_found_again(serve):

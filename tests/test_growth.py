@@ -57,12 +57,12 @@ def measured(serve):
 
 
 def test_a_slow_reader_of_large_items_holds_the_crawl_back_and_each_is_written_once(measured):
-    read = int(100 * SCALE)
+    read = int(100 * max(SCALE, 0.4))
     said = measured(
         f"""
 async def main():
     said["read"] = 0
-    async for item in bombyx.stream(Pages(10**6, lambda n: {{"text": "x" * 100_000}}), job="job"):
+    async for item in bombyx.stream(Pages(5000, lambda n: {{"text": "x" * 100_000}}), job="job"):
         await asyncio.sleep(0.05)
         said["read"] += 1
         if said["read"] == {read}:
@@ -73,7 +73,7 @@ asyncio.run(main())
         seconds=20,
     )
     fetched = len(measured.site.hits)
-    assert fetched < read + 250
+    assert fetched < read + 200
     assert said["written"] < fetched * 100_000 * 2.5 + 5e6  # to SQLite's log, and from there to the job
     assert said["mb"] < 150
 

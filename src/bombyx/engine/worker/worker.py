@@ -181,6 +181,7 @@ class Worker:
         if request is None or request.errback is None or entry.errback_done:
             return outcome
         response, collector = getattr(error, "response", None), Collector(self._codec)
+        attempt.failed_downloads = ()  # those of a callback that raised come again with its page
         try:
             failure = Failure(
                 entry.url, fault.reason, fault.message, fault.traceback, None, request, response
@@ -196,6 +197,7 @@ class Worker:
             if is_interruption(raised):
                 raise
             return Outcome(entry.id, "failed", "errback", fault=fault_from(raised, "errback"), error=raised)
+        outcome.failed_downloads = list(attempt.failed_downloads)
         return collector.fill(outcome, None)
 
     def _retry(self, entry: Entry, attempt: Attempt, retry: Retry) -> Outcome:
