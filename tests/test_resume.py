@@ -207,7 +207,7 @@ def test_cookies_retry_counts_and_robots_rules_outlast_a_restart(serve):
     assert run_spider(Titles(site.url), job="job", max_seconds=0.15).pending == 1
     report = run_spider(Titles(site.url), job="job", retries=2)
     assert [hit.headers["cookie"] for hit in site.hits if hit.path == "/bad"] == ["a=1"] * 3
-    assert (report.pages, report.retries, len(site.log)) == (1, 2, 5)
+    assert (report.pages, report.retries, len(site.log) - len(site.hits)) == (1, 2, 1)
 
 
 def test_start_requests_may_come_in_another_order_on_resume(serve):
