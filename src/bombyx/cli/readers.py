@@ -184,11 +184,7 @@ class PageReader(Reader):
         if not self.options.markdown:
             return {"url": response.url, "text": element.text}
         page = {"url": response.url, "title": response.text_from("title")}
-        return (
-            page
-            | self.columns.of_element(element, response)
-            | {"markdown": HtmlResponse(response.url, body=element.html.encode()).markdown()}
-        )
+        return page | self.columns.of_element(element, response) | {"markdown": element.markdown()}
 
     def _table_rows(self, response: HtmlResponse) -> list[dict[str, str]]:
         if self.options.table:

@@ -57,11 +57,6 @@ class MarkdownFolder(Output):
     def __str__(self) -> str:
         return self._shown
 
-    @property
-    def is_written(self) -> bool:
-        """Whether this run has written a file."""
-        return bool(self._written)
-
     def check(self) -> None:
         nearest = next(path for path in (self._path, *self._path.parents) if path.exists())
         if not nearest.is_dir() or not os.access(nearest, os.W_OK):
