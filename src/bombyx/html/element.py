@@ -13,7 +13,7 @@ import turbohtml
 
 from bombyx.base.errors import SelectorError
 from bombyx.base.logs import log
-from bombyx.html import habits, tables
+from bombyx.html import habits
 from bombyx.html.causes import likely_cause
 from bombyx.html.page import Page, needs_text
 
@@ -287,6 +287,8 @@ class HtmlElement(Selectable):
 
         The heading names the columns. In a table with none they are "column_1", "column_2" and so on.
         """
+        from bombyx.html import tables  # most crawls never need it
+
         table = self._node if self.tag == "table" else self._node.select_one("table")
         if table is None:
             raise SelectorError(f"table() needs a <table>, and this <{self.tag}> holds none")

@@ -10,7 +10,7 @@ from bombyx import meta_keys
 from bombyx.base import urls
 from bombyx.base.errors import SelectorError
 from bombyx.base.headers import Headers
-from bombyx.html import forms, links, refresh
+from bombyx.html import links, refresh
 from bombyx.html.element import Selectable
 from bombyx.http import hrefs, link_rules
 from bombyx.http.links import PLAIN_FIELDS, Links, hint, leave_out, note_made
@@ -324,6 +324,8 @@ class PageFollowing(Following, Selectable):
                 first, as for the Enter key; False is none.
             **fields: Any keyword of `Request`, such as `callback`. It inherits what `follow` says.
         """
+        from bombyx.html import forms  # most crawls never need it
+
         match = next((node for node in self._all(selector) if not node.matches("template *")), None)
         form = None if match is None else match.closest("form") or match.select_one("form:not(template *)")
         if form is None:

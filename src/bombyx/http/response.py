@@ -13,7 +13,7 @@ import msgspec
 from bombyx.base import urls
 from bombyx.base.errors import HttpError, SelectorError
 from bombyx.base.headers import HeaderFields, Headers
-from bombyx.html import data, decoding, habits, microdata
+from bombyx.html import decoding, habits
 from bombyx.html.element import HtmlElement
 from bombyx.html.page import Page
 from bombyx.html.usage import SelectorUsage
@@ -201,6 +201,8 @@ class HtmlResponse(Response, PageFollowing):
 
     def json_ld(self) -> list[dict[str, Any]]:
         """Every JSON-LD object, with lists and @graph opened. Unreadable blocks are counted in the report."""
+        from bombyx.html import data  # these imports wait, so that a crawl loads only what it uses
+
         objects, unreadable = data.json_ld(self._node)
         if unreadable:
             self.unreadable = {**self.unreadable, "json_ld": unreadable}
@@ -215,7 +217,7 @@ class HtmlResponse(Response, PageFollowing):
         Args:
             like: A text that you can see in one of the records that you want.
         """
-        from bombyx.html.records import survey  # only now, so that a plain crawl does not wait for it
+        from bombyx.html.records import survey
 
         try:
             best = next(survey.in_json(self.json(), like), None)
@@ -225,6 +227,8 @@ class HtmlResponse(Response, PageFollowing):
 
     def microdata(self) -> list[dict[str, Any]]:
         """Every top-level Microdata item, shaped like JSON-LD: a repeated property is a list."""
+        from bombyx.html import microdata
+
         return microdata.items(self._node, self.urljoin)
 
     def opengraph(self) -> dict[str, str]:

@@ -23,13 +23,13 @@ from bombyx.html.usage import SelectorUsage
 from bombyx.http.request import Request
 from bombyx.http.response import HtmlResponse, Response
 from bombyx.middlewares.retry import RetryMiddleware
-from bombyx.net.cache import Cache
 from bombyx.net.http import HttpTransport
 from bombyx.net.transport import Transport
 from bombyx.spiders.spider import Spider, optional_hook
 
 if TYPE_CHECKING:
     from bombyx.engine.worker.rendering import Renderer
+    from bombyx.net.cache import Cache
 
 _RULES = {
     "robots": "robots.txt forbids this URL. If the site allows you anyway, set obey_robots=False",
@@ -42,6 +42,14 @@ _RULES = {
 def broken_rule(skip: SkipRequest) -> HttpError | None:
     """The error for a request that had to be fetched, if one of the engine's rules forbade it."""
     return HttpError(_RULES[skip.reason], skip.reason, sent=False) if skip.reason in _RULES else None
+
+
+def _open_cache(config: RunConfig, began: float) -> Cache | None:
+    if config.cache is None:
+        return None
+    from bombyx.net.cache import Cache  # most crawls never need it
+
+    return Cache(Path(config.cache).expanduser(), config, began)
 
 
 class Fetcher:
@@ -60,9 +68,7 @@ class Fetcher:
         self._usage = SelectorUsage()
         self.selector_news = self._usage.news
         self._http = HttpTransport(config)
-        self._cache = (
-            None if config.cache is None else Cache(Path(config.cache).expanduser(), config, info.began)
-        )
+        self._cache = _open_cache(config, info.began)
         self._is_online = transport is None and not config.offline
         self._renderer: Renderer | None = None
         self._redirects = Redirects(config, channel, transport or self._http, self._cache, info.proxies)

@@ -1,5 +1,9 @@
 """Following one request over the wire: a permit, cookies, a proxy and credentials for each hop."""
 
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
 from bombyx import meta_keys
 from bombyx.base import urls
 from bombyx.base.errors import HttpError, SkipRequest, StopCrawl
@@ -16,11 +20,13 @@ from bombyx.middlewares.proxy import ProxyMiddleware
 from bombyx.middlewares.retry import RetryMiddleware
 from bombyx.middlewares.skip_non_html import SkipNonHtmlMiddleware
 from bombyx.net import logins
-from bombyx.net.cache import Cache
 from bombyx.net.cookies import parse_header
 from bombyx.net.proxies import proxy_for
 from bombyx.net.robots import MAX_ROBOTS_BYTES
 from bombyx.net.transport import Hop, Transport
+
+if TYPE_CHECKING:
+    from bombyx.net.cache import Cache
 
 MAX_REDIRECTS = 20
 

@@ -24,7 +24,6 @@ from bombyx.engine.worker.symptoms import symptom_of
 from bombyx.http.response import Response
 from bombyx.job.entries import Entry
 from bombyx.report import Failure
-from bombyx.spiders import downloads
 from bombyx.spiders.context import current_counters, current_fetch
 from bombyx.spiders.spider import Spider
 
@@ -147,6 +146,8 @@ class Worker:
 
     async def _download(self, lease: Lease, attempt: Attempt) -> None:
         """Fetch a download that failed in an earlier run."""
+        from bombyx.spiders import downloads  # most crawls never need it
+
         entry = lease.entry
         outcome, fetch = Outcome(entry.id, "done"), partial(self._fetcher.fetch, "link", attempt)
         self._fetcher.give_back(attempt)  # the file may be there by now, and then nothing is fetched
