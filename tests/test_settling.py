@@ -39,6 +39,13 @@ CASES = {
         1,
     ),
     "an interval": (later("let n = 0; setInterval(() => ++n == 6 && DONE, 100)"), True, 1),
+    "rows that trickle in for long": (
+        later(
+            "const id = setInterval(() => { DONE; if ($('#list').children.length == 14) clearInterval(id) }, 500)"
+        ),
+        True,
+        14,
+    ),
     "a clock": (later("DONE; setInterval(() => document.title = Date.now(), 200)"), True, 1),
     "a slow answer": (later("fetch('/slow').then(answer => answer.text()).then(() => DONE)"), True, 1),
     "XMLHttpRequest": (

@@ -17,9 +17,10 @@ QUIET_SECONDS = 1.1
 """How long a page that runs something open-ended must stay as it is. It outlasts a one-second tick."""
 
 _PATIENCE_SECONDS = 5.0
-"""How long a page that never comes to rest is given, from the last new thing that it loaded."""
+"""How long a page that never comes to rest is given, from the last new thing that it loaded or showed."""
 _TIMERS_SECONDS, _TIMERS_AFTER_MATCH_SECONDS = 3.0, 1.0
 _POLL_SECONDS = 0.03
+_WORKING = ("its own scripts", "its load event")
 # The page itself follows a fetch() to the end of its body, and the tab follows documents.
 _FOLLOWED_ELSEWHERE = ("Fetch", "Document", "Image", "Media", "Ping", "Preflight")
 
@@ -27,15 +28,17 @@ _FOLLOWED_ELSEWHERE = ("Fetch", "Document", "Image", "Media", "Ping", "Preflight
 class Settler:
     """Owns what is known of one page's activity."""
 
-    def __init__(self, tab: Tab, traffic: Traffic) -> None:
+    def __init__(self, tab: Tab, traffic: Traffic, timeout: float) -> None:
         self._tab, self._traffic = tab, traffic
+        self._longest = timeout / 2
+        """How long a page that goes on growing or computing keeps its patience: a live feed never stops."""
         self.size = (0, 0)
         """The number of elements and of characters, at the last look."""
         self.cut_short = False
         """Whether the page was ever given up on while it was still loading or changing."""
         self._loading: set[str] = set()
         self._events = 0
-        self._changed_at = self._grown_at = time.monotonic()
+        self._quiet_since = self._changed_at = time.monotonic()
         self._loaded = asyncio.Event()
         self._standing: set[str] = set()
         """Addresses that the page keeps a request open to, as for long polling."""
@@ -70,7 +73,7 @@ class Settler:
 
     def restart(self) -> None:
         """Count the page's quiet from now, since something has been done to it."""
-        self._changed_at = time.monotonic()
+        self._quiet_since = time.monotonic()
 
     async def settle(self, wanted: str | None, clickable: str | None, grace: float, is_named: bool) -> bool:
         """Wait until the page has settled with a match for `wanted`, or with `clickable` on offer.
@@ -79,45 +82,48 @@ class Settler:
         scroll. With `is_named`, the spider has said what matters, so nothing else is waited for at length.
         Returns whether `wanted` matches.
         """
-        progress_at = time.monotonic()
-        known = 0
+        began = progress_at = time.monotonic()
+        loaded, most = 0, self.size[0]
         horizon = _TIMERS_AFTER_MATCH_SECONDS if is_named else _TIMERS_SECONDS
         while True:
             await self._until_loaded()
             events = self._events
-            looks = await self._tab.call_all("look", horizon * 1000, wanted, clickable)
-            now, is_whole = time.monotonic(), self._tab.main in looks
-            size = (
-                sum(look["elements"] for look in looks.values()),
-                sum(look["text"] for look in looks.values()),
-            )
-            if size != self.size:
-                self.size, self._changed_at, self._grown_at = size, now, now
-            if known != len(self._traffic.answered):
-                known, progress_at = len(self._traffic.answered), now
-            found = any(look["found"] for look in looks.values())
-            offered = any(look["offered"] for look in looks.values())
-            self._pending = next((look["pending"] for look in looks.values() if look["pending"]), "")
-            self._missing = wanted if wanted and not (found or offered) else ""
-            if self._pending == "a timer":  # what it starts may look like a loop, and needs its own quiet
-                self._changed_at = now
-            if self._missing:
-                progress_at = now
-            elif is_whole and events == self._events and not self._is_busy():
+            looks = await self._look(horizon, wanted, clickable)
+            now, found = time.monotonic(), any(look["found"] for look in looks)
+            if self._missing or loaded != len(self._traffic.answered):
+                loaded, progress_at = len(self._traffic.answered), now
+            is_working = self._pending in _WORKING and not self._open()
+            if (is_working or self.size[0] > most) and now < began + self._longest:
+                most, progress_at = max(most, self.size[0]), now
+            if looks and events == self._events and not (self._missing or self._is_busy()):
                 quiet = max(
-                    look["restless"] * (QUIET_SECONDS if look["stirred"] else grace)
-                    for look in looks.values()
+                    look["restless"] * (QUIET_SECONDS if look["stirred"] else grace) for look in looks
                 )
-                if now >= self._changed_at + quiet:
+                if now >= self._quiet_since + quiet:
                     return found
             if now > progress_at + _PATIENCE_SECONDS:
-                unanswered = [asked for asked in self._open() if not asked.is_repeat]
-                if is_named or not unanswered:
-                    self.cut_short |= bool(unanswered) or now < self._grown_at + QUIET_SECONDS
+                is_owed = any(not asked.is_repeat for asked in self._open())
+                if is_named or not is_owed:
+                    self.cut_short |= is_owed or is_working or now < self._changed_at + QUIET_SECONDS
                     await self._ignore_the_rest()
                     return found
             if events == self._events or self._missing:
                 await asyncio.sleep(_POLL_SECONDS)
+
+    async def _look(self, horizon: float, wanted: str | None, clickable: str | None) -> list[Event]:
+        """What each frame says of itself, or nothing if the top one is between documents."""
+        by_frame = await self._tab.call_all("look", horizon * 1000, wanted, clickable)
+        looks = list(by_frame.values()) if self._tab.main in by_frame else []
+        size = sum(look["elements"] for look in looks), sum(look["text"] for look in looks)
+        self._pending = next((look["pending"] for look in looks if look["pending"]), "")
+        has_match = any(look["found"] or look["offered"] for look in looks)
+        self._missing = "" if has_match else wanted or ""
+        if size != self.size:
+            self.size, self._changed_at = size, time.monotonic()
+            self.restart()
+        elif self._pending == "a timer":  # what it starts may look like a loop, and needs a quiet of its own
+            self.restart()
+        return looks
 
     async def _until_loaded(self) -> None:
         """A look at a page that is still loading is wasted, unless its load event never comes."""

@@ -4,7 +4,6 @@ import asyncio
 import base64
 import json
 from contextlib import suppress
-from typing import Any
 
 from bombyx.base import urls
 from bombyx.base.errors import HttpError, SkipRequest
@@ -19,6 +18,8 @@ from bombyx.net.cookies import site_of
 from bombyx.net.websocket import Closed, WebSocket
 
 _Outbox = asyncio.Queue[str | bytes | Closed]
+_News = tuple[str | int, ...]
+_MAX_WAITING = 100
 _MAX_SOCKETS = 255  # as in Chromium
 
 
@@ -58,29 +59,33 @@ class Sockets:
     async def _carry(
         self, context: int, number: int, url: str, protocols: list[str], outbox: _Outbox
     ) -> None:
-        async def tell(*news: Any) -> None:
+        async def tell(*news: _News) -> None:
             await self._tab.evaluate(
-                f"this[Symbol.for('bombyx')].hear(...{json.dumps([number, *news])})", context
+                f"this[Symbol.for('bombyx')].hear({number}, {json.dumps(news)})", context
             )
 
         with suppress(Refused):  # its frame has gone
             try:
                 request, same_origin = await self._handshake(context, url)
                 async with self._crawl.connect(request, protocols, same_origin) as socket:
-                    await tell("open", socket.protocol)
-                    sending = self._tasks.start(_send_all(outbox, socket))
+                    await tell(("open", socket.protocol))
+                    inbox = asyncio.Queue[_News](_MAX_WAITING)
+                    pumps = [
+                        self._tasks.start(_write_all(outbox, socket)),
+                        self._tasks.start(_read_all(socket, inbox)),
+                    ]
                     try:
-                        while not isinstance(message := await socket.read(), Closed):
-                            if isinstance(message, str):
-                                await tell("text", message)
-                            else:
-                                await tell("binary", base64.b64encode(message).decode())
+                        while True:  # all that has come goes in one call, or a burst would take seconds
+                            news = [await inbox.get(), *(inbox.get_nowait() for _ in range(inbox.qsize()))]
+                            await tell(*news)
+                            if news[-1][0] == "close":
+                                break
                     finally:
-                        sending.cancel()
-                await tell("close", message.code, message.reason)
+                        for pump in pumps:
+                            pump.cancel()
             except (HttpError, SkipRequest) as error:
                 self._traffic.note_unloaded(url, error)
-                await tell("close", 1006, "")
+                await tell(("close", 1006, ""))
             finally:
                 self._outboxes.pop((context, number), None)
 
@@ -106,6 +111,14 @@ def _site(url: str) -> tuple[str, str] | None:
     return (url.partition(":")[0], site_of(urls.hostname_of(url + "/"))) if url.startswith("http") else None
 
 
-async def _send_all(outbox: _Outbox, socket: WebSocket) -> None:
+async def _write_all(outbox: _Outbox, socket: WebSocket) -> None:
     while True:
         await socket.write(await outbox.get())
+
+
+async def _read_all(socket: WebSocket, inbox: asyncio.Queue[_News]) -> None:
+    while not isinstance(message := await socket.read(), Closed):
+        await inbox.put(
+            ("text", message) if isinstance(message, str) else ("binary", base64.b64encode(message).decode())
+        )
+    await inbox.put(("close", *message))

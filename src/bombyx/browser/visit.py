@@ -45,7 +45,7 @@ class Visit:
             tab, state, crawl, assets, tasks, source.request.session, how.capture
         )
         self._sockets = Sockets(tab, state, traffic, crawl, tasks)
-        self._settler = settler = Settler(tab, traffic)
+        self._settler = settler = Settler(tab, traffic, timeout)
         self._clock = clock = Clock(timeout, settler.explain)
         self._steps = Steps(how, tab, traffic, settler, clock, Taker(tab, traffic, source, result), result)
 

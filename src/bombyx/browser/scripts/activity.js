@@ -4,7 +4,8 @@
 const {Blob, Event, JSON, Map, Promise, Set, URL} = window;
 const {setTimeout: later, clearTimeout: cancel, requestAnimationFrame: onFrame} = window;
 const clock = performance.now.bind(performance);
-const whenIdle = scheduler.postTask.bind(scheduler, () => {}, {priority: "background"});
+const postTask = scheduler.postTask.bind(scheduler);
+const whenIdle = () => postTask(() => {}, {priority: "background"});
 const canRun = !matchMedia("(scripting: none)").matches;
 
 // A timer that is set by a timer's callback, this deep, is taken for a loop that may never end.

@@ -45,6 +45,7 @@ Object.defineProperty(window, Symbol.for("bombyx"), {value: Object.freeze({
     return {url: location.href, html: html(extra), isEmpty, restored: extra.size > 0, removed: lost};
   },
 
-  hear: (number, ...news) => void sockets.get(number)?.(...news),
+  // Each message is a task of its own, as a page that awaits one before it listens for the next expects.
+  hear: (number, news) => Promise.all(news.map(each => postTask(() => void sockets.get(number)?.(...each)))),
   forget: () => void (window !== top && sessionStorage.clear()),
 })});
