@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import difflib
 import json
 import os
 import pkgutil
@@ -201,6 +200,8 @@ class RunConfig:
 
     def __new__(cls, **settings: Any) -> Self:
         for name in settings.keys() - cls.__dataclass_fields__.keys():
+            import difflib
+
             close = difflib.get_close_matches(name.lower(), cls.__dataclass_fields__, n=1)
             advice = f" Did you mean {close[0]!r}?" if close else ""
             raise ConfigError(f"unknown setting {name!r}.{advice}")

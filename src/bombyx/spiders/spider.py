@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Callable, Collection, Iterable
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from bombyx.base.errors import SpiderError
 from bombyx.base.logs import Logger
@@ -11,9 +11,11 @@ from bombyx.config import PathLike, RunConfig
 from bombyx.http.request import Request
 from bombyx.http.response import HtmlResponse
 from bombyx.report import Report
-from bombyx.spiders import downloads
 from bombyx.spiders.context import Fetch, current_counters, current_fetch, current_stop
 from bombyx.spiders.url_lists import read_urls
+
+if TYPE_CHECKING:
+    from bombyx.spiders.downloads import Download
 
 
 class Spider:
@@ -98,12 +100,14 @@ class Spider:
 
     async def download(
         self, urls: str | Request | Iterable[str | Request], directory: PathLike
-    ) -> list[downloads.Download]:
+    ) -> list["Download"]:
         """Save the files at `urls` in `directory`, under safe names.
 
         A file that fails has its `error` set; nothing is raised.
         """
-        return await downloads.download(_fetch(), urls, Path(directory))
+        from bombyx.spiders.downloads import download  # most crawls never need it
+
+        return await download(_fetch(), urls, Path(directory))
 
 
 def optional_hook(spider: Spider, name: str, parameter: str) -> Callable[..., Any] | None:

@@ -5,7 +5,6 @@ import decimal
 import enum
 import pathlib
 import uuid
-import zoneinfo
 from collections.abc import Callable, MutableMapping
 from datetime import date, datetime, time, timedelta
 from functools import partial
@@ -111,7 +110,9 @@ def decode(data: bytes, names: Names, live: list[Any] | None) -> Any:
                 raise SpiderError(f"this request held an object, {LOST}")
             return live[payload]
         if tag == "zoned":
-            return datetime.fromisoformat(payload[0]).astimezone(zoneinfo.ZoneInfo(payload[1]))
+            from zoneinfo import ZoneInfo  # slow to load, and seldom needed
+
+            return datetime.fromisoformat(payload[0]).astimezone(ZoneInfo(payload[1]))
         if tag == "mapping":
             return names.find(payload[0])(payload[1])
         if tag in ("enum", "record"):
