@@ -18,7 +18,15 @@ from benchmarks.workloads import FEATURES, HEADLINE
 def main():
     others = {
         table.__name__: table
-        for table in (tables.adapter, tables.scaling, tables.growth, tables.memory, tables.startup)
+        for table in (
+            tables.adapter,
+            tables.export,
+            tables.scaling,
+            tables.dask,
+            tables.growth,
+            tables.memory,
+            tables.startup,
+        )
     }
     known = [*HEADLINE, *FEATURES, *others]
     parser = argparse.ArgumentParser(prog="python -m benchmarks")

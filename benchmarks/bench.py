@@ -57,7 +57,7 @@ class Bench:
         folder.mkdir()
         return folder
 
-    def _urls(self, workload: Workload, size: int, page: str) -> list[str]:
+    def urls(self, workload: Workload, size: int, page: str) -> list[str]:
         server = self.server
         if workload.site in MANUALS and page == "0":
             return [f"{server.url}/{workload.site}/index.html"]
@@ -76,9 +76,12 @@ class Bench:
             else f"{server.url}/{path}"
         ]
 
-    def once(self, workload: Workload, crawler: str, urls: list[str], under=()) -> tuple[Usage, Path]:
+    def once(self, workload: Workload, crawler: str, urls: list[str], under=(), **more) -> tuple[Usage, Path]:
         name, _, way = crawler.partition(": ")
-        script, output = HERE / "crawlers" / f"with_{name}.py", f"out.{workload.output}"
+        script, output = (
+            HERE / "crawlers" / f"with_{name.replace('dask', 'bombyx')}.py",
+            f"out.{workload.output}",
+        )
         command = [*under, program(name), script]
         if way == "run":
             command = [
@@ -90,7 +93,7 @@ class Bench:
             command = [program(name, "bombyx"), "scrape", *urls, *_SCRAPE[workload.task], "-o", output]
             command += ["--concurrency=32", "--concurrency-per-host=32"]
         task = " ".join([workload.task, output, "1000" if workload.via == "slow" else "32", *urls])
-        env = {"BENCHMARK_TASK": task, "WAY": way}
+        env = {"BENCHMARK_TASK": task, "WAY": way, **more}
         if way == "baseline":
             env["PYTHONPATH"] = str(self.baseline.absolute() / "src")
         if workload.via == "secure":
@@ -106,7 +109,7 @@ class Bench:
         """Bombyx's samples, less those of its start-up."""
 
         def samples(page):
-            urls = self._urls(workload, round(workload.size * self.scale), page)
+            urls = self.urls(workload, round(workload.size * self.scale), page)
             output = self.once(workload, "bombyx", urls, under=("perf", *profiling.RECORD))[1]
             return profiling.samples(output.parent)
 
@@ -116,7 +119,7 @@ class Bench:
         """Each crawler's median. Those that take seconds run `repeats` times, in turn; the peers run once."""
         size, crawlers = round(workload.size * self.scale), ("bombyx", *workload.others)
         crawlers += (BASELINE,) * bool(self.baseline)
-        urls, empty = self._urls(workload, size, "0"), self._urls(workload, size, "one")
+        urls, empty = self.urls(workload, size, "0"), self.urls(workload, size, "one")
         runs = {crawler: [] for crawler in crawlers}
         startups = {crawler: [] for crawler in crawlers}
         expected = None

@@ -22,6 +22,11 @@ def _items(path: Path):
     elif path.suffix == ".xml":
         for item in ElementTree.parse(path).getroot():
             yield {field.tag: "".join(field.itertext()) for field in item}
+    elif path.suffix == ".xlsx":
+        from python_calamine import CalamineWorkbook
+
+        names, *rows = CalamineWorkbook.from_path(path).get_sheet_by_index(0).to_python() or [[]]
+        yield from (dict(zip(names, row, strict=True)) for row in rows)
     elif path.suffix == ".sqlite":
         with closing(sqlite3.connect(path)) as db:
             db.row_factory = sqlite3.Row
@@ -39,7 +44,7 @@ def digests(path: Path) -> list[bytes]:
     So is the punctuation of lists in CSV and XML, which each framework spells in its own way, and
     the "^" by which Bombyx keeps an exponent apart from its base.
     """
-    ignored = str.maketrans("", "", "[]'\"," if path.suffix in (".csv", ".xml") else "^")
+    ignored = str.maketrans("", "", "[]'\"," if path.suffix in (".csv", ".xml", ".xlsx") else "^")
 
     def digest(item):
         plain = {

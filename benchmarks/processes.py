@@ -9,7 +9,7 @@ from pathlib import Path
 
 HERE = Path(__file__).parent
 PEERS = {
-    "scrapy": "scrapy==2.20.0",
+    "scrapy": "scrapy==2.20.0 openpyxl==3.1.5",
     "scrapling": "scrapling[fetchers]==0.5",
     "crawlee": "crawlee[parsel]==1.11.0",
     "silkworm": "silkworm-rs[polars]==0.16.0",
@@ -18,6 +18,7 @@ BROWSER_PEERS = {
     "scrapy-playwright": "scrapy==2.20.0 scrapy-playwright==0.0.48 playwright==1.66.1",
     "crawlee-playwright": "crawlee[playwright]==1.11.0 playwright==1.66.1",
 }
+_EXTRAS = {"adapter": "scrapy", "dask": "cluster"}
 
 # A process's peak memory starts at its parent's, so the parent is one that has next to none.
 _METER = """
@@ -43,10 +44,10 @@ class Usage:
 def program(crawler: str, name: str = "python") -> Path:
     """A program in the crawler's environment, which is made on first use, from this Python."""
     peers = PEERS | BROWSER_PEERS
-    kind = crawler if crawler in peers or crawler == "adapter" else "bombyx"
+    kind = crawler if crawler in peers or crawler in _EXTRAS else "bombyx"
     folder = HERE / ".work" / f"{kind}-{sys.version_info.major}.{sys.version_info.minor}"
     if not (folder / "ready").exists():
-        extra = "scrapy" if kind == "adapter" else "parquet"
+        extra = _EXTRAS.get(kind, "parquet")
         wanted = (
             [*peers[kind].split(), "uvloop"] if kind in peers else ["--editable", f"{HERE.parent}[{extra}]"]
         )

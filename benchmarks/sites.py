@@ -47,6 +47,12 @@ class Maker:
             f"<footer>{footer}</footer></body></html>"
         ).encode()
 
+    def gallery(self, page):
+        """Ten pictures of 30 KB."""
+        return (
+            "".join(f'<img src="picture.jpg?n={page}-{k}">' for k in range(10)) + self.more(page)
+        ).encode()
+
     def link(self, page, text):
         return f'<a href="/{self.folder}/{page}.html?view=grid&amp;sort=price">\n    {text}\n  </a>'
 
@@ -120,6 +126,8 @@ def make(folder: Path, kind: str, pages: int, seed: int, base_url: str) -> None:
             (folder / f"{page}.{suffix}").write_bytes(body)
             if kind == "shop":
                 (folder / f"{page}.html.gz").write_bytes(gzip.compress(body, 6))
+    if kind == "gallery":
+        (folder / "picture.jpg").write_bytes(maker.rng.randbytes(30_000))
     if kind == "tiny":
         for name, numbers in (("0.xml", range(pages)), ("one.xml", ["one"])):
             entries = "".join(f"<url><loc>{base_url}/{number}.html</loc></url>" for number in numbers)

@@ -1,10 +1,14 @@
 """Each table of docs/benchmarks.md: what is run for it, and how it is printed."""
 
+import os
+import socket
+import subprocess
+from contextlib import ExitStack
 from dataclasses import replace
 
 from benchmarks import profiling
 from benchmarks.processes import HERE, PEERS, measure, program
-from benchmarks.workloads import HEADLINE, INTERFACES, ON_SCRAPY_SPIDERS, PARSE_BOUND, WORKERS
+from benchmarks.workloads import FEATURES, HEADLINE, INTERFACES, ON_SCRAPY_SPIDERS, PARSE_BOUND, WORKERS
 
 
 def row(*cells):
@@ -104,6 +108,52 @@ def scaling(bench):
     row(
         PARSE_BOUND.title, _figure(1000 * alone.cpu_per_page), f"{alone.usage.wall / together.usage.wall:.2f}"
     )
+
+
+def dask(bench):
+    """The coordinator's CPU for each shop page, which bounds a cluster of any size."""
+    heading("workers", "the coordinator's CPU µs a shop page", "its ceiling, pages a second")
+    workload, size = HEADLINE["shop"], round(4000 * bench.scale)
+    with ExitStack() as stack:
+        with socket.create_server(("127.0.0.1", 0)) as probe:
+            address = f"tcp://127.0.0.1:{probe.getsockname()[1]}"
+        local = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+        env = os.environ | {"BENCHMARK_TASK": "shop out.jsonl 32"}
+        for role in (
+            ["scheduler", "--port", address.rpartition(":")[2]],
+            *[["worker", address, "--no-nanny"]] * 2,
+        ):
+            command = [program("dask", "dask"), *role, *local]
+            process = stack.enter_context(subprocess.Popen(command, env=env, stderr=subprocess.DEVNULL))
+            stack.callback(process.kill)
+        for title, crawler, more in (
+            ("2 child processes", WORKERS, {}),
+            ("2 on Dask", "dask", {"CLUSTER": address}),
+        ):
+            empty, full = (
+                min(
+                    float(bench.once(workload, crawler, bench.urls(workload, size, page), **more)[0].printed)
+                    for _ in range(3)
+                )
+                for page in ("one", "0")
+            )
+            row(title, f"{1e6 * (full - empty) / size:.0f}", f"{size / (full - empty):,.0f}")
+
+
+def export(bench):
+    """No peer has it. It is set beside the crawl that made the job."""
+    formats = ("jsonl", "csv", "xml", "sqlite", "parquet", "xlsx")
+    heading("rows", "the crawl, CPU µs a row", *(f"`.{name}`" for name in formats), "peak MB")
+    workload = FEATURES["css"]
+    for size in (round(workload.size * bench.scale), round(10 * workload.size * bench.scale)):
+        crawl, output = bench.once(workload, "bombyx", bench.urls(workload, size, "0"))
+        count, job = output.read_bytes().count(b"\n"), next(output.parent.glob("job-*"))
+        runs = [
+            measure([program("bombyx", "bombyx"), "export", job, "-o", f"export.{name}"], job.parent)
+            for name in formats
+        ]
+        figures = (f"{1e6 * usage.cpu / count:.1f}" for usage in (crawl, *runs))
+        row(f"{count:,}", *figures, f"{max(usage.megabytes for usage in runs):.0f}")
 
 
 def adapter(bench):

@@ -51,7 +51,7 @@ HEADLINE = {
 
 _PEERS_BY_FORMAT = {
     **dict.fromkeys(("csv", "xml", "json"), PARSEL),
-    "jsonl.gz": ("scrapy",),
+    **dict.fromkeys(("jsonl.gz", "xlsx"), ("scrapy",)),
     **dict.fromkeys(("sqlite", "parquet"), ("silkworm",)),
 }
 FEATURES = {
@@ -66,6 +66,7 @@ FEATURES = {
         for kind, peers in _PEERS_BY_FORMAT.items()
     },
     "cached": Workload("Cache replay", "cached", "catalogue", 400, (SCRAPE, *IN_CODE), warmed=True),
+    "files": Workload("Ten downloads a page", "files", "gallery", 100, (STREAM, RUN, WORKERS, "scrapy")),
     "sitemap": Workload("Sitemap of tiny pages", "sitemap", "tiny", 4000, IN_CODE),
     "links": Workload("One page of links", "links", "links", 50_000, (SCRAPE, *IN_CODE), per_page=False),
     "table": Workload("One table of rows", "table", "table", 100_000, (SCRAPE, *IN_CODE), per_page=False),

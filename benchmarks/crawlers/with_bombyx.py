@@ -63,6 +63,12 @@ class Bench(Spider):
     def table(self, response):
         yield [table.table() for table in response.select("table")]
 
+    async def files(self, response):
+        sources = [response.urljoin(src) for src in response.select_attrs("img", "src")]
+        saved = await self.download(sources, "files")
+        yield {"url": response.url, "saved": sum(file.path is not None for file in saved)}
+        yield response.follow_links()
+
     def resume(self, response):
         yield response.follow_links()
 
@@ -90,6 +96,8 @@ if __name__ == "__main__":
     way = os.environ.get("WAY")
     spider = Mapped() if TASK == "sitemap" else Bench()
     settings = {"workers": 2 if way == "2 workers" else 1}
+    if cluster := os.environ.get("CLUSTER"):
+        settings["cluster"] = cluster
     if way != "no job" and TASK != "resume":
         settings["job"] = f"job-{os.getpid()}"
     if way == "stream":

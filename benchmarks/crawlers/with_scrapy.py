@@ -27,6 +27,10 @@ class Bench(scrapy.Spider):
             yield from response.follow_all(css=OWN_PAGES)
         elif TASK == "links":
             yield from ({"link": response.urljoin(href)} for href in response.css("a::attr(href)").getall())
+        elif TASK == "files":
+            sources = [response.urljoin(src) for src in response.css("img::attr(src)").getall()]
+            yield {"url": response.url, "file_urls": sources}
+            yield from response.follow_all(css="a[href]")
         elif TASK == "table":
             yield from parsel_tasks.table(response)
         else:
@@ -42,6 +46,31 @@ class Mapped(SitemapSpider):
         return parsel_tasks.products(response)
 
 
+class CountFiles:
+    def process_item(self, item):
+        return {"url": item["url"], "saved": len(item["files"])}
+
+
+class Workbook:
+    """Scrapy has no Excel format, so this is the usual pipeline, on openpyxl at its fastest."""
+
+    def open_spider(self):
+        import openpyxl
+
+        self.book, self.has_header = openpyxl.Workbook(write_only=True), False
+        self.sheet = self.book.create_sheet()
+
+    def process_item(self, item):
+        if not self.has_header:
+            self.has_header = True
+            self.sheet.append(list(item))
+        self.sheet.append([",".join(value) if isinstance(value, list) else value for value in item.values()])
+        return item
+
+    def close_spider(self):
+        self.book.save(OUTPUT)
+
+
 feed = {"format": OUTPUT.split(".")[1], "overwrite": True}
 if OUTPUT.endswith(".gz"):
     feed |= {"postprocessing": ["scrapy.extensions.postprocessing.GzipPlugin"], "gzip_compresslevel": 6}
@@ -55,6 +84,11 @@ settings = {
     "HTTPCACHE_ENABLED": TASK == "cached",
     "FEEDS": {OUTPUT: feed},
 }
+if TASK == "files":
+    pipelines = {"scrapy.pipelines.files.FilesPipeline": 1, CountFiles: 2}
+    settings |= {"ITEM_PIPELINES": pipelines, "FILES_STORE": "files"}
+if OUTPUT.endswith(".xlsx"):
+    settings |= {"ITEM_PIPELINES": {Workbook: 1}, "FEEDS": {}}
 if TASK == "resume":
     settings |= {"JOBDIR": "job", "CLOSESPIDER_PAGECOUNT": 1}
 if __name__ == "__main__":
