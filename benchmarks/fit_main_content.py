@@ -1,6 +1,6 @@
 """python -m benchmarks.fit_main_content --data FOLDER writes the weights that score blocks. It needs numpy.
 
-It follows the gradient of the pages' mean F1, where each block counts by its chance of being kept.
+It follows the gradient of the pages' mean F-score, where each block counts by its chance of being kept.
 """
 
 import argparse
@@ -21,8 +21,8 @@ STEPS, RATE = 100, 0.15
 L1, L2 = 0.02, 0.01
 SMOOTHING = 0.2
 """How hard the weights of neighbouring bands are pulled together."""
-LOG_LOSS = 0.04
-"""A little of it keeps a gradient alive where a block's chance has sunk to nothing."""
+RECALL = 0.8
+"""The F-score's beta squared. It is under 1 because the rules that spare blocks already favour recall."""
 
 
 def runs(words, length):
@@ -86,11 +86,9 @@ class Examples:
         chance = own.copy()
         for level in self.levels:
             chance[level] *= chance[self.parent[level]]
-        divisor = self.by_page(chance * self.words + self.right) + 1
-        gain = 2 * chance * (self.right - self.words * self.by_page(chance * self.right) / divisor)
-        unsure = np.minimum(chance, 0.999)
-        gain += LOG_LOSS * (self.right - (self.words - self.right) * unsure / (1 - unsure))
-        gain /= divisor
+        divisor = self.by_page(chance * self.words + RECALL * self.right) + 1
+        gain = chance * (self.right - self.words * self.by_page(chance * self.right) / divisor)
+        gain *= (1 + RECALL) / divisor
         for level in reversed(self.levels):
             np.add.at(gain, self.parent[level], gain[level])
         gradient = np.bincount(self.columns, (gain * (1 - own))[self.rows]) - L2 * weights

@@ -155,6 +155,16 @@ def test_a_page_with_no_clear_main_part_keeps_its_text(markup, text):
     assert bool(page.main.text) == bool(text)
 
 
+def test_a_page_whose_text_is_all_in_a_noscript_is_not_empty():
+    assert "of the thread" in markdown(f"<div id=app></div><noscript><p>{prose('thread', 20)}</p></noscript>")
+
+
+def test_a_table_in_the_main_content_loses_no_cell():
+    row = '<tr><td><p>{}</p><td class="date"><p>May</p><td class="actions"><p><a href="/buy">Buy</a></p>'
+    table = "<table>" + "".join(row.format(prose(n, 1)) for n in range(80)) + "</table>"
+    assert markdown(framed(f"<div><h1>Sales</h1>{table}</div>"), main=True).count("| May | [Buy]") == 80
+
+
 def test_main_can_be_selected_in_and_leaves_the_page_as_it_was():
     page = parse_html(
         '<base href="/other/">' + framed(f'<article>{ARTICLE}<p><a href="x">on</a></article>'), URL
@@ -180,7 +190,11 @@ def test_a_crawl_gives_the_main_content_with_the_links_of_the_page(serve):
 @pytest.mark.parametrize(
     ("folder", "main", "always"),
     [
-        (PYTHON_MANUAL, "[role=main]", ["library/os.html", "library/http.cookies.html", "faq/gui.html"]),
+        (
+            PYTHON_MANUAL,
+            "[role=main]",
+            ["library/os.html", "c-api/stable.html", "library/http.cookies.html", "faq/gui.html"],
+        ),
         (POSTGRESQL_MANUAL, "body>div:not(.navheader,.navfooter)", ["index.html", "sql-dropgroup.html"]),
     ],
 )

@@ -126,4 +126,8 @@ def _is_whole(element: Element, tag: str) -> bool:
         return element.select_one("h1,main,article,[role=main]") is None
     if tag == "ul":
         return element.select_one("p,h2,h3,h4,article") is None
-    return tag == "table" and element.select_one("th") is not None and element.select_one("table") is None
+    if tag != "table" or element.select_one("table") is not None:
+        return False
+    # To lose one cell of a table of data would shift the others into the wrong columns.
+    has_rows = element.select_one("tr+tr") is not None and element.select_one("h1,nav") is None
+    return has_rows or element.select_one("th") is not None

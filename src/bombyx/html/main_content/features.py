@@ -10,6 +10,7 @@ from turbohtml import Document, Element
 
 from bombyx.html.main_content.blocks import Block, Outline
 from bombyx.html.main_content.roles import page_kind, roles
+from bombyx.html.noscript import show_fallback
 
 Feature = tuple[str | int, ...]
 """A name, then the values that it has for one block. Each feature has a weight."""
@@ -23,6 +24,7 @@ _TEXT = frozenset({"p", "h1", "h2", "h3", "h4", "h5", "h6", "pre", "blockquote"}
 _LISTS = frozenset({"ul", "ol", "table"})
 _ITEMS = frozenset({"li", "dl", "dt", "dd", "figure", "figcaption"})
 _INLINE = frozenset("a span b i u s em strong code small sub sup time abbr cite q mark font".split())  # noqa: SIM905
+_SUBSECTION = "section>section:not([class]),section>section:not([class])>*"
 _NOTES = "nav.contents,aside.topic,[class*=footnote],.note,.admonition,[role=note],[role^=doc-]"
 """Parts of a document that look like furniture, as they are often a <nav> or an <aside>."""
 _MAIN = "main,[role=main]"
@@ -48,12 +50,9 @@ def _body(document: Document) -> Element:
         main = document.select_one("body") or document.root or Element("body")
     body = copy.copy(main)
     body.remove("script,style,template,svg,select,textarea")
-    fallbacks = [(len(text), each) for each in body.select("noscript") if (text := each.text.strip())]
-    total = len(body.to_text()) if any(length > 500 for length, _ in fallbacks) else None
-    for length, fallback in fallbacks:
-        if total is not None and length * 2 > total:
-            fallback.tag = "div"  # the page is drawn by scripts, and this is its text for those who run none
-        else:
+    show_fallback(body)
+    for fallback in body.select("noscript"):
+        if fallback.text.strip():  # one with only an image may stand for a lazy one
             fallback.extract()
     return body
 
@@ -75,10 +74,10 @@ def _place(block: Block, landmark: Block | None) -> str:
 
 
 def _is_text(block: Block) -> bool:
-    """Whether the block is one piece of a text: a paragraph, item, figure or subsection, or a plain list."""
+    """Whether the block is one piece of a text: a paragraph, item, figure, plain list or part of a subsection."""
     outer = block.elements[-1]
     tag = outer.tag
-    if tag in _ITEMS or (tag == "section" and outer.matches("section>section:not([class])")):
+    if tag in _ITEMS or outer.matches(_SUBSECTION):
         return True
     return not block.parts and (tag in _TEXT or (tag in _LISTS and block.links * 2 < block.size))
 

@@ -16,7 +16,7 @@ WEIGHTS = Path(__file__).with_name("weights.json")
 """Written by benchmarks/fit_main_content.py, which must be run again when a feature changes."""
 PRIOR = 3.0
 """The log-odds that a block is content, before any feature is weighed."""
-_KEEP_FROM = 0.45
+_KEEP_FROM = 0.5
 _TABLE_PARTS = "thead,tbody,tfoot,tr,td,th,caption"
 _CONTAINERS = "main,[role=main],article"
 

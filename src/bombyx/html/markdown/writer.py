@@ -12,6 +12,7 @@ from turbohtml import Element, Text
 
 from bombyx.html.markdown.code import tidy_code
 from bombyx.html.markdown.tables import tidy_tables
+from bombyx.html.noscript import show_fallback
 from bombyx.html.text import apply_reading_rules
 
 _UNSEEN = "script,style,template,svg,iframe,title,head,datalist,noembed,noframes,rp,annotation,annotation-xml"
@@ -108,6 +109,8 @@ def markdown(element: Element, absolute: Callable[[str], str]) -> str:
     root.strip_tags(_NESTED_EMPHASIS)
     if root.tag == "noscript":
         root.tag = "div"  # it was asked for
+    elif root.tag == "body":
+        show_fallback(root)
     if root.tag not in _CONTAINERS:
         root = root.wrap(
             Element("div")
