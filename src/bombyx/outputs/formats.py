@@ -2,29 +2,25 @@
 
 import importlib.util
 import os
+import pkgutil
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from bombyx.base.errors import ConfigError
 from bombyx.job.files import with_name
-from bombyx.outputs.csv import CsvPipeline
-from bombyx.outputs.json import JsonLinesPipeline, JsonPipeline
-from bombyx.outputs.markdown_folder import MarkdownFolder
+from bombyx.outputs.json import JsonLinesPipeline
 from bombyx.outputs.output import Output
-from bombyx.outputs.parquet import ParquetPipeline
 from bombyx.outputs.pipeline import FilePipeline
-from bombyx.outputs.sqlite import SqlitePipeline
-from bombyx.outputs.xlsx import XlsxPipeline
-from bombyx.outputs.xml import XmlPipeline
 
-_BY_SUFFIX: dict[str, type[FilePipeline]] = {
-    **dict.fromkeys((".jsonl", ".jl", ".ndjson", ".jsonl.gz", ".jl.gz"), JsonLinesPipeline),
-    ".json": JsonPipeline,
-    ".csv": CsvPipeline,
-    ".xml": XmlPipeline,
-    **dict.fromkeys((".sqlite", ".sqlite3", ".db"), SqlitePipeline),
-    ".parquet": ParquetPipeline,
-    ".xlsx": XlsxPipeline,
+# Named, not imported, so that a crawl loads only the formats that it writes.
+_BY_SUFFIX = {
+    **dict.fromkeys((".jsonl", ".jl", ".ndjson", ".jsonl.gz", ".jl.gz"), "json:JsonLinesPipeline"),
+    ".json": "json:JsonPipeline",
+    ".csv": "csv:CsvPipeline",
+    ".xml": "xml:XmlPipeline",
+    **dict.fromkeys((".sqlite", ".sqlite3", ".db"), "sqlite:SqlitePipeline"),
+    ".parquet": "parquet:ParquetPipeline",
+    ".xlsx": "xlsx:XlsxPipeline",
 }
 
 
@@ -51,10 +47,13 @@ def output_for(
     if path in ("-", os.devnull):
         return JsonLinesPipeline(path)
     if path.endswith("/"):
+        from bombyx.outputs.markdown_folder import MarkdownFolder
+
         return MarkdownFolder(path)
-    for suffix, pipeline in _BY_SUFFIX.items():
+    for suffix, name in _BY_SUFFIX.items():
         if path.lower().endswith(suffix):
-            return CsvPipeline(path, escape_formulas=escape_formulas) if suffix == ".csv" else pipeline(path)
+            pipeline: Callable[..., FilePipeline] = pkgutil.resolve_name(f"bombyx.outputs.{name}")
+            return pipeline(path, escape_formulas=escape_formulas) if suffix == ".csv" else pipeline(path)
     raise ConfigError(
         f"cannot tell the format of the output {path!r}. End it in one of {', '.join(_BY_SUFFIX)}, "
         "or in / for a folder of Markdown."
