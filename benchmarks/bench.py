@@ -91,7 +91,7 @@ class Bench:
             ]
         elif way == "scrape":
             command = [program(name, "bombyx"), "scrape", *urls, *_SCRAPE[workload.task], "-o", output]
-            command += ["--concurrency=32", "--concurrency-per-host=32"]
+            command += ["--concurrency=32", "--concurrency-per-host=32", "--min-items=0"]
         task = " ".join([workload.task, output, "1000" if workload.via == "slow" else "32", *urls])
         env = {"BENCHMARK_TASK": task, "WAY": way, **more}
         if way == "baseline":

@@ -9,6 +9,7 @@ report = run_spider(
     Mapped if TASK == "sitemap" else Bench,
     output=OUTPUT,
     job="job",
+    min_items=0,
     concurrency=CONCURRENCY,
     concurrency_per_host=PER_HOST,
 )

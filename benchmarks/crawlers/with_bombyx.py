@@ -12,6 +12,7 @@ class Bench(Spider):
     start_urls = URLS
     allowed_domains = [url.split("/")[2] for url in URLS]
     config = RunConfig(output=OUTPUT, concurrency=CONCURRENCY, concurrency_per_host=PER_HOST)
+    config = config.replace(min_items=0)  # start-up is timed on an empty page
     if TASK == "cached":
         config = config.replace(cache="cache")
     if TASK == "resume":
