@@ -46,6 +46,20 @@ CASES = {
         True,
         14,
     ),
+    "an aborted request": (
+        later("fetch('/never', {signal: AbortSignal.timeout(200)}).catch(() => DONE)"),
+        True,
+        1,
+    ),
+    "a request of a page that left": (
+        later("fetch('/never'); setTimeout(() => location = '/row?2', 200)"),
+        True,
+        1,
+    ),
+    "text that looks like a page": (later("DONE") + "<iframe src=/upload.txt></iframe>", True, 1),
+    "a fade": (later("onload = () => $('#list').animate({opacity: 0}, 500).onfinish = () => DONE"), True, 1),
+    "a view transition": (later("onload = () => document.startViewTransition(() => DONE)"), True, 1),
+    "fonts": (later("onload = () => document.fonts.ready.then(() => DONE)"), True, 1),
     "a clock": (later("DONE; setInterval(() => document.title = Date.now(), 200)"), True, 1),
     "a slow answer": (later("fetch('/slow').then(answer => answer.text()).then(() => DONE)"), True, 1),
     "XMLHttpRequest": (
@@ -198,6 +212,7 @@ ROUTES = {
     "/api": "ok",
     "/slow": Reply("ok", wait=0.5),
     "/never": Raw(then="stall"),
+    "/upload.txt": Reply("<script>parent.eval('add(1)')</script>", headers={"Content-Type": "text/plain"}),
     "/row": "<p class=row>0",
     "/second": "<p class=row>1</p><a href=/missing>next</a>",
     "/missing": Reply("<h1>Not found</h1>", 404),

@@ -63,7 +63,7 @@ class Tab:
         self._refreshing: set[str] = set()
         self._accepted: set[str] = set()
         self._blank: str | None = None
-        self._handlers: list[Handlers] = []
+        self._handlers: tuple[Handlers, ...] = ()
         target.listen(_EVENTS, self._hear)
 
     async def start(self) -> None:
@@ -82,13 +82,13 @@ class Tab:
         self.main = tree["frameTree"]["frame"]["id"]
 
     @contextmanager
-    def listening(self, handlers: Handlers) -> Iterator[None]:
+    def listening(self, *handlers: Handlers) -> Iterator[None]:
         """Pass events to these handlers, by name. While nobody hears of requests, they are refused."""
-        self._handlers.append(handlers)
+        self._handlers = handlers
         try:
             yield
         finally:
-            self._handlers.remove(handlers)
+            self._handlers = ()
 
     @property
     def is_navigating(self) -> bool:

@@ -43,8 +43,8 @@ class Taker:
     def _response(self, read: Event, answer: HtmlResponse | None, fallback_url: str) -> HtmlResponse:
         """A frame's document, with the status and headers of the answer that it came from, if any."""
         url, request = urls.normalize(read["url"]) or fallback_url, self._source.request
-        answer = answer or HtmlResponse(url, headers={"content-type": "text/html"})
-        if not answer.looks_like_html:  # what Chromium shows for JSON or text is a page of its own making
+        answer = answer or HtmlResponse(url)
+        if "html" not in read["type"]:  # what Chromium shows for JSON or text is a page of its own making
             return HtmlResponse(url, answer.status, answer.headers, answer.body, request)
         headers = Headers(answer.headers)
         headers["content-type"] = "text/html; charset=utf-8"

@@ -1,8 +1,8 @@
 """Answering a page's requests. They are taken below Chromium's own rules, so CORS and SameSite hold."""
 
+import asyncio
 import base64
 import re
-from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -36,6 +36,8 @@ class Asked:
     url: str
     is_repeat: bool
     """Whether the page has sent the very same before, as one that polls does."""
+    id: str | None
+    """The page's own name for it. A navigation of the page has none, as it outlives its document."""
 
 
 class Traffic:
@@ -53,14 +55,15 @@ class Traffic:
     ) -> None:
         self._tab, self._state, self._crawl, self._assets, self._tasks = tab, state, crawl, assets, tasks
         self._session, self._capture = session, capture
-        self.open: dict[str, Asked] = {}
-        self.answered: Counter[str] = Counter()
-        """How often each address, without its query, was answered."""
+        self.open: dict[asyncio.Task[None], Asked] = {}
+        self.answered: set[str] = set()
+        """Each address that has been dealt with, without its query."""
         self.documents: dict[str, HtmlResponse] = {}
         """The answer behind each document, by loader."""
         self._captured: list[HtmlResponse] = []
         self.unloaded: list[str] = []
         """Each resource that could not be loaded, with the cause."""
+        self._outgoing: list[asyncio.Task[None]] = []
         self._stays = False
         self._ready: HtmlResponse | None = None
         self._sent: set[int] = set()
@@ -90,27 +93,39 @@ class Traffic:
         if event["resourceType"] in _UNSEEN or event["request"]["url"].endswith("/favicon.ico"):
             self._refuse(event)
             return
-        request = event["request"]
-        identity = hash((request["url"], request.get("postData")))
-        self.open[event["requestId"]] = Asked(request["url"], identity in self._sent)
+        url, kind = event["request"]["url"], event["resourceType"]
+        is_page = kind == "Document" and event["frameId"] == self._tab.main
+        identity = hash((url, event["request"].get("postData")))
+        task = self._tasks.start(
+            self._serve(event, url, "page" if is_page else "code" if kind in _CODE else "data")
+        )
+        self.open[task] = Asked(url, identity in self._sent, None if is_page else event.get("networkId"))
         self._sent.add(identity)
-        self._tasks.start(self._serve(event))
+        task.add_done_callback(self._served)
 
-    async def _serve(self, event: Event) -> None:
-        url = event["request"]["url"]
-        is_page = event["resourceType"] == "Document" and event["frameId"] == self._tab.main
+    def _served(self, task: asyncio.Task[None]) -> None:
+        self.answered.add(self.open.pop(task).url.partition("?")[0])
+
+    def dropped(self, event: Event) -> None:
+        """Give up a request that the page has aborted."""
+        for task, asked in self.open.items():
+            if asked.id == event["requestId"]:
+                task.cancel()
+
+    def navigated(self, event: Event) -> None:
+        """Give up the requests of a document that the page has left."""
+        if "parentId" not in event["frame"]:
+            while self._outgoing:
+                self._outgoing.pop().cancel()
+
+    async def _serve(self, event: Event, url: str, role: Role) -> None:
         try:
-            await self._answer(
-                event, url, "page" if is_page else "code" if event["resourceType"] in _CODE else "data"
-            )
+            await self._answer(event, url, role)
         except (HttpError, Signal) as error:
-            if self._cannot_do_without(url, is_page, error):
+            if self._cannot_do_without(url, role == "page", error):
                 raise
             self.note_unloaded(url, error)
-            self._refuse(event, "Aborted" if is_page else "Failed")
-        finally:
-            del self.open[event["requestId"]]
-            self.answered[url.partition("?")[0]] += 1
+            self._refuse(event, "Aborted" if role == "page" else "Failed")
 
     def _cannot_do_without(self, url: str, is_page: bool, error: Exception) -> bool:
         if is_page:
@@ -131,9 +146,12 @@ class Traffic:
         if headers.get("accept") == "text/event-stream" and "content-type" not in headers:
             raise SkipRequest("event streams are not loaded")
         if await self._state.bring_cookies(url) and "access-control-request-method" not in headers:
-            return await self._fulfil(event, _ask_again(url, headers.get("origin")), is_own=True)
+            return await self._fulfil(event, _ask_again(url, headers.get("origin")))
         answer = await self._fetch(event, headers, role)
+        if role != "page" and answer.status >= (400 if role == "code" else 500):
+            self.note_unloaded(url, answer.status_error())
         if role == "page" and not answer.is_redirect and answer.status not in (204, 205):
+            self._outgoing = [task for task, asked in self.open.items() if asked.id]
             self._site = site_of(urls.hostname_of(url))
             if (storage := await self._state.missing_storage(urls.origin_of(url))) is not None:
                 self._refuse(event)
@@ -167,16 +185,12 @@ class Traffic:
             return await fetch()
         return await self._assets.get((self._session, self._site, url, headers.get("origin")), fetch)
 
-    async def _fulfil(self, event: Event, answer: HtmlResponse, is_own: bool = False) -> None:
+    async def _fulfil(self, event: Event, answer: HtmlResponse) -> None:
         replaced = {}
-        if event["resourceType"] == "Document" and not is_own:
+        if event["resourceType"] == "Document":
             self.documents[event.get("networkId", "")] = answer
-            if answer.looks_like_html:  # so that it is decoded as it would be without a browser
-                kind = "application/xhtml+xml" if "xhtml" in answer.content_type else "text/html"
-                replaced = {
-                    "content-type": f"{kind}; charset={answer.encoding}",
-                    "content-disposition": "inline",
-                }
+            if answer.content_type.startswith("text/html"):  # to be decoded as it would be without a browser
+                replaced = {"content-type": f"text/html; charset={answer.encoding}"}
         elif event.get("networkId") in self._capturing:  # the next page must ask again, to capture it too
             replaced = {"cache-control": "no-store"}
         dropped = _ABOUT_THE_WIRE.union(replaced)

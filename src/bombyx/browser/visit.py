@@ -69,12 +69,16 @@ class Visit:
     async def _show(self) -> None:
         handlers = {
             "Fetch.requestPaused": self._traffic.paused,
-            "Runtime.bindingCalled": self._sockets.called,
-            "Page.frameNavigated": self._sockets.navigated,
+            "Network.loadingFailed": self._traffic.dropped,
+            "Page.frameNavigated": self._traffic.navigated,
             CRASHED: lambda _: self._tasks.fail(Gone()),
         }
+        sockets = {
+            "Runtime.bindingCalled": self._sockets.called,
+            "Page.frameNavigated": self._sockets.navigated,
+        }
         try:
-            with self._tab.listening(handlers), self._tab.listening(self._settler.handlers):
+            with self._tab.listening(handlers, sockets, self._settler.handlers):
                 self._tasks.start(self._clock.run())
                 await self._tasks.run(self._perform())
         finally:
@@ -87,15 +91,20 @@ class Visit:
         source, url = self._source, _address(self._source)
         await self._state.bring_cookies(url)
         storage = await self._state.missing_storage(urls.origin_of(url))
-        # The jar has had this answer's cookies, and may have newer ones by now.
-        headers = [pair for pair in source.headers.pairs if pair[0].lower() != "set-cookie"]
         referrer = source.request.referer and urls.referer_for(
             source.request.referer, url, source.request.referrer_policy
         )
-        await self._traffic.show(
-            HtmlResponse(source.url, source.status, headers, source.body), url, referrer or "", storage
-        )
+        await self._traffic.show(_as_page(source), url, referrer or "", storage)
         await self._steps.run()
+
+
+def _as_page(source: HtmlResponse) -> HtmlResponse:
+    """The spider asked to render this, so it is a page whatever its type says. Its cookies are in the jar."""
+    dropped = ("set-cookie", "content-type", "content-disposition")
+    headers = [pair for pair in source.headers.pairs if pair[0].lower() not in dropped]
+    kind = "application/xhtml+xml" if "xhtml" in source.content_type else "text/html"
+    headers.append(("content-type", f"{kind}; charset={source.encoding}"))
+    return HtmlResponse(source.url, source.status, headers, source.body)
 
 
 def _address(source: HtmlResponse) -> str:

@@ -89,9 +89,25 @@ followPromises(ReadableStreamDefaultReader.prototype, ["read"]);
 followPromises(Scheduler.prototype, ["postTask"]);
 followPromises(WebAssembly, ["compile", "compileStreaming", "instantiate", "instantiateStreaming"]);
 followPromises(window.SubtleCrypto?.prototype, ["decrypt", "deriveBits", "deriveKey", "digest", "encrypt", "generateKey", "importKey", "sign", "verify"]);
-followPromises(window.CacheStorage?.prototype, ["match", "open"]);
-followPromises(window.Cache?.prototype, ["match", "put"]);
-followPromises(window.CookieStore?.prototype, ["get", "getAll", "set"]);
+followPromises(window.CacheStorage?.prototype, ["delete", "has", "keys", "match", "open"]);
+followPromises(window.Cache?.prototype, ["add", "addAll", "delete", "keys", "match", "matchAll", "put"]);
+followPromises(window.CookieStore?.prototype, ["delete", "get", "getAll", "set"]);
+followPromises(window.StorageManager?.prototype, ["estimate", "getDirectory", "persist", "persisted"]);
+followPromises(window.ServiceWorkerContainer?.prototype, ["getRegistration", "getRegistrations", "register"]);
+followPromises(window.NavigatorUAData?.prototype, ["getHighEntropyValues"]);
+followPromises(IDBFactory.prototype, ["databases"]);
+followPromises(Permissions.prototype, ["query"]);
+
+// These go on only once the page has been laid out or drawn.
+wrap(Document.prototype, "startViewTransition", (...values) => {
+  const transition = Reflect.apply(...values), item = begin("a view transition", "a view transition");
+  transition.updateCallbackDone.then(() => end(item), () => end(item));
+  return transition;
+});
+const {get: fontsOf} = Object.getOwnPropertyDescriptor(Document.prototype, "fonts");
+Object.defineProperty(Document.prototype, "fonts", {get: new Proxy(fontsOf, {
+  apply: (...values) => (watchesLayout = true, Reflect.apply(...values)),
+})});
 
 function followUntil(owner, names, what, endings) {
   for (const name of names) wrap(owner, name, (original, self, values) => {
@@ -101,7 +117,7 @@ function followUntil(owner, names, what, endings) {
   });
 }
 
-followUntil(IDBFactory.prototype, ["open"], "a database", ["success", "error", "blocked"]);
+followUntil(IDBFactory.prototype, ["open", "deleteDatabase"], "a database", ["success", "error", "blocked"]);
 followUntil(IDBDatabase.prototype, ["transaction"], "a database", ["complete", "abort"]);
 followUntil(FileReader.prototype, ["readAsArrayBuffer", "readAsDataURL", "readAsText"], "a file", ["loadend"]);
 followUntil(Worker.prototype, ["postMessage"], "a worker's answer", ["message", "error"]);
@@ -130,7 +146,11 @@ function pending(horizon) {
     const isStalled = item.what === "an animation frame" && window !== top && clock() > item.at + 200;
     if (!item.loops && item.delay <= horizon && !ignored.has(item.name) && !isStalled) return item.what;
   }
-  return "";
+  // A script may be waiting for the end of a short animation, which it hears of with the next frame.
+  const isEnding = each => each.playState === "running" && each.effect?.getComputedTiming().endTime - each.currentTime <= TICK;
+  if (ignored.has("an animation") || !document.getAnimations().some(isEnding)) return "";
+  watchesLayout = true;
+  return "an animation";
 }
 
 // What the page still waits for, or "" once its task queue has run dry. This returns soon either way.
@@ -160,6 +180,7 @@ function mark() {
 }
 
 function ignoreTheRest() {
+  ignored.add("an animation");
   for (const item of work) if (item.delay <= 3 * TICK) ignored.add(item.name);
   for (const [name, cameAgain] of begun) if (cameAgain && /^\d+ |\//.test(name)) ignored.add(name);
 }

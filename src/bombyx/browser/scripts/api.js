@@ -42,7 +42,7 @@ Object.defineProperty(window, Symbol.for("bombyx"), {value: Object.freeze({
     courses.clear();
     rowsSeen.clear();
     const isEmpty = location.protocol === "chrome-error:" || !(document.body?.firstElementChild || document.body?.textContent.trim());
-    return {url: location.href, html: html(extra), isEmpty, restored: extra.size > 0, removed: lost};
+    return {url: location.href, type: document.contentType, html: html(extra), isEmpty, restored: extra.size > 0, removed: lost};
   },
 
   // Each message is a task of its own, as a page that awaits one before it listens for the next expects.
