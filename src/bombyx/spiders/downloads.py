@@ -36,10 +36,11 @@ def _digest(path: Path) -> str:
 
 async def save(fetch: Fetch, request: Request, directory: Path) -> Path:
     """The file in `directory`, fetched unless it is there already. Raises HttpError."""
-    directory.mkdir(parents=True, exist_ok=True)
     url = urls.normalize(urls.with_params(request.url, request.params)) or ""
     folder, hashed = file_names.folder_at(directory.absolute()), url and file_names.hash_of(request, url)
     if (name := folder.find(hashed)) is None:
+        if not directory.is_dir():
+            directory.mkdir(parents=True, exist_ok=True)
         partial = directory / f".{secrets.token_hex(8)}.part"
         try:
             response = await fetch(
@@ -48,8 +49,9 @@ async def save(fetch: Fetch, request: Request, directory: Path) -> Path:
             if not partial.exists():  # a middleware has answered
                 partial.write_bytes(response.body)
             partial.replace(directory / (name := file_names.name_for(url, response, hashed)))
-        finally:
+        except BaseException:
             partial.unlink(missing_ok=True)
+            raise
         folder.add(name)
     return directory / name
 
@@ -65,7 +67,10 @@ async def _one(fetch: Fetch, source: str | Request, directory: Path) -> Download
         log.warning("download failed", error=error)
         advice = "; response.urljoin() makes one" * (error.reason == "unusable_link")
         return Download(request.url, error=f"{error}{advice}")
-    return Download(request.url, str(path), await asyncio.to_thread(_digest, path))
+    is_small = path.stat().st_size < 2**18  # then a thread would cost more than the work
+    return Download(
+        request.url, str(path), _digest(path) if is_small else await asyncio.to_thread(_digest, path)
+    )
 
 
 async def download(

@@ -5,6 +5,7 @@ import os
 import re
 import sqlite3
 import weakref
+from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 from urllib.parse import unquote
@@ -45,7 +46,10 @@ def name_for(url: str, response: Response, hashed: str) -> str:
     if (disposition := response.headers.get("content-disposition")) and (offered := _offered(disposition)):
         stem, suffix = _split(offered)
     else:
-        names = [_split(unquote(urls.path_of(each).rpartition("/")[2])) for each in (url, response.url)]
+        names = [
+            _split(unquote(urls.path_of(each).rpartition("/")[2]))
+            for each in dict.fromkeys((url, response.url))
+        ]
         stem, suffix = next((name for name in names if name[1].lower() not in _SCRIPTS), names[0])
     kind = response.headers.get("content-type", "").partition(";")[0].strip()
     if suffix.lower() in _SCRIPTS and kind not in ("", "text/html", "text/plain", "application/octet-stream"):
@@ -66,7 +70,7 @@ class Folder:
         self._db = sqlite3.connect("", isolation_level=None, check_same_thread=False)
         weakref.finalize(self, self._db.close)
         self._db.execute("CREATE TABLE file (hash TEXT PRIMARY KEY, name TEXT) WITHOUT ROWID")
-        with os.scandir(path) as entries:
+        with suppress(FileNotFoundError), os.scandir(path) as entries:
             for entry in entries:
                 self.add(entry.name)
 
