@@ -42,7 +42,9 @@ def test_every_link_leads_somewhere_and_every_page_is_linked():
     for page in PAGES:
         prose = re.sub(r"```.*?```|`.*?`", "", page.read_text("utf-8"), flags=re.S)
         assert [
-            link for link in re.findall(r"\]\((?!https://)([^)#]+)", prose) if not (page.parent / link).exists()
+            link
+            for link in re.findall(r"\]\((?!https://)([^)#]+)", prose)
+            if not (page.parent / link).exists()
         ] == []
     assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in PAGES[0].read_text("utf-8")] == []
 

@@ -270,6 +270,7 @@ def test_code_that_names_no_language_is_given_none(markup):
         ("<span role=tab>pip</span><span role=tab>conda</span>", "pip conda"),
         ("<select><option>pip<option>conda</select>", "pip conda"),
         ('<a href="javascript:a()">pip</a><a href=" JavaScript:b()">conda</a>', "pip conda"),
+        ('pip<a href="#conda"> </a>conda', "pip conda"),
         ("<center>pip</center><center>conda</center>", "pip\n\nconda"),
         ("<p>a<script>b</script><style>c</style><noscript>d</noscript><iframe>e</iframe></p>", "a"),
         ('<p><span style="display:none">0000548</span>548<span hidden>9</span></p>', "548"),

@@ -63,7 +63,8 @@ def _tidy_images(root: Element, absolute: Callable[[str], str]) -> None:
 def _tidy_links(root: Element, absolute: Callable[[str], str]) -> None:
     for link in root.select("a[href]"):
         href, text = link.attr("href") or "", link.text
-        if "#" in href and not text.strip(_PERMALINK_SIGNS) and link.select_one("img") is None:
+        is_sign = not text.strip(_PERMALINK_SIGNS) and not text.isspace()
+        if "#" in href and is_sign and link.select_one("img") is None:
             link.extract()
             continue
         if (
@@ -90,6 +91,7 @@ def _unlink_headings(root: Element) -> None:
 
 
 def _without_html(found: re.Match[str]) -> str:
+    """A match of `_CODE_OR_HTML` as plain Markdown."""
     if found["tag"] is None:
         return "\xa0" if found[0] == "&#160;" else found[0]
     inner = _CODE_OR_HTML.sub(_without_html, found["inner"])
@@ -112,9 +114,8 @@ def markdown(element: Element, absolute: Callable[[str], str]) -> str:
     elif root.tag == "body":
         show_fallback(root)
     if root.tag not in _CONTAINERS:
-        root = root.wrap(
-            Element("div")
-        )  # selectors find only what is below; this costs a second, slower copy
+        # Selectors find only what is below the root. Containers are spared this, as it is a slow second copy.
+        root = root.wrap(Element("div"))
     _tidy_images(root, absolute)
     _unlink_headings(root)
     _tidy_links(root, absolute)
