@@ -37,6 +37,9 @@ class Witnesses:
     def __init__(
         self, job: Job, spider: Spider, offline: bool, codec: Codec, fetcher: Callable[[], Fetcher]
     ) -> None:
+        self._unstored: dict[tuple[object, ...], Witness] = {}
+        """Each page replaces an earlier one, so only those that are left at a commit go to the store."""
+        job.before_commit(self._flush)  # ahead of the store's own
         self._store: Store[Witness] = job.store("witness", Witness)
         self._codec, self._fetcher = codec, fetcher
         self._logged_out = optional_hook(spider, "logged_out", "response")
@@ -44,10 +47,15 @@ class Witnesses:
 
     def remember(self, host: str, entry: Entry, moved_to: str = "") -> None:
         """Keep a GET that has worked. Two places are used in turn, as any one page may vanish."""
-        self._turn ^= 1
-        witness, key = Witness(entry, moved_to), f"{self._turn} {host} {entry.recipe.session}"
-        self._store.put(key, witness)
-        self._store.put(f"{key} {entry.recipe.callback}", witness)
+        self._turn = turn = self._turn ^ 1
+        recipe, unstored = entry.recipe, self._unstored
+        witness = unstored[turn, host, recipe.session] = Witness(entry, moved_to)
+        unstored[turn, host, recipe.session, recipe.callback] = witness
+
+    def _flush(self) -> None:
+        for key, witness in self._unstored.items():
+            self._store.put(" ".join(map(str, key)), witness)
+        self._unstored.clear()
 
     def find(
         self, host: str, session: str | None, callback: str | None, avoid: Collection[str] = ()
@@ -58,6 +66,7 @@ class Witnesses:
         """
         if self._offline:  # nobody could be asked
             return []
+        self._flush()
         for suffix in ("",) if callback is None else (f" {callback}", ""):
             kept = filter(None, (self._store.get(f"{turn} {host} {session}{suffix}") for turn in (0, 1)))
             if found := [each for each in kept if place_of(each.moved_to or each.entry.url) not in avoid]:
