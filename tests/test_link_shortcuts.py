@@ -200,3 +200,10 @@ def test_the_requests_of_a_list_are_those_that_follow_makes_in_full(hrefs, inher
     response = make_response(anchors(hrefs), **inherited)
     in_full = [response.follow(href.partition("#")[0], meta={}, **fields) for href in hrefs]
     assert list(response.follow_css("a", **fields)) == in_full
+
+
+@given(BASES, FIELDS, FIELDS, st.sampled_from(["", "no-referrer"]))
+def test_an_ordinary_link_has_the_recipe_of_a_request_made_in_full(base, inherited, fields, policy):
+    response = make_response("", base, response_headers={"Referrer-Policy": policy}, **inherited)
+    link, codec = response.follow("a", **fields), Codec(Spider(), allow_live=True)
+    assert codec.recipe(link) == codec.recipe(link.replace())

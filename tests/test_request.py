@@ -130,7 +130,7 @@ def test_item_nesting_is_limited():
         ({"timeout": float("nan")}, "timeout must be"),
         ({"delay": (2, 1)}, "delay must be"),
         ({"retries": "3"}, "retries must be"),
-        ({"output": "a.xlsx"}, "cannot tell the format"),
+        ({"output": "a.ods"}, "cannot tell the format"),
         ({"output": ["a.csv", "./a.csv"]}, "twice"),
         ({"output": "/proc/nowhere/a.csv"}, "cannot write"),
         ({"item_pipelines": [bombyx.CsvPipeline]}, "not classes"),

@@ -94,20 +94,29 @@ class Following:
         if url is hrefs.UNUSABLE:
             note_made(False)  # there was nothing to yield
             return self._linked(self.urljoin(href), fields)
+        return self._usable(url, fields)
+
+    follow_url = follow
+
+    def _usable(self, url: str, fields: RequestFields) -> Request:
+        """What `_linked` gives for a normalized URL, for a tenth of the cost if the link is an ordinary one."""
         source = self.request
         if source.cb_kwargs or source.render or self._own_proxy or (fields and fields.keys() - PLAIN_FIELDS):
             return self._linked(url, fields)
-        # What `_linked` would give, for a tenth of the cost. `_normal_url` spares the collector a second parse.
         request = object.__new__(Request)
-        request.__dict__ = {"url": url, "_normal_url": url, "session": source.session, **fields}
-        request.referer = self.url
-        request.callback = fields.get("callback") or source.callback
+        request.__dict__ = {
+            "url": url,
+            "_normal_url": url,  # it spares the collector a second parse
+            "session": source.session,
+            "referer": self.url,
+            "callback": source.callback,
+        }
+        if fields:
+            vars(request).update(fields, callback=fields.get("callback") or source.callback)
         policy, others = self._policies or self._referrer_policies()
         if policy or others:
             request.referrer_policy = others.get(url.partition("#")[0], policy)
         return request
-
-    follow_url = follow
 
     def _linked(self, url: str, fields: RequestFields) -> Request:
         source = self.request
@@ -170,7 +179,8 @@ class PageFollowing(Following, Selectable):
         """The links for `follow_links` to choose from, and apart from them those that `rel=nofollow` bars."""
         document = self._node
         if selector is None and (plain := links.plain_hrefs(document)) is not None:
-            super()._referrer_policies()  # nothing in the page adds to the header's
+            if plain:
+                super()._referrer_policies()  # nothing in the page adds to the header's
             return plain, []
         matches = [] if selector is None else self._matches(selector)
         nodes = links.below(document) if selector is None else links.in_matches(matches)
@@ -211,7 +221,7 @@ class PageFollowing(Following, Selectable):
         return [anchors[each][1] if each in anchors else each for each in targets]
 
     def _links(self, targets: list[str], fields: RequestFields) -> Links:
-        template = self._linked("", fields)
+        template = self._usable("", fields)
         policy, others = self._policies or self._referrer_policies()
         template.referrer_policy = policy
         if not others:

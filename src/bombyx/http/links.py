@@ -80,8 +80,9 @@ class Links(UserList[Request]):
         """The requests for these `runs`, each a template and the normalized URLs that get a copy of it."""
         links = cls.__new__(cls)
         links.runs = runs
-        if any(urls for _, urls in runs):
-            note_made()
+        for _, urls in runs:
+            if urls:
+                note_made()
         return links
 
     @classmethod

@@ -63,12 +63,10 @@ class Collector:
         kind = type(value)
         if kind is dict:
             self._add_item(value)
+        elif kind is Links:
+            self._add_links(value)
         elif kind is Request or isinstance(value, Request):
             self._add_request(value)
-        elif kind is Links and value.runs and not (value.runs[0][0].params or value.runs[0][0].render):
-            # With `params` or `render`, what is fetched or its dedupe key would have to be made for each URL.
-            for like, targets in value.runs:
-                self._add_urls(like, targets)
         elif kind is list and set(map(type, value)) == {dict} and (lines := encode_all(value)):
             self._lines.append(lines)
             self._count += len(value)
@@ -97,6 +95,15 @@ class Collector:
             self._lines.append(b"")
         self._count += 1
 
+    def _add_links(self, links: Links) -> None:
+        # With `params` or `render`, what is fetched or its dedupe key has to be made for each URL.
+        if links.runs and not (vars(first := links.runs[0][0]).get("params") or first.render):
+            for like, targets in links.runs:
+                self._add_urls(like, targets)
+        else:
+            for member in links.data:
+                self._add(member)
+
     def _add_urls(self, like: Request, targets: list[str]) -> None:
         """Add a request like this one for each URL: to the last batch, if that will do."""
         self._last_link = {}
@@ -113,7 +120,7 @@ class Collector:
             self._batches[-1].urls.append(request.url)
             return
         bare = own.copy() if own.keys() <= BARE_LINK else {}
-        if url := full_url(request):
+        if url := request.url if bare.get("_normal_url") == request.url else full_url(request):
             self._add_urls(request, [url])
             self._last_link = {} if self._batches[-1].live else bare
         elif request.referer is None and not _HAS_SCHEME.match(request.url):
