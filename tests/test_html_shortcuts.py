@@ -152,10 +152,37 @@ def test_a_page_is_flattened_exactly_if_it_reaches_the_parsers_limit(row, count)
     assert parsing.reaches_depth_limit(document) == bool(document.xpath("/*" * 500))
 
 
-@given(soup(["<!DOCTYPE html>", "<!doctype htmlx>", "<?xml?>", "<rss>", "<html>", " ", "<a>"], 5))
+@pytest.mark.parametrize("row", ["<b>", "<table><td>", "<table><col>", "<p><b></p>x"])
+def test_no_short_page_reaches_the_parsers_limit(row):
+    markup = (row * 1000)[: parsing._TOO_SHORT_TO_BE_DEEP]
+    assert not parsing.reaches_depth_limit(decoding.parse(markup))
+
+
+STARTS = ["<!DOCTYPE html>", "<!doctype htmlx", "<?xml?>", "<?xml ", "<rss>", "<html>", " ", "\ufeff", "<a>"]
+
+
+@given(st.lists(st.sampled_from([*STARTS, *ODD]), max_size=5).map("".join))
+@example("\ufeff\n<?xml?>\n<!DOCTYPE html><rss>")
 def test_no_page_that_starts_with_the_html_doctype_is_xml(markup):
     for kind in ("text/html", "text/xml"):
-        assert xml.is_xml(markup.encode(), kind) == xml.is_xml(f" {markup}".encode(), kind)
+        quick = xml.is_xml(markup.encode(), kind)
+        with mock.patch.object(xml, "_HTML_DOCTYPE", re.compile(b"(?!)")):
+            assert quick == xml.is_xml(markup.encode(), kind)
+
+
+@given(soup([*RULED, *tags("sup span div"), "<sup hidden>", "<SUP>2</SUP>", "x"], 10), st.booleans())
+def test_reading_rules_in_one_walk_do_what_they_do_in_two(markup, as_xml):
+    page = HtmlResponse("http://a.test/", 200, {"Content-Type": "text/xml" if as_xml else "text/html"})
+    page.body = f"<main>{markup}</main>".encode()
+    once, twice = (copy.copy(page._node.root) for _ in range(2))
+    text.apply_reading_rules(once)
+    for element in list(twice.iter_elements()):
+        if text.is_hidden(element) and not list(element.iter_elements(text._BLOCKS, include_self=True)):
+            element.extract()
+    for raised in list(twice.iter_elements("sup")):
+        if text._is_exponent(raised):
+            raised.insert_before(Text("^"))
+    assert once.text == twice.text
 
 
 SCALARS = st.none() | st.booleans() | st.integers() | st.floats() | st.text(st.characters(), max_size=5)

@@ -34,6 +34,12 @@ def encoding_named(label: str) -> str | None:
         return None
 
 
+@lru_cache(maxsize=64)
+def _declared_in(content_type: str) -> str | None:
+    charset = _HTTP_CHARSET.search(content_type)
+    return encoding_named(charset[1]) if charset else None
+
+
 def opening(body: bytes | memoryview, size: int) -> str:
     """The ASCII characters in the first bytes, whatever the encoding: enough to tell what kind of file it is."""
     return str(body[:size], "ascii", "ignore").replace("\0", "")
@@ -48,8 +54,7 @@ class Source:
 
     def __init__(self, body: bytes | memoryview, content_type: str) -> None:
         self.body, self.content_type = body, content_type
-        charset = _HTTP_CHARSET.search(content_type)
-        self._label = encoding_named(charset[1]) if charset else None
+        self._label = _declared_in(content_type)
         # The library reads <meta> but no XML declaration. In HTML, <meta> outranks one.
         if self._label is None and (declared := _XML_DECLARATION.match(body)):
             has_meta = "text/html" in content_type and "charset" in opening(body, 1024).lower()

@@ -1,6 +1,6 @@
 """The elements by which a page leads to other pages.
 
-Each query here names one tag, which turbohtml answers from an index. A list of tags walks the whole tree.
+Each query here names one tag, which turbohtml answers from an index. A list of different tags walks the whole tree.
 """
 
 import re
@@ -17,11 +17,8 @@ _HIDING_STYLE = re.compile(
 )
 _UNUSUAL_TAGS = ("template", "area", *_FRAMES)
 _UNUSUAL = (
-    "a[rel]",
-    "a[referrerpolicy]",
-    "meta[name=referrer i]",
-    "meta[http-equiv=refresh i]",
-    r"a[xlink\:href]",
+    r"a[rel],a[referrerpolicy],a[xlink\:href]",
+    "meta[name=referrer i],meta[http-equiv=refresh i]",
 )
 _anchor_hrefs = XPath("descendant::a/@href")
 

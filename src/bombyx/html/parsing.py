@@ -8,6 +8,8 @@ from bombyx.html import xml
 from bombyx.html.decoding import Source, parse
 
 _DEEP, _AT_THE_CAP = (turbohtml.XPath("/*" * levels) for levels in (64, 500))
+_TOO_SHORT_TO_BE_DEEP = 1000
+"""In bytes. No markup opens a level in as few as two."""
 _MAX_OPEN = 100
 _NEED_NO_END = frozenset(
     """
@@ -24,7 +26,7 @@ def tree(source: Source) -> turbohtml.Document:
         document[-1].replace_with(strict.root)  # type: ignore[arg-type]
         return document
     document = source.tree
-    if reaches_depth_limit(document):
+    if len(source.body) > _TOO_SHORT_TO_BE_DEEP and reaches_depth_limit(document):
         document = parse(flattened(source.text))
     for noscript in document.select("noscript"):
         if len(noscript) == 1 and type(raw := noscript[0]) is turbohtml.Text:

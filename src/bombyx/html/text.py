@@ -58,12 +58,19 @@ def apply_reading_rules(node: Element) -> None:
     Hidden inline text is a sort key or a decoy, which would fuse with the value beside it.
     A hidden block is a tab or a fold, which a reader can open, so it stays.
     """
-    for element in node.select(MAYBE_HIDDEN):
+    found = node.select(f"{MAYBE_HIDDEN},sup")  # one walk for both rules
+    for element in found:
         if is_hidden(element) and next(element.iter_elements(_BLOCKS, include_self=True), None) is None:
             element.extract()
-    for raised in list(node.iter_elements("sup")):
-        if _EXPONENT.match(raised.text) and ((base := _character_before(raised)).isalnum() or base == ")"):
-            raised.insert_before(Text("^"))
+    for element in found:
+        if element.tag == "sup" and _is_exponent(element):
+            element.insert_before(Text("^"))
+
+
+def _is_exponent(raised: Element) -> bool:
+    return bool(_EXPONENT.match(raised.text)) and (
+        (base := _character_before(raised)).isalnum() or base == ")"
+    )
 
 
 def _character_before(node: Node) -> str:
@@ -149,6 +156,8 @@ def _make_plain(node: Element) -> list[str]:
 
 def _restored(text: str, kept: list[str]) -> str:
     """The text with each numbered mark replaced by the preformatted text that it stands for."""
+    if not kept:
+        return text
     parts = text.split(_MARK)
     parts[1::2] = [kept[int(number)] for number in parts[1::2]]
     return "".join(parts)

@@ -12,6 +12,8 @@ from bombyx.html.decoding import opening
 
 _PROLOG = r"(?:\s|<\?[^>]*>|<!--.*?-->|<!DOCTYPE(?:[^>\[]|\[.*?\](?=\s*>))*+>)*+"
 _ROOT = re.compile(_PROLOG + r"(?=<([^\s/>!?]*)(?![!?]))", re.S | re.I)
+_HTML_DOCTYPE = re.compile(rb"(?:\xef\xbb\xbf)?\s*+(?:<\?xml[^>]*+>\s*+)?<!doctype html", re.I)
+"""How most pages start. It spares them the search for the root."""
 _XML_ROOTS = frozenset({"rss", "feed", "urlset", "sitemapindex", "rdf:rdf"})
 _CDATA_OR_COMMENT = re.compile(r"<!\[CDATA\[(.*?)(?:\]\]>|\Z)|<!--.*?(?:-->|\Z)", re.S)
 _AMPERSAND = re.compile(r"&(?!(?:amp|lt|gt|quot|apos);)(?:#(\d{1,7});|#[xX]([0-9a-fA-F]{1,6});|(\w+;))?")
@@ -31,7 +33,7 @@ NOT_XML_CHARACTERS = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe
 
 def is_xml(body: bytes | memoryview, content_type: str) -> bool:
     """Whether the Content-Type, the declaration or the root element says XML, and the root is not <html>."""
-    root = None if opening(body, 14).lower() == "<!doctype html" else _ROOT.match(opening(body, 8192))
+    root = None if _HTML_DOCTYPE.match(body) else _ROOT.match(opening(body, 8192))
     if root is None or (name := root[1].lower()) == "html" or "<!doctype html" in root[0].lower():
         return False
     said_so = "xml" in content_type and "html" not in content_type

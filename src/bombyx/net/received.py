@@ -57,7 +57,8 @@ class ReceivedHeaders(Headers):
     def get_all(self, name: str) -> list[str]:
         if self._native is None:
             return super().get_all(name)
-        return [header_text(name, value) for value in self._native.get_all(name)]
+        values: list[Any] = self._native.get_all(name)
+        return values and [header_text(name, value) for value in values]
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Headers, (self.pairs,)
