@@ -10,7 +10,7 @@ from typing import IO
 
 import wreq
 
-from bombyx.base import system, urls
+from bombyx.base import urls
 from bombyx.base.errors import HttpError
 from bombyx.base.headers import Headers
 from bombyx.http.response import Response
@@ -135,7 +135,7 @@ async def save(
     """
     unpacker, start = Unpacker(codings, 2**40), b""
     undecided = keep_gzip and codings == ("gzip",)
-    with path.open("wb") as file:
+    with open(path, "wb") as file:
         async with aclosing(_chunks(answer)) as chunks:
             async for chunk in chunks:
                 data: Bytes = chunk
@@ -158,9 +158,3 @@ async def save(
 
 def _start_within(packed: bytes) -> bytes:
     return bytes(next(iter(Unpacker(("gzip",), 0).feed(packed)), b"")[:2])
-
-
-async def sync(path: Path) -> None:
-    """Make a saved file safe from a power loss."""
-    with path.open("rb") as file:
-        await asyncio.to_thread(system.sync, file.fileno())

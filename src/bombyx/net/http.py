@@ -147,7 +147,6 @@ class HttpTransport:
             connections.give_back(pool)
         hop.size = len(body)
         if hop.save_to is not None and 200 <= status < 300:
-            await bodies.sync(hop.save_to)
             hop.size = hop.save_to.stat().st_size
         if status == 407 and hop.proxy is not None:
             raise errors.proxy_error(hop.proxy, "refused the credentials")

@@ -2,12 +2,14 @@
 
 import asyncio
 import hashlib
+import os
 import secrets
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from bombyx.base import urls
+from bombyx import meta_keys
+from bombyx.base import system, urls
 from bombyx.base.calls import side_by_side
 from bombyx.base.errors import HttpError, SpiderError
 from bombyx.base.logs import log
@@ -30,47 +32,57 @@ class Download:
 
 
 def _digest(path: Path) -> str:
-    with path.open("rb") as file:
+    with open(path, "rb", buffering=0) as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-async def save(fetch: Fetch, request: Request, directory: Path) -> Path:
-    """The file in `directory`, fetched unless it is there already. Raises HttpError."""
+def _keep(partial: Path, path: Path) -> str:
+    """Give a whole file its name, once it is safe from a power loss. Returns its digest."""
+    with open(partial, "rb", buffering=0) as file:
+        system.sync(file.fileno())
+        digest = hashlib.file_digest(file, "sha256").hexdigest()
+    os.replace(partial, path)
+    return digest
+
+
+def open_folder(directory: Path) -> file_names.Folder:
+    """The folder, made if need be."""
+    directory.mkdir(parents=True, exist_ok=True)
+    return file_names.folder_at(directory, Path.cwd())
+
+
+async def save(fetch: Fetch, request: Request, folder: file_names.Folder) -> Download:
+    """The file in `folder`, fetched unless it is there already. Raises HttpError."""
     url = urls.normalize(urls.with_params(request.url, request.params)) or ""
-    folder, hashed = file_names.folder_at(directory.absolute()), url and file_names.hash_of(request, url)
-    if (name := folder.find(hashed)) is None:
-        if not directory.is_dir():
-            directory.mkdir(parents=True, exist_ok=True)
-        partial = directory / f".{secrets.token_hex(8)}.part"
-        try:
-            response = await fetch(
-                request.replace(render=None, allow_status=()).with_allow_non_html(), partial
-            )
-            if not partial.exists():  # a middleware has answered
-                partial.write_bytes(response.body)
-            partial.replace(directory / (name := file_names.name_for(url, response, hashed)))
-        except BaseException:
-            partial.unlink(missing_ok=True)
-            raise
-        folder.add(name)
-    return directory / name
+    hashed = url and file_names.hash_of(request, url)
+    if path := folder.find(hashed):
+        return Download(request.url, str(path), await asyncio.to_thread(_digest, path))
+    partial = folder.path / f".{secrets.token_hex(8)}.part"
+    try:
+        meta = {**request.meta, meta_keys.ALLOW_NON_HTML: True}
+        response = await fetch(request.replace(render=None, allow_status=(), meta=meta), partial)
+        if not partial.exists():  # a middleware has answered
+            partial.write_bytes(response.body)
+        path = folder.path / file_names.name_for(url, response, hashed)
+        digest = await asyncio.to_thread(_keep, partial, path)
+    except BaseException:
+        partial.unlink(missing_ok=True)
+        raise
+    folder.add(path.name)
+    return Download(request.url, str(path), digest)
 
 
-async def _one(fetch: Fetch, source: str | Request, directory: Path) -> Download:
+async def _one(fetch: Fetch, source: str | Request, folder: file_names.Folder) -> Download:
     request = source if isinstance(source, Request) else Request(source or "")
     if not request.url or request.url.startswith(("data:", "blob:", "javascript:", "about:")):
         leave_out("unusable_link")  # a placeholder, which names no file that could be lost
         return Download(request.url, error="not an HTTP URL")
     try:
-        path = await save(fetch, request, directory)
+        return await save(fetch, request, folder)
     except HttpError as error:  # `fetch` has entered it among the crawl's failures
         log.warning("download failed", error=error)
         advice = "; response.urljoin() makes one" * (error.reason == "unusable_link")
         return Download(request.url, error=f"{error}{advice}")
-    is_small = path.stat().st_size < 2**18  # then a thread would cost more than the work
-    return Download(
-        request.url, str(path), _digest(path) if is_small else await asyncio.to_thread(_digest, path)
-    )
 
 
 async def download(
@@ -81,13 +93,13 @@ async def download(
     results: dict[int, Download] = {}
     waiting = enumerate(listed)
 
-    async def work() -> None:
+    async def work(folder: file_names.Folder) -> None:
         for index, source in waiting:
-            results[index] = await _one(fetch, source, directory)
+            results[index] = await _one(fetch, source, folder)
 
     try:
-        directory.mkdir(parents=True, exist_ok=True)
-        await side_by_side([work() for _ in listed[:_AT_ONCE]])
+        folder = open_folder(directory)
+        await side_by_side([work(folder) for _ in listed[:_AT_ONCE]])
     except OSError as error:
         raise SpiderError(f"cannot save files in {directory}: {error.strerror}") from None
     return [results[index] for index in range(len(listed))]

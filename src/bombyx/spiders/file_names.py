@@ -66,7 +66,7 @@ class Folder:
     """
 
     def __init__(self, path: Path) -> None:
-        self._path = path
+        self.path = path
         self._db = sqlite3.connect("", isolation_level=None, check_same_thread=False)
         weakref.finalize(self, self._db.close)
         self._db.execute("CREATE TABLE file (hash TEXT PRIMARY KEY, name TEXT) WITHOUT ROWID")
@@ -79,13 +79,13 @@ class Folder:
         if name.isprintable() and (found := _HASH.match(name)):
             self._db.execute("INSERT OR REPLACE INTO file VALUES (?, ?)", (found[1], name))
 
-    def find(self, hashed: str) -> str | None:
-        """The name of the file with this hash, if it is there."""
+    def find(self, hashed: str) -> Path | None:
+        """The file with this hash, if it is there."""
         names = self._db.execute("SELECT name FROM file WHERE hash = ?", (hashed,)).fetchall()
-        return next((name for (name,) in names if (self._path / name).exists()), None)
+        return next(filter(Path.exists, (self.path / name for (name,) in names)), None)
 
 
 @lru_cache(maxsize=32)
-def folder_at(path: Path) -> Folder:
-    """The index of the folder at this absolute path, which is read once."""
+def folder_at(path: Path, cwd: Path) -> Folder:
+    """The index of a folder, which is read once. A relative path names another folder in another `cwd`."""
     return Folder(path)

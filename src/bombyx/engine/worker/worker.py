@@ -152,7 +152,9 @@ class Worker:
         outcome, fetch = Outcome(entry.id, "done"), partial(self._fetcher.fetch, "link", attempt)
         self._fetcher.give_back(attempt)  # the file may be there by now, and then nothing is fetched
         try:
-            await downloads.save(fetch, self._codec.request(entry, None), Path(entry.save_in))
+            await downloads.save(
+                fetch, self._codec.request(entry, None), downloads.open_folder(Path(entry.save_in))
+            )
         except BaseException as error:
             if is_interruption(error):
                 raise
