@@ -7,7 +7,7 @@ import tempfile
 from dataclasses import replace
 from pathlib import Path
 
-from benchmarks import tables
+from benchmarks import tables, wcxb
 from benchmarks.bench import Bench
 from benchmarks.chart import chart
 from benchmarks.processes import HERE, PEERS
@@ -41,11 +41,14 @@ def main():
     parser.add_argument(
         "--baseline", type=Path, help="a checkout of another version, to run in turn with this one"
     )
+    parser.add_argument("--data", type=Path, help=f"for `real`: {wcxb.DATA_HELP}")
     parser.add_argument("--chart", type=Path, help="write the chart here, as SVG")
     options = parser.parse_args()
     if unknown := set(options.names) - set(known):
         parser.error(f"no such benchmark: {', '.join(unknown)}")
-    names = options.names or known
+    if "real" in options.names and options.data is None:
+        parser.error(f"real needs --data: {wcxb.DATA_HELP}")
+    names = options.names or [name for name in known if name != "real" or options.data]
 
     def chosen(workloads):
         picked = [workload for name, workload in workloads.items() if name in names]
@@ -61,6 +64,9 @@ def main():
     (HERE / ".work").mkdir(exist_ok=True)
     with tempfile.TemporaryDirectory(dir=HERE / ".work") as folder, serving(Path(folder)) as server:
         bench = Bench(Path(folder), server, options.scale, options.seed, options.repeats, options.baseline)
+        if "real" in names:
+            bench.add_real_pages(options.data)
+            print(wcxb.CREDIT)
         if chosen(HEADLINE):
             results = tables.headline(bench, chosen(HEADLINE))
             if options.chart:

@@ -1,20 +1,29 @@
 """Running one workload with each of its crawlers."""
 
+import math
+import re
 import shutil
 import statistics
 from collections import Counter
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from benchmarks import outputs, profiling, sites
+from benchmarks import outputs, profiling, sites, wcxb
 from benchmarks.processes import HERE, PEERS, Usage, measure, program
 from benchmarks.server import HOSTS, MANUALS, Server
-from benchmarks.workloads import BASELINE, Workload
+from benchmarks.workloads import BASELINE, HEADLINE, Workload
 
 # silkworm-rs finds no text in the <body> of the Python manual's index.html. Bombyx leaves the <noscript> of its
 # search.html out, which every other crawler keeps.
 _KNOWN_DIFFERENCES = {(crawler, "python"): 1 for crawler in (*PEERS, "floor", "adapter", BASELINE)}
 _KNOWN_DIFFERENCES["silkworm", "python"] = 2
+# Parsers repair real pages in different ways, and only Bombyx leaves hidden text out and reads sloppy JSON-LD.
+# Of 500 items, 27 differ for the floor, 51 for the peers on libxml2 and 139 for silkworm-rs.
+_REAL_DIFFERENCES = {"floor": 0.08, "silkworm": 0.32} | dict.fromkeys(
+    ("scrapy", "scrapling", "crawlee", BASELINE), 0.13
+)
+
+_REFRESH = re.compile(rb"http-equiv\W*refresh", re.I)
 
 _PRODUCTS = ["--each=article.product", "--field=id=@data-id", "--field=name=h3 a", "--field=price=.price"]
 _PRODUCTS += ["--field=tags[]=.tag", "--follow=a[href]"]
@@ -57,8 +66,20 @@ class Bench:
         folder.mkdir()
         return folder
 
+    def add_real_pages(self, data: Path) -> None:
+        """Pages from all over WCXB's dev half. One with a refresh is left out: it could lead a crawler away."""
+        bodies = [body for page in wcxb.pages(data) if not _REFRESH.search(body := page.body)]
+        count = min(round(HEADLINE["real"].size * self.scale), len(bodies))
+        (folder := self.server.root / "real").mkdir(parents=True)
+        (folder / "one.html").write_text("<!doctype html><title>One</title>")
+        for number in range(count):
+            (folder / f"{number}.html").write_bytes(bodies[number * len(bodies) // count])
+
     def urls(self, workload: Workload, size: int, page: str) -> list[str]:
         server = self.server
+        if workload.site == "real":
+            files = (server.root / "real").glob("[0-9]*" if page == "0" else "one.html")
+            return sorted(f"{server.url}/real/{file.name}" for file in files)
         if workload.site in MANUALS and page == "0":
             return [f"{server.url}/{workload.site}/index.html"]
         kind, size = ("tiny", 1) if workload.site in MANUALS else (workload.site, size)
@@ -135,6 +156,8 @@ class Bench:
                 expected = found if expected is None else expected
                 differing = (Counter(found) - Counter(expected)).total()
                 allowed = _KNOWN_DIFFERENCES.get((crawler, workload.site), 0)
+                if workload.site == "real":
+                    allowed = math.ceil(len(expected) * _REAL_DIFFERENCES.get(crawler, 0))
                 if (
                     len(found) != len(expected)
                     or differing > allowed
@@ -145,6 +168,7 @@ class Bench:
                     )
         if workload.task == "resume":  # it is all start-up
             startups = {crawler: [Usage(0, 0, 0, 0, "")] for crawler in crawlers}
+        size = 1 if workload.site == "real" else size  # each page is a start URL
         pages = size * len(urls) or len(expected) if workload.per_page else 1
         return {
             crawler: Result(

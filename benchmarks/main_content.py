@@ -6,16 +6,14 @@ Each extractor has an environment and a process of its own, and is timed from a 
 import argparse
 import json
 import re
-import subprocess
 import sys
 import tempfile
 from pathlib import Path
 from statistics import fmean
 
 from benchmarks import wcxb
-from benchmarks.processes import HERE, measure
+from benchmarks.processes import measure, program
 
-TRAFILATURA = ["trafilatura==2.4.0", "lxml_html_clean"]
 BATCH = 100
 """The extractors take turns by this many pages, so that a change in the machine's load meets both."""
 
@@ -44,15 +42,6 @@ _NOT_TEXT = re.compile(rf"!\[(?:\\.|[^\]\\])*\]{_TARGET}|(?<=[^\\]\]){_TARGET}|\
 """Images, the targets of links, and the escapes that would split a word."""
 
 
-def trafilatura_python() -> Path:
-    folder = HERE / ".work" / f"trafilatura-{sys.version_info.major}.{sys.version_info.minor}"
-    if not (folder / "ready").exists():
-        subprocess.run([sys.executable, "-m", "venv", "--clear", folder], check=True)
-        subprocess.run([folder / "bin/pip", "install", "--quiet", *TRAFILATURA], check=True)
-        (folder / "ready").touch()
-    return folder / "bin/python"
-
-
 def run(pages, pythons):
     """For each extractor, its CPU seconds and its scores on each page."""
     seconds, scores = dict.fromkeys(pythons, 0.0), {name: {} for name in pythons}
@@ -76,7 +65,9 @@ def main():
     parser.add_argument("--no-peers", action="store_true", help="leave trafilatura out")
     options = parser.parse_args()
     pages = wcxb.pages(options.data)[:: options.every]
-    pythons = {"Bombyx": sys.executable} | ({} if options.no_peers else {"trafilatura": trafilatura_python()})
+    pythons = {"Bombyx": sys.executable} | (
+        {} if options.no_peers else {"trafilatura": program("trafilatura")}
+    )
     seconds, scores = run(pages, pythons)
 
     parts = {

@@ -18,6 +18,7 @@ BROWSER_PEERS = {
     "scrapy-playwright": "scrapy==2.20.0 scrapy-playwright==0.0.48 playwright==1.66.1",
     "crawlee-playwright": "crawlee[playwright]==1.11.0 playwright==1.66.1",
 }
+EXTRACTORS = {"trafilatura": "trafilatura==2.4.0 lxml_html_clean"}
 _EXTRAS = {"adapter": "scrapy", "dask": "cluster"}
 
 # A process's peak memory starts at its parent's, so the parent is one that has next to none.
@@ -43,7 +44,7 @@ class Usage:
 
 def program(crawler: str, name: str = "python") -> Path:
     """A program in the crawler's environment, which is made on first use, from this Python."""
-    peers = PEERS | BROWSER_PEERS
+    peers = PEERS | BROWSER_PEERS | EXTRACTORS
     kind = crawler if crawler in peers or crawler in _EXTRAS else "bombyx"
     folder = HERE / ".work" / f"{kind}-{sys.version_info.major}.{sys.version_info.minor}"
     if not (folder / "ready").exists():

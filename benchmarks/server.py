@@ -53,6 +53,7 @@ def _configuration(server):
             listen 127.0.0.1:{server.plain} backlog=4096; {manuals} {trees}
             location /app/assets/ {{ expires 1d; }}
             location ~ /page/ {{ return 200; }}
+            location /real/ {{ charset utf-8; }}
             location ~ ^/legacy {{ charset windows-1251; }}
         }}
         server {{

@@ -45,6 +45,7 @@ HEADLINE = {
     "api": Workload("JSON API", "api", "api", 5000, EVERYONE, goal=8),
     "python": Workload("Python manual", "manual", "python", 0, EVERYONE, goal=8),
     "postgresql": Workload("PostgreSQL manual", "manual", "postgresql", 0, EVERYONE, goal=8),
+    "real": Workload("Real pages", "real", "real", 500, EVERYONE, goal=3.3),
     "https": Workload("HTTPS, gzip, cookies", "shop", "shop", 4000, EVERYONE, goal=6, via="secure"),
     "wide": Workload("200 hosts at 100 ms", "shop", "shop", 30, EVERYONE, goal=6, via="slow"),
 }

@@ -1,6 +1,6 @@
 """Extraction for the peers whose selectors are parsel's, or have its interface."""
 
-from task import TASK, record
+from task import HEADINGS, JSON_LD, TASK, real_page, record
 
 
 def products(page):
@@ -26,6 +26,12 @@ def table(page):
     names = list(map(str, page.css("th::text").getall()))
     for row in page.css("tr")[1:]:
         yield dict(zip(names, row.css("td::text").getall(), strict=True))
+
+
+def real(page, url):
+    headings = [heading.xpath("string()").get() for heading in page.css(HEADINGS)]
+    scripts = page.css(f"{JSON_LD}::text").getall()
+    return real_page(url, page.css("title::text").get(), headings, len(page.css("a[href]")), scripts)
 
 
 def manual(page, url):

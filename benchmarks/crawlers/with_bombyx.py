@@ -3,7 +3,7 @@ import os
 import time
 
 import msgspec
-from task import CONCURRENCY, OUTPUT, OWN_PAGES, PER_HOST, TASK, URLS, record
+from task import CONCURRENCY, HEADINGS, OUTPUT, OWN_PAGES, PER_HOST, TASK, URLS, record
 
 from bombyx import RunConfig, SitemapSpider, Spider, run_spider, stream
 
@@ -57,6 +57,15 @@ class Bench(Spider):
     def manual(self, response):
         yield {"url": response.url, "title": response.text_from("title"), "text": response.text_from("body")}
         yield response.follow_links(OWN_PAGES)
+
+    def real(self, response):
+        yield {
+            "url": response.url,
+            "title": response.text_from("title"),
+            "headings": " | ".join(response.select_texts(HEADINGS)),
+            "links": len(response.select("a[href]")),
+            "json_ld": response.json_ld(),
+        }
 
     def links(self, response):
         yield [{"link": response.urljoin(href)} for href in response.select_attrs("a", "href")]

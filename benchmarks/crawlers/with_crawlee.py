@@ -28,6 +28,8 @@ async def main():
                 answer = json.loads(await context.http_response.read())
                 items, folder = answer["items"], context.request.url.rpartition("/")[0]
                 await context.add_requests([f"{folder}/{href}" for href in answer["next"]])
+            elif TASK == "real":
+                items = [parsel_tasks.real(context.selector, context.request.url)]
             elif TASK == "manual":
                 items = [parsel_tasks.manual(context.selector, context.request.url)]
                 await context.enqueue_links(selector=OWN_PAGES)

@@ -7,7 +7,7 @@ import msgspec
 import turbohtml
 import uvloop
 import wreq
-from task import CONCURRENCY, OUTPUT, OWN_PAGES, TASK, URLS
+from task import CONCURRENCY, HEADINGS, JSON_LD, OUTPUT, OWN_PAGES, TASK, URLS, real_page
 
 
 def shop(url, body):
@@ -34,6 +34,13 @@ def manual(url, body):
     text = " ".join(page.select_one("body").remove("script,style").text.split())
     hrefs = {link.attr("href").partition("#")[0] for link in page.select(OWN_PAGES)}
     return [{"url": url, "title": page.select_one("title").text, "text": text}], hrefs
+
+
+def real(url, body):
+    page = turbohtml.parse(body, encoding="utf-8", positions=False)
+    title, links = page.select_one("title"), len(page.select("a[href]"))
+    headings, scripts = ([each.text for each in page.select(wanted)] for wanted in (HEADINGS, JSON_LD))
+    return [real_page(url, title and title.text, headings, links, scripts)], []
 
 
 async def main():

@@ -4,7 +4,7 @@ import logging
 import parsel_tasks
 from scrapling.fetchers import FetcherSession
 from scrapling.spiders import SitemapSpider, Spider
-from task import CONCURRENCY, OUTPUT, OWN_PAGES, TASK, URLS
+from task import CONCURRENCY, HEADINGS, JSON_LD, OUTPUT, OWN_PAGES, TASK, URLS, real_page
 
 as_dict = {"dataclass": dataclasses.asdict, "pydantic": lambda model: model.model_dump()}.get(TASK)
 
@@ -36,6 +36,12 @@ class Bench(SitemapSpider if TASK == "sitemap" else Spider):
                 }
             ]
             hrefs = response.css(f"{OWN_PAGES}::attr(href)").getall()
+        elif TASK == "real":
+            title, links = response.css("title::text").get(), len(response.css("a[href]"))
+            headings = [heading.get_all_text(separator="") for heading in response.css(HEADINGS)]
+            items = [
+                real_page(response.url, title, headings, links, response.css(f"{JSON_LD}::text").getall())
+            ]
         elif TASK == "links":
             items = [{"link": response.urljoin(href)} for href in response.css("a::attr(href)").getall()]
         elif TASK == "sitemap":

@@ -25,6 +25,8 @@ class Bench(scrapy.Spider):
         elif TASK == "manual":
             yield parsel_tasks.manual(response, response.url)
             yield from response.follow_all(css=OWN_PAGES)
+        elif TASK == "real":
+            yield parsel_tasks.real(response, response.url)
         elif TASK == "links":
             yield from ({"link": response.urljoin(href)} for href in response.css("a::attr(href)").getall())
         elif TASK == "files":

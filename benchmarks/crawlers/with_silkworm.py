@@ -6,7 +6,7 @@ os.environ["SILKWORM_LOG_LEVEL"] = "WARNING"
 from silkworm import Spider, pipelines, run_spider_uvloop
 from silkworm.http import HttpClient
 from silkworm.middlewares import CookiesMiddleware
-from task import CONCURRENCY, OUTPUT, OWN_PAGES, TASK, URLS
+from task import CONCURRENCY, HEADINGS, JSON_LD, OUTPUT, OWN_PAGES, TASK, URLS, real_page
 
 
 class Bench(Spider):
@@ -19,6 +19,12 @@ class Bench(Spider):
             for item in answer["items"]:
                 await self.emit(item)
             hrefs = answer["next"]
+        elif TASK == "real":
+            title, links = await response.select_first("title"), len(await response.select("a[href]"))
+            headings = [heading.text for heading in await response.select(HEADINGS)]
+            scripts = [script.text for script in await response.select(JSON_LD)]
+            await self.emit(real_page(response.url, title and title.text, headings, links, scripts))
+            hrefs = []
         elif TASK == "manual":
             if response.status != 200:
                 return
