@@ -10,6 +10,7 @@ from bombyx.engine.keys import variant
 from bombyx.engine.messages import Batch
 from bombyx.engine.serialization import values
 from bombyx.engine.serialization.names import Names
+from bombyx.http.links import BARE_LINK
 from bombyx.http.render import Render
 from bombyx.http.request import Request
 from bombyx.job.entries import Entry, Recipe
@@ -27,16 +28,18 @@ class Codec:
 
     def recipe(self, request: Request) -> tuple[Recipe, list[Any] | None]:
         """The recipe, and the objects that it refers to but cannot hold."""
-        fields = self._fields(request)
+        # To ask an ordinary link for its headers, meta and so on would make each of them, only to find it empty.
+        fields = {} if vars(request).keys() <= BARE_LINK else self._fields(request)
         callback = "" if request.callback is None else self._name(request.callback, "callback", fields)
         errback = "" if request.errback is None else self._name(request.errback, "errback", fields)
         stored, live = self._stored(fields) if fields else (b"", None)
         if type(request.priority) is not int or abs(request.priority) >= 2**62:
             raise SpiderError(f"a request's priority is a whole number, not {request.priority!r}.")
-        if request.meta and not isinstance(request.proxy, str | None):
-            raise SpiderError(f"a request's proxy is a URL, not a {type(request.proxy).__name__}.")
+        proxy = request.proxy if "meta" in fields else None
+        if proxy is not None and not isinstance(proxy, str):
+            raise SpiderError(f"a request's proxy is a URL, not a {type(proxy).__name__}.")
         session = None if request.session is None else str(request.session)
-        how = (request.method == "GET", bool(request.dont_filter), request.priority, session, request.proxy)
+        how = (request.method == "GET", bool(request.dont_filter), request.priority, session, proxy)
         callback = "" if callback == "parse" else callback
         key = variant(request, session, fields.get("render"))
         ignores_robots = bool(fields.get("meta", {}).get(meta_keys.IGNORE_ROBOTS))
