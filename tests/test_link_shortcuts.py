@@ -14,6 +14,7 @@ from bombyx.engine.keys import dedupe_keys
 from bombyx.engine.messages import Outcome
 from bombyx.engine.serialization.requests import Codec
 from bombyx.engine.worker.collector import Collector
+from bombyx.http.hrefs import _folder_of
 from bombyx.http.link_rules import reason_to_leave, site_of
 from bombyx.testing import make_response
 
@@ -207,3 +208,14 @@ def test_an_ordinary_link_has_the_recipe_of_a_request_made_in_full(base, inherit
     response = make_response("", base, response_headers={"Referrer-Policy": policy}, **inherited)
     link, codec = response.follow("a", **fields), Codec(Spider(), allow_live=True)
     assert codec.recipe(link) == codec.recipe(link.replace())
+
+
+@settings(max_examples=300)
+@given(
+    st.lists(st.sampled_from([*PIECES, "/d", "/d", ".", "%2e", "\n", "@"]), max_size=5).map("".join), HREFS
+)
+def test_a_folder_read_from_the_text_resolves_links_as_its_page_does(path, hrefs):
+    base = f"http://a.test{path}"
+    if urls.normalize(base):
+        for href in ["x", "../x", "/x", *(f"x/{href}" for href in hrefs)]:
+            assert urls.join(_folder_of(base), href) == urls.join(base, href)

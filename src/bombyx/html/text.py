@@ -108,7 +108,7 @@ def reader_text(node: Element) -> str:
 def reader_texts(nodes: list[Element]) -> list[str]:
     """`reader_text` of each node, for nodes in document order. Blocks that nest are read only once."""
     if len(nodes) < _MANY:
-        return list(map(reader_text, nodes))
+        return [reader_text(node) for node in nodes]
     blocks = {node for node in nodes if node.tag in _BLOCKS}
     tags, known = {node.tag for node in blocks}, {}
     for node in nodes:

@@ -12,6 +12,8 @@ Table = dict[str, str]
 UNUSABLE = "unusable"
 _MAX_REMEMBERED_BYTES = 8 * 2**20
 _BLANK = "".join(map(chr, range(33)))
+_PLAIN_FOLDER = re.compile(r"https?://[\w.:-]++(?:/[\w-][\w.%-]*+(?=/))*+/(?=(?:\w[\w.%-]*+)?(?:[?#]|\Z))")
+"""It does not match where the text misleads, as in "https://a.test" or "https://a.test/b/.."."""
 
 
 class _Memo:
@@ -36,6 +38,14 @@ class _Memo:
 _memo = _Memo()
 
 
+def _folder_of(base: str) -> str:
+    """The URL up to the last slash of its path. Most pages have no new link, and so need no URL parsed."""
+    if base.isascii() and (plain := _PLAIN_FOLDER.match(base)):
+        return plain[0]
+    path = (urls.join(base, "") or "").partition("?")[0]
+    return path[: path.rfind("/") + 1]
+
+
 class Resolver:
     """Makes each href of one page a URL with no fragment, or UNUSABLE.
 
@@ -48,9 +58,7 @@ class Resolver:
 
     def __init__(self, base: str, encoding: str, pages_on: str | None = None) -> None:
         self._base, self._encoding, self._pages_on = base, encoding, pages_on
-        # Written in full, so that the last slash is one of the path: a base may be given as "https://a.test".
-        path = (urls.join(base, "") or "").partition("?")[0]
-        self._by_site, self._by_folder = _memo.tables(path[: path.rfind("/") + 1], encoding, pages_on)
+        self._by_site, self._by_folder = _memo.tables(_folder_of(base), encoding, pages_on)
         self._by_page: Table = {}
 
     def one(self, href: str) -> str:
