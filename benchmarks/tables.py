@@ -62,18 +62,17 @@ def headline(bench, workloads):
 
 def profile(bench, everything):
     libraries = [*profiling.LIBRARIES, "kernel"]
-    heading("workload", *libraries, "libraries in all", "Python", "the goal allows", "the floor takes")
+    heading("workload", *libraries, "libraries in all", "Python", "the floor takes")
     for workload, results in everything.items():
-        ours, peer = results["bombyx"], results.get(fastest_peer(results))
+        ours = results["bombyx"]
         samples = bench.profile(workload)
         kernel = (ours.usage.kernel - ours.startup.kernel) / ours.pages
         parts = {
             name: (ours.cpu_per_page - kernel) * count / samples.total() for name, count in samples.items()
         }
         shares = [{**parts, "kernel": kernel}.get(name, 0) for name in libraries]
-        allowed = peer and peer.cpu_per_page / workload.goal
-        seconds = [*shares, sum(shares), parts[profiling.PYTHON], allowed, results["floor"].cpu_per_page]
-        row(workload.title, *("" if part is None else f"{1e6 * part:,.0f}" for part in seconds))
+        seconds = [*shares, sum(shares), parts[profiling.PYTHON], results["floor"].cpu_per_page]
+        row(workload.title, *(f"{1e6 * part:,.0f}" for part in seconds))
 
 
 def features(bench, workloads):

@@ -27,8 +27,6 @@ class Workload:
     size: int
     """Pages, links or rows; 0 for a manual, whose pages are counted."""
     others: tuple[str, ...]
-    goal: float | None = None
-    """How many times as fast as the fastest peer Bombyx is meant to be."""
     via: str = "plain"
     output: str = "jsonl"
     per_page: bool = True
@@ -40,14 +38,14 @@ class Workload:
 
 
 HEADLINE = {
-    "shop": Workload("Shop", "shop", "shop", 4000, ("bombyx: no job", *INTERFACES, *EVERYONE), goal=10),
-    "tiny": Workload("Tiny pages", "shop", "tiny", 10_000, EVERYONE, goal=8),
-    "api": Workload("JSON API", "api", "api", 5000, EVERYONE, goal=8),
-    "python": Workload("Python manual", "manual", "python", 0, EVERYONE, goal=8),
-    "postgresql": Workload("PostgreSQL manual", "manual", "postgresql", 0, EVERYONE, goal=8),
-    "real": Workload("Real pages", "real", "real", 500, EVERYONE, goal=3.3),
-    "https": Workload("HTTPS, gzip, cookies", "shop", "shop", 4000, EVERYONE, goal=6, via="secure"),
-    "wide": Workload("200 hosts at 100 ms", "shop", "shop", 30, EVERYONE, goal=6, via="slow"),
+    "shop": Workload("Shop", "shop", "shop", 4000, ("bombyx: no job", *INTERFACES, *EVERYONE)),
+    "tiny": Workload("Tiny pages", "shop", "tiny", 10_000, EVERYONE),
+    "api": Workload("JSON API", "api", "api", 5000, EVERYONE),
+    "python": Workload("Python manual", "manual", "python", 0, EVERYONE),
+    "postgresql": Workload("PostgreSQL manual", "manual", "postgresql", 0, EVERYONE),
+    "real": Workload("Real pages", "real", "real", 500, EVERYONE),
+    "https": Workload("HTTPS, gzip, cookies", "shop", "shop", 4000, EVERYONE, via="secure"),
+    "wide": Workload("200 hosts at 100 ms", "shop", "shop", 30, EVERYONE, via="slow"),
 }
 
 _PEERS_BY_FORMAT = {
