@@ -494,7 +494,7 @@ def test_property_each_page_comes_once_however_little_stays_in_memory(serve, see
     assert sorted(int(row["title"]) for row in rows("o.jsonl")) == list(range(400))
 
 
-@pytest.mark.parametrize("version", [1])
+@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
 def test_a_job_and_a_cache_of_every_format_version_still_work(serve, version):
     """See fixtures/README.md. The site is reached through a proxy, so that its port is no part of the job."""
     shutil.copytree(ROOT / f"tests/fixtures/format-{version}", ".", dirs_exist_ok=True)
