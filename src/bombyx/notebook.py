@@ -8,6 +8,7 @@ from bombyx.api import crawl, stream
 from bombyx.base import urls
 from bombyx.base.errors import HttpError
 from bombyx.base.items import Item
+from bombyx.base.secrets import redact
 from bombyx.config import RunConfig
 from bombyx.http.request import Request, RequestFields
 from bombyx.http.response import HtmlResponse
@@ -44,7 +45,7 @@ async def fetch(url: str | Request, **options: Any) -> HtmlResponse:
     report = await crawl(spider, **{**options, "fail_fast": True, "min_items": 0})
     if spider.answer is None:
         reason = next(iter(report.skipped), report.reason)
-        raise HttpError(f"{urls.redact(request.url)} was not fetched: {reason}", reason, sent=False)
+        raise HttpError(f"{redact(request.url)} was not fetched: {reason}", reason, sent=False)
     return spider.answer
 
 

@@ -10,8 +10,6 @@ from urllib.parse import quote_from_bytes, unquote_plus, urlencode, urlsplit
 
 import can_ada
 
-from bombyx.base.secrets import redact as redact
-
 MAX_URL_LENGTH = 16_384
 
 Fields = Mapping[str, Any] | Sequence[tuple[str, Any]]

@@ -109,7 +109,7 @@ def _refuse_shared_files(plans: list[Plan], views: list[View]) -> None:
     users: Counter[tuple[str, str]] = Counter()
     for plan, view in zip(plans, views, strict=True):
         paths = [("output", each) for each in plan.config.output] + [("report", view.report)]
-        paths += [(name, getattr(plan.config, name, None)) for name in ("job", "history", "changes")]
+        paths += [(name, getattr(plan.config, name)) for name in ("job", "history", "changes")]
         users.update(
             (setting, with_name(path, plan.spider.name))
             for setting, path in paths

@@ -17,8 +17,8 @@ def variant(request: Request, session: str | None, render: dict[str, Any] | None
 
     For a request with a `key` of its own, it is the whole dedupe key. `render` is as the recipe stores it.
     """
-    if (key := getattr(request, "key", None)) is not None:
-        return f"{_OWN}{key!a}"
+    if request.key is not None:
+        return f"{_OWN}{request.key!a}"
     body = request.payload()[0]
     if request.method == "GET" and body is None and session is None and not request.render:
         return ""

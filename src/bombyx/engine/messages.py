@@ -105,7 +105,8 @@ class Release(Message):
     token: int
     status: int = 0
     retry_after: float = 0
-    fault: Literal["", "unsent", "unreachable"] = "unsent"
+    sent: bool = False
+    """Whether the host may have been asked."""
     size: int = 0
     """The bytes of the answer's body."""
 

@@ -23,8 +23,8 @@ Section = list[list[Element]]
 
 def records(table: Element) -> list[dict[str, str]]:
     """The rows below the heading, each keyed by the columns' names. With no heading, columns are numbered."""
-    heads = [_cells(section) for section in _children(table, "thead")]
-    bodies = _children(table, "tbody") + _children(table, "tfoot")
+    heads = [_cells(section) for section in children(table, "thead")]
+    bodies = children(table, "tbody") + children(table, "tfoot")
     # Only XHTML can have rows directly in a table.
     sections = [*heads, *map(_cells, [table, *bodies])]
     cells = [row for section in sections for row in section]
@@ -43,12 +43,13 @@ def records(table: Element) -> list[dict[str, str]]:
     return [dict(zip_longest(names, line, fillvalue="")) for line in texts[end:]]
 
 
-def _children(node: Element, *tags: str) -> list[Element]:
+def children(node: Element, *tags: str) -> list[Element]:
+    """The node's own children with these tags."""
     return [child for child in node if type(child) is Element and child.tag in tags]
 
 
 def _cells(section: Element) -> Section:
-    return [_children(row, "td", "th") for row in _children(section, "tr")]
+    return [children(row, "td", "th") for row in children(section, "tr")]
 
 
 def _check_size(filled: int) -> None:
@@ -63,7 +64,8 @@ def _move_hidden_cells_last(rows: Section) -> None:
             row.sort(key=is_hidden)
 
 
-def _span(cell: Element, name: str) -> int:
+def span(cell: Element, name: str) -> int:
+    """The cell's `colspan` or `rowspan`, read as a browser reads it."""
     value = cell.attr(name)
     digits = _DIGITS.match(value) if value else None
     return int(digits[1]) if digits else 1
@@ -78,9 +80,9 @@ def _placed(section: Section) -> Iterator[list[tuple[int, int, int, str]]]:
         for cell in row:
             while above and above[-1][0] <= column:
                 column = max(column, above.pop()[1])
-            end = column + min(_span(cell, "colspan") or 1, 1000)
+            end = column + min(span(cell, "colspan") or 1, 1000)
             reaching.append(
-                (column, end, number + (_span(cell, "rowspan") or len(section)), reader_text(cell))
+                (column, end, number + (span(cell, "rowspan") or len(section)), reader_text(cell))
             )
             column = end
         yield reaching

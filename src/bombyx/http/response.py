@@ -10,9 +10,9 @@ from typing import Any
 
 import msgspec
 
-from bombyx.base import urls
 from bombyx.base.errors import HttpError, SelectorError
 from bombyx.base.headers import HeaderFields, Headers
+from bombyx.base.secrets import redact
 from bombyx.html import decoding, habits
 from bombyx.html.element import HtmlElement
 from bombyx.html.page import Page
@@ -82,7 +82,7 @@ class Response(Following):
         return {**vars(self), "_body": self.body, **dict.fromkeys(_DERIVED)}
 
     def __repr__(self) -> str:
-        return f"<{type(self).__name__} {self.status} {urls.redact(self.url)}>"
+        return f"<{type(self).__name__} {self.status} {redact(self.url)}>"
 
     @property
     def body(self) -> bytes:

@@ -236,7 +236,7 @@ class Dispatcher:
         host.active, now = host.active - 1, time.monotonic()
         if host.starting == release.token:
             host.starting = None
-        if release.fault != "unsent":
+        if release.sent:
             host.hear(release, url, sent_at, now)
         elif host.sent_at == sent_at:  # the host was not asked after all, so it is owed no delay
             host.sent_at = sent_before
@@ -256,4 +256,4 @@ class Dispatcher:
     def release_all(self) -> None:
         """Take back the permits of leases that were abandoned."""
         for token in list(self._on_wire):
-            self.release(Release(token, fault=""))
+            self.release(Release(token, sent=True))

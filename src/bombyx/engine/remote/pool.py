@@ -81,7 +81,7 @@ class Member:
             for task in self._answering:
                 task.cancel()
             for token in self._tokens:
-                self._channel.tell(Release(token, fault=""))
+                self._channel.tell(Release(token, sent=True))
             self._pool.bury(self)
 
 

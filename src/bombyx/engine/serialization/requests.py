@@ -90,8 +90,8 @@ class Codec:
         if request.allow_status:
             statuses = request.allow_status
             fields["allow_status"] = [int(s) for s in ([statuses] if isinstance(statuses, int) else statuses)]
-        if (key := getattr(request, "key", None)) is not None:
-            fields["key"] = key
+        if request.key is not None:
+            fields["key"] = request.key
         if request.timeout is not None:
             if not 0 < request.timeout < 1e9:
                 raise SpiderError(

@@ -12,6 +12,7 @@ from bombyx import meta_keys
 from bombyx.base import urls
 from bombyx.base.calls import call
 from bombyx.base.errors import HttpError, Retry, SkipRequest, SpiderError
+from bombyx.base.secrets import redact
 from bombyx.config import RunConfig
 from bombyx.engine.messages import Channel, LoggedIn, LoggedOut, Purpose, RunInfo
 from bombyx.engine.serialization.requests import full_url
@@ -215,7 +216,7 @@ class Fetcher:
                 attempt.failed_downloads += (failed,)
                 if parent is None:
                     self._channel.tell(failed)
-            error.args = (f"{urls.redact(request.url)}: {error}",)
+            error.args = (f"{redact(request.url)}: {error}",)
             raise
         finally:
             attempt.fetching -= 1

@@ -175,13 +175,8 @@ class Redirects:
     async def _exchange(self, hop: Hop, permit: Permit, release: Release, attempt: Attempt) -> HtmlResponse:
         if permit.spaced:
             self._channel.tell(Sending(permit.token))
-        release.fault, attempt.asked_site = "", True
-        try:
-            response = await (attempt.transport or self._transport).send(hop)
-        except HttpError as error:
-            if error.reason in ("connect", "dns"):
-                release.fault = "unreachable"
-            raise
+        release.sent = attempt.asked_site = True
+        response = await (attempt.transport or self._transport).send(hop)
         release.status, release.size = response.status, hop.size
         if response.status in (429, 503):
             release.retry_after = retry_after(response.headers)

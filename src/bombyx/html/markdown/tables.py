@@ -3,25 +3,16 @@
 from __future__ import annotations
 
 import copy
-import re
 from functools import cache
 
 from turbohtml import Element, Text
 
-_DIGITS = re.compile(r"\s*\+?(\d{1,4})")
+from bombyx.html.tables import children, span
+
 _MAX_REPEATED = 500
 """The longest markup that is repeated in each place that its cell spans."""
 _MAX_SPARSENESS = 20
 """A grid with more places than this for each real cell is written as text, so that spans cannot blow it up."""
-
-
-def _children(element: Element, *tags: str) -> list[Element]:
-    return [child for child in element if type(child) is Element and child.tag in tags]
-
-
-def _span(cell: Element, name: str) -> int:
-    digits = _DIGITS.match(cell.attr(name) or "")
-    return int(digits[1]) if digits else 1
 
 
 def _is_layout(table: Element, rows: list[list[Element]]) -> bool:
@@ -49,8 +40,8 @@ def _grid(sections: list[list[list[Element]]], limit: int) -> list[list[Element 
             for cell in cells:
                 while column in places[number]:
                     column += 1
-                below = places[number : number + (_span(cell, "rowspan") or len(rows))]
-                block = dict.fromkeys(range(column, column + (_span(cell, "colspan") or 1)), cell)
+                below = places[number : number + (span(cell, "rowspan") or len(rows))]
+                block = dict.fromkeys(range(column, column + min(span(cell, "colspan") or 1, 1000)), cell)
                 if (covered := covered + len(below) * len(block)) > limit:
                     return None
                 for row in below:
@@ -65,8 +56,8 @@ def _grid(sections: list[list[list[Element]]], limit: int) -> list[list[Element 
 def _as_text(table: Element, sections: list[Element]) -> None:
     """Each cell becomes a block. A row of short texts stays one line."""
     for section in sections:
-        for row in _children(section, "tr"):
-            cells = _children(row, "td", "th")
+        for row in children(section, "tr"):
+            cells = children(row, "td", "th")
             is_line = row.select_one("div,p,br,table,ul,ol,pre,h1,h2,h3,h4") is None
             for cell in cells:
                 cell.tag = "span" if is_line else "div"
@@ -92,11 +83,11 @@ def _as_grid(grid: list[list[Element | None]]) -> Element:
 
 
 def _tidy(table: Element) -> None:
-    for caption in _children(table, "caption"):
+    for caption in children(table, "caption"):
         caption.tag = "p"
         table.insert_before(caption)
-    sections = _children(table, "thead") + _children(table, "tbody") + _children(table, "tfoot")
-    cells = [[_children(row, "td", "th") for row in _children(section, "tr")] for section in sections]
+    sections = children(table, "thead") + children(table, "tbody") + children(table, "tfoot")
+    cells = [[children(row, "td", "th") for row in children(section, "tr")] for section in sections]
     rows = [row for section in cells for row in section if row]
     if _is_layout(table, rows):
         _as_text(table, sections)
