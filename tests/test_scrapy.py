@@ -173,7 +173,7 @@ def test_killed_over_and_over_the_shop_spider_writes_each_row_once(workers, serv
             f"--workers={workers}",
         ]
         while status != 0:
-            enough = len(site.log) + rng.randrange(60, 330)
+            enough = len(site.log) + rng.randrange(60, 280)  # short of the end, so each folder has a kill
             with running(*BOMBYX, "run", target, "-a", f"url={site.url}/0", *flags) as process:
                 wait_until(lambda: len(site.log) >= enough or process.poll() is not None, 60)  # noqa: B023
                 time.sleep(rng.uniform(0, 0.1))
