@@ -79,7 +79,7 @@ def test_nothing_from_a_page_reaches_the_terminal_as_a_code(serve, cli):
 def test_auto_follows_the_pages_prints_its_command_and_resumes_without_guessing_again(practice, cli):
     said = cli(f"scrape {practice}/category/ties --auto -o o.csv --max-pages 2 -H 'X-Key: hush'")[1]
     assert said.startswith(f"bombyx scrape {practice}/category/ties --each .product --field title=h3 ")
-    assert ("hush" in said, len(rows("o.csv"))) == (False, 16)
+    assert ("hush" in said, " -o o.csv " in said, len(rows("o.csv"))) == (False, True, 16)
     cli("resume --max-pages none")
     assert len({row["sku"] for row in rows("o.csv")}) == len(rows("o.csv")) == 30
 

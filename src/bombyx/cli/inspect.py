@@ -18,13 +18,13 @@ from bombyx.cli import inspection
 from bombyx.cli.flags import flag_name, settings_from
 from bombyx.cli.inspection import Findings
 from bombyx.cli.scrape_options import Options
-from bombyx.config import RunConfig
 from bombyx.html.records.suggestion import Suggestion
 from bombyx.report import counted
 from bombyx.spiders import url_lists
 
 _SAMPLES = 3
-_SECRETS = frozenset(field.name for field in dataclasses.fields(RunConfig) if not field.repr)
+_SECRETS = ("headers", "proxy")
+"""A password in the URL of an output is masked by `printable`."""
 
 
 def command(options: Options, flags: dict[str, Any], *, masked: bool = False) -> str:

@@ -9,7 +9,7 @@ from itertools import chain
 from typing import Any
 
 from bombyx.base import urls
-from bombyx.base.errors import ConfigError, HttpError
+from bombyx.base.errors import ConfigError, HttpError, Retry
 from bombyx.base.items import unique_name
 from bombyx.cli.readers import Columns, Found, count_unreadable, reader_for
 from bombyx.cli.scrape_options import Options
@@ -83,6 +83,8 @@ class Scrape(SitemapSpider):
         finally:
             for task in tasks:
                 task.cancel()
+        if any(not isinstance(each, Request) and not any((each or {}).values()) for each in details.values()):
+            await self._rule_out_a_wall(response)
         results: list[Any] = []
         for row, url in zip(found.rows, found.details, strict=True):
             detail = details.get(url or "")
@@ -91,6 +93,12 @@ class Scrape(SitemapSpider):
             else:
                 results.append(self._whole(response, row, detail, listed))
         return results + found.onward
+
+    async def _rule_out_a_wall(self, response: HtmlResponse) -> None:
+        """Raise if the list itself is now gone too. The engine then waits the wall out, and comes back to it."""
+        again = await self.fetch(response.request.replace(render=None))
+        if again.url != response.url and not self.reader.read(again).rows:
+            raise Retry("the site has begun to redirect its pages")
 
     def _whole(
         self,
