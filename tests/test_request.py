@@ -198,6 +198,31 @@ assert not {"click", "rich", "playwright", "distributed", "pyarrow"} & set(sys.m
     subprocess.run([sys.executable, "-c", check], check=True)
 
 
+def test_a_plain_crawl_loads_no_feature_that_it_does_not_use(serve):
+    site = serve({"/": "<h1>One</h1><a href=/two>two</a>", "/two": "<h1>Two</h1>"})
+    crawl = f"""
+import sys
+from bombyx import Spider, run_spider
+
+class Plain(Spider):
+    start_urls = ["{site.url}"]
+
+    def parse(self, response):
+        yield {{"title": response.text_from("h1")}}
+        yield response.follow_links()
+
+assert run_spider(Plain, output="out.jsonl").items == 2
+print(*sys.modules)
+"""
+    loaded = subprocess.run([sys.executable, "-c", crawl], check=True, capture_output=True, text=True).stdout
+    unused = """
+    browser cli engine.remote html.data html.forms html.main_content html.markdown html.microdata html.records
+    html.tables middlewares.proxy net.cache net.impersonation net.logins net.mirror outputs.csv outputs.parquet
+    outputs.postgres outputs.sqlite outputs.xlsx outputs.xml spiders.downloads
+    """
+    assert not {f"bombyx.{name}" for name in unused.split()} & set(loaded.split())
+
+
 def test_every_released_name_is_still_public():
     expected = """
     BombyxError CallbackPipeline ConfigError CsvPipeline Download DropItem Failure FailureGroup Headers HtmlElement

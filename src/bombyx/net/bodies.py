@@ -1,7 +1,6 @@
 """Reading the body of a wreq response: whole, unpacked, and in bounded memory."""
 
 import asyncio
-import mmap
 import re
 from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing
@@ -64,6 +63,8 @@ class _Body:
         """All that was added. A file is mapped, so it takes memory only while it is being read."""
         if self._file is None:
             return b"".join(self._pieces)
+        import mmap
+
         return memoryview(mmap.mmap(self._file.fileno(), 0, access=mmap.ACCESS_READ))
 
     def close(self) -> None:

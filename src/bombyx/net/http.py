@@ -18,7 +18,7 @@ from bombyx.base.headers import Headers
 from bombyx.base.secrets import is_public_header
 from bombyx.config import RunConfig
 from bombyx.http.response import REDIRECT_STATUSES, HtmlResponse
-from bombyx.net import bodies, codings, errors, impersonation, mirror
+from bombyx.net import bodies, codings, errors
 from bombyx.net.addresses import Addresses, PublicNames, no_address
 from bombyx.net.connections import Connections, Pool, Route
 from bombyx.net.received import ReceivedHeaders, cookie_bytes, cookie_text
@@ -78,7 +78,11 @@ class HttpTransport:
         self._headers = {name: value for name, value in given.items() if is_public_header(name)}
         if config.user_agent:
             self._headers["user-agent"] = config.user_agent
-        self._profile = impersonation.profile(config.impersonate) if config.impersonate else None
+        self._profile = None
+        if config.impersonate:
+            from bombyx.net import impersonation  # most crawls never need it, nor the mirror
+
+            self._profile = impersonation.profile(config.impersonate)
         self._profile_headers: dict[str, str] | None = None
         self._runtime = wreq.Runtime(workers=1)
         options: dict[str, Any] = {
@@ -193,6 +197,8 @@ class HttpTransport:
         """The options for what a plain dict cannot say: a browser's order and spelling, and any cookie byte."""
         options: dict[str, Any] = {"headers": headers}
         if self._profile is not None:
+            from bombyx.net import impersonation, mirror
+
             if self._profile_headers is None:
                 self._profile_headers = await mirror.profile_headers(self._runtime, self._profile)
             options = impersonation.header_options(
@@ -207,6 +213,8 @@ class HttpTransport:
         # A forbidden character must not reach the mirror. wreq refuses it with the usual error.
         if cookie == headers["cookie"].encode() or any(map(_FORBIDDEN_IN_HEADER.search, headers.values())):
             return headers
+        from bombyx.net import mirror
+
         exact = await mirror.cookie_header(self._runtime, cookie)
         for name, value in headers.items():
             if name != "cookie":

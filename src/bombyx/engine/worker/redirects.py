@@ -16,10 +16,7 @@ from bombyx.engine.worker.credentials import Carried, Credentials
 from bombyx.engine.worker.retry import Again, retry_after
 from bombyx.http.request import Request
 from bombyx.http.response import REDIRECT_STATUSES, HtmlResponse, Response
-from bombyx.middlewares.proxy import ProxyMiddleware
 from bombyx.middlewares.retry import RetryMiddleware
-from bombyx.middlewares.skip_non_html import SkipNonHtmlMiddleware
-from bombyx.net import logins
 from bombyx.net.cookies import parse_header
 from bombyx.net.proxies import proxy_for
 from bombyx.net.robots import MAX_ROBOTS_BYTES
@@ -49,7 +46,7 @@ class Redirects:
         self._config, self._channel, self._transport, self._cache = config, channel, transport, cache
         self._proxies = proxies
         self._credentials = Credentials(config)
-        self._skips_non_html = _skips_non_html(config)
+        self._skips_non_html = bool(config.middlewares) and _skips_non_html(config)
         self._has_answers = False
         """Until there is one, no connection has been kept alive."""
 
@@ -70,6 +67,8 @@ class Redirects:
         hop = self._first_hop(request, url, attempt)
         carried, purpose, resent = Carried(hop.headers, request.cookies), attempt.purpose, 0
         if lines := request.meta.get(meta_keys.SET_COOKIES):
+            from bombyx.net import logins  # most crawls never need it
+
             self._channel.tell(Cookies(request.session, url, list(lines), {}))
             self.give_back(attempt)  # the lease's permit was made without these cookies
             carried.logins = logins.given_cookies(
@@ -187,6 +186,8 @@ class Redirects:
         self, hop: Hop, carried: Carried, permit: Permit, release: Release, attempt: Attempt
     ) -> HtmlResponse:
         """The cache's answer for this session's user, or else the site's. Either may be a login."""
+        from bombyx.net import logins
+
         assert self._cache is not None
         known, new = permit.logins or {}, carried.logins | logins.given_cookies(carried.cookies)
         steps = known | new | ({"Cookie": logins.digest(carried.pasted)} if carried.pasted else {})
@@ -228,6 +229,9 @@ def _is_for_session(userinfo: str, permit: Permit, attempt: Attempt, response: R
 
 def _skips_non_html(config: RunConfig) -> bool:
     """Whether a body that is not HTML is skipped before anything could read it. A cache keeps whole bodies."""
+    from bombyx.middlewares.proxy import ProxyMiddleware
+    from bombyx.middlewares.skip_non_html import SkipNonHtmlMiddleware
+
     readers = [
         middleware
         for middleware in config.middlewares
