@@ -42,6 +42,28 @@ def site(serve):
     return serve(ROUTES)
 
 
+def test_a_login_that_lapses_is_a_wall_and_a_resume_gives_every_page(serve):
+    left = [20]
+
+    def member_page(hit):
+        left[0] -= 1
+        return "<p>member" if left[0] >= 0 else redirect("/login")
+
+    def parse(self, response):
+        yield from response.follow_all(css="a")
+        if response.css("p"):
+            yield {"url": response.url}
+
+    site = serve(
+        {"/": "".join(f"<a href=/{n}>n</a>" for n in range(60)), "/login": "<form>", "*": member_page}
+    )
+    members = variant(scrapy.Spider, start_urls=[site.url], parse=parse)
+    report = run(members, site, job="job", patience=0.1)
+    assert (report.ok, report.reason, report.items) == (False, "wall", 20)
+    left[0] = 1000
+    assert ((report := run(members, site, job="job")).ok, report.items) == (True, 60)
+
+
 # The ways in
 
 PROJECT = {

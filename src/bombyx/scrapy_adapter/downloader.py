@@ -127,6 +127,9 @@ class Downloader:
             return Response(request.url)
         self._fill(request, visit.request)
         request.allow_status, visit.began = _NOT_FOLLOWED, time.monotonic()
+        request.meta[meta_keys.OWN_REDIRECTS] = (
+            request.method == "GET" and "dont_redirect" not in visit.request.meta
+        )
         return None
 
     async def _read_locally(self, request: scrapy.Request) -> ScrapyResponse:

@@ -158,7 +158,7 @@ class Scraper:
             yield self._packer.pack(request, shared)
         if len(self._known) > MAX_KNOWN:
             self._known.clear()
-        if not visit.has_failed:
+        if not (visit.has_failed or isinstance(result, scrapy.Request)):  # a wall may yet undo those
             self._known.update(plain)
 
     def _admitted(self, requests: list[scrapy.Request]) -> list[scrapy.Request]:

@@ -20,6 +20,11 @@ def place_of(url: str) -> str:
     return (urls.host_of(url).removeprefix("www.") + urls.path_of(url)).rstrip("/").lower()
 
 
+def leads_to_login(url: str, target: str) -> bool:
+    """Whether a redirect from `url` looks like a demand to log in."""
+    return bool(_LOGIN_PAGE.search(target)) and not _LOGIN_PAGE.search(url)
+
+
 def symptom_of(
     url: str, attempt: Attempt, error: BaseException | None, is_own: bool = True
 ) -> Symptom | None:
@@ -43,7 +48,7 @@ def symptom_of(
             )
     elif attempt.moved_to and attempt.asked_site and not isinstance(error, Retry):
         target = attempt.moved_to.partition("?")[0]
-        asks_for_login = bool(_LOGIN_PAGE.search(attempt.moved_to)) and not _LOGIN_PAGE.search(url)
+        asks_for_login = leads_to_login(url, attempt.moved_to)
         if asks_for_login or (may_repeat and place_of(target) != place_of(url)):
             return Symptom(f"redirects to {target}", attempt.moved_to, asks_for_login=asks_for_login)
     return None
