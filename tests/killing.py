@@ -21,12 +21,19 @@ def worker_processes(parent):
 
 
 @contextmanager
-def workers_dying(parent, cluster, every, seed=1):
-    """Kill a worker about `every` so many seconds: one of `cluster`'s, or else a child of `parent()`."""
+def workers_dying(site, parent, cluster, every, seed=1):
+    """Kill a worker about `every` so many seconds: one of `cluster`'s, or else a child of `parent()`.
+
+    On a busy machine that could be faster than workers start, so the site must have been crawled in between.
+    """
     rng, done, kills = random.Random(seed), threading.Event(), []
 
     def kill():
+        asked = len(site.log)
         while not done.wait(every * rng.uniform(0.5, 1.5)):
+            if len(site.log) < asked + 50:
+                continue
+            asked = len(site.log)
             if cluster is not None:
                 victim = cluster.workers.pop(0)
                 victim.kill()

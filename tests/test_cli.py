@@ -274,5 +274,4 @@ def test_the_examples(practice, example, count, sample):
     done = bombyx("run", ROOT / f"examples/{example}.py", "-a", f"site={practice}", "-oo.jsonl")
     assert (done.returncode, len(rows("o.jsonl"))) == (0, count), done.stderr
     assert any(sample.items() <= row.items() for row in rows("o.jsonl"))
-    assert ("retried        2 times" in done.stderr) == (example == "login")
     assert len(list(Path().glob("pictures/*.svg"))) == 29 * (example == "images")

@@ -81,7 +81,7 @@ def test_killed_over_and_over_every_file_ends_as_if_it_never_was(serve, mode, re
     cluster = request.getfixturevalue("cluster") if "cluster" in mode else None
     kills, process = 0, None
     with (
-        workers_dying(lambda: process and process.pid, cluster, 3 if cluster else 1)
+        workers_dying(site, lambda: process and process.pid, cluster, 3 if cluster else 1)
         if mode
         else nullcontext()
     ):
