@@ -5,6 +5,7 @@ import math
 import os
 import resource
 import signal
+import sys
 from collections.abc import Coroutine
 from contextlib import suppress
 from pathlib import Path
@@ -65,6 +66,22 @@ def ignore_stop_signals() -> None:
     for number in STOP_SIGNALS:
         signal.signal(number, lambda *_: None)
     os.register_at_fork(after_in_child=lambda: signal.signal(signal.SIGTERM, signal.SIG_DFL))
+
+
+def kill_group(leader: int) -> None:
+    """End a process that has a session of its own, and all that it has started."""
+    with suppress(ProcessLookupError, PermissionError):
+        os.killpg(leader, signal.SIGKILL)
+
+
+def is_root() -> bool:
+    """Whether this process runs as the superuser."""
+    return os.geteuid() == 0
+
+
+def cache_folder() -> str:
+    """Where programs keep what they have downloaded for this user. It may start with ~."""
+    return "~/Library/Caches" if sys.platform == "darwin" else os.environ.get("XDG_CACHE_HOME") or "~/.cache"
 
 
 def usable_cores() -> int:

@@ -1,13 +1,13 @@
 """A Chromium process that Bombyx drives itself, which takes half the CPU of going through Playwright."""
 
 import asyncio
-import os
 import shutil
 import signal
 import tempfile
 from contextlib import suppress
 from typing import Any, Self
 
+from bombyx.base import system
 from bombyx.browser import program
 from bombyx.browser.protocol import Connection, Event, Gone, Listener, Refused, Reply, Target
 
@@ -74,11 +74,8 @@ class Chromium:
 
     async def close(self) -> None:
         """End it at once: it holds nothing that needs saving."""
-        if (
-            self._process.returncode is None
-        ):  # else its id may be another's by now, and its children end anyway
-            with suppress(ProcessLookupError, PermissionError):
-                os.killpg(self._process.pid, signal.SIGKILL)
+        if self._process.returncode is None:  # else its id may be another's by now
+            system.kill_group(self._process.pid)
         await self._process.wait()
         await self._connection.closed()
         assert self._process.stdin is not None

@@ -6,6 +6,7 @@ import shutil
 import sys
 from pathlib import Path
 
+from bombyx.base import system
 from bombyx.base.errors import StopCrawl
 
 WIDTH, HEIGHT = 1280, 720
@@ -77,8 +78,7 @@ def find() -> str:
 
 def _playwrights(pattern: str) -> list[str]:
     """What `playwright install` has fetched, newest first. To ask Playwright would cost half a second."""
-    cache = "~/Library/Caches" if sys.platform == "darwin" else os.environ.get("XDG_CACHE_HOME") or "~/.cache"
-    folder = os.environ.get("PLAYWRIGHT_BROWSERS_PATH") or f"{cache}/ms-playwright"
+    folder = os.environ.get("PLAYWRIGHT_BROWSERS_PATH") or f"{system.cache_folder()}/ms-playwright"
     if folder == "0":  # Playwright's word for "inside the package"
         found = [
             each for root in sys.path for each in Path(root).glob(f"playwright/*/*/.local-browsers/{pattern}")
@@ -92,7 +92,7 @@ def why_no_sandbox() -> str | None:
     """Why Chromium must run without its sandbox, or None if it is to have one."""
     if os.environ.get("BOMBYX_BROWSER_SANDBOX") == "0":
         return "BOMBYX_BROWSER_SANDBOX is 0"
-    return "it has none for the root user" if os.geteuid() == 0 else None
+    return "it has none for the root user" if system.is_root() else None
 
 
 def failed_to_start(program: str, output: str) -> StopCrawl:

@@ -5,6 +5,7 @@ import contextvars
 from collections.abc import Coroutine
 from typing import Any
 
+from bombyx.base.calls import cancel_all
 from bombyx.browser.protocol import unwatched
 
 
@@ -42,6 +43,4 @@ class Tasks:
 
     async def cancel(self) -> None:
         """Stop whatever still runs."""
-        for task in self._running:
-            task.cancel()
-        await asyncio.gather(*self._running, return_exceptions=True)
+        await cancel_all(self._running)
