@@ -44,7 +44,7 @@ def take(frontier, now=0):
     if (host := frontier.next_host(now, entries_too=True)) is None:
         return None
     taken = frontier.first(host)
-    frontier.lease(host)
+    frontier.lease(host, 0)
     host.send(now)
     frontier.place(host)
     return taken
@@ -127,8 +127,8 @@ def test_recovery_completes_a_file_that_was_cut_at_any_byte(data, kind, zeros):
     batches = [b'{"a":1}\n{"a":2}\n', b'{"a":3}\n']
     with tempfile.TemporaryDirectory() as folder:
         document = kind(Path(folder, "o.gz" if kind is GzipLines else "o.jsonl"))
-        old, pending = document.encode(b'{"a":0}\n'), list(enumerate(map(document.encode, batches), 1))
-        owed = b"".join(encoded for _, encoded in pending)
+        old, pending = document.encode(b'{"a":0}\n'), list(enumerate(batches, 1))
+        owed = b"".join(map(document.encode, batches))
         cut = data.draw(st.integers(0, len(owed)))
         document.path.write_bytes(old + owed[:cut] + bytes(zeros * (len(owed) - cut)))
         *_, state = recovery.examine_appended(
