@@ -134,7 +134,9 @@ def test_recovery_completes_a_file_that_was_cut_at_any_byte(data, kind, zeros):
         *_, state = recovery.examine_appended(
             document, OutputState("", start=len(old), end=len(old)), pending
         )()
-        assert (rows(document.path), state.written) == ([{"a": n} for n in range(4)], 2)
+        # A batch of which nothing had reached the file is left for the usual delivery.
+        assert rows(document.path) == [{"a": n} for n in range([1, 3, 4][state.written])]
+        assert state.written == (2 if zeros or cut > len(document.encode(batches[0])) else cut > 0)
         assert list(recovery.examine_appended(document, state, [])())[-1] == state
 
 
