@@ -48,6 +48,8 @@ class _Watch:
         """The places that they were redirected to."""
         self.run: list[float] = []
         """When each suspect answer came that nothing has vouched for yet, those that will be retried too."""
+        self.vouched: tuple[float, float] | None = None
+        """For a good answer that does not count yet: when it was leased, and when it came."""
         self.idle_ticks = 0
         self.since = 0
         """The host's count of answers when `held` was last empty or vouched for."""
@@ -93,7 +95,7 @@ class Walls:
             if outcome.worked and not (watch and place_of(entry.url) in watch.targets):
                 self._witnesses.remember(name, entry)
                 if watch and outcome.worked == "live" and len(watch.run) < _RUN:
-                    self._pass_on(watch, before=leased_at)
+                    self._vouch(watch, outcome.id, leased_at)
             self._results.receive(outcome)
         elif name in self.standing or leased_at < max(
             host.opened_at, self._logins.renewed_at(recipe.session)
@@ -103,6 +105,31 @@ class Walls:
             self._suspect(watch or self._watches.setdefault(key, _Watch(*key)), outcome, symptom)
         else:  # the host has never worked
             self._accept(outcome)
+
+    def _vouch(self, watch: _Watch, number: int, leased_at: float) -> None:
+        """Let a good answer clear the suspects before it, once all that was in flight beside it has come.
+
+        Answers overtake each other, so the rest of a wall's may still be on their way.
+        """
+        if not watch.run:
+            return
+        have_come = {
+            number,
+            *(each.id for each, _ in watch.held),
+            *(each.id for each in self._results.waiting),
+        }
+        in_flight = (
+            self._frontier.leased_at[entry.id]
+            for entry in self._frontier.leased.values()
+            if entry.id not in have_come
+            and (entry.recipe.session, entry.recipe.callback) == (watch.session, watch.callback)
+            and urls.host_of(entry.url) == watch.host
+        )
+        watch.vouched = before, came_at = watch.vouched or (leased_at, time.monotonic())
+        oldest = next(in_flight, None)  # leases stand in the order in which they were given
+        if oldest is None or oldest > came_at:
+            watch.vouched = None
+            self._pass_on(watch, before=leased_at if oldest is None else before)
 
     def _suspect(self, watch: _Watch, outcome: Outcome, symptom: Symptom) -> None:
         host = self._frontier.host(watch.host)
