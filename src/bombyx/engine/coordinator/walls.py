@@ -32,6 +32,8 @@ _RUN = 8
 _ANSWERS_PER_PROBE = 64
 """A host's answers earn the requests that checks make, so that those add under 2%."""
 _MOST_SAVED = 8
+_FIRST_SAMPLE = 4
+"""A host has earned little by its first check, and a sample of one may be a dead link among a wall's pages."""
 _LONGEST_PAUSE = 30
 _MAX_WALLS = 12
 """A page that has met so many walls may be what raises them."""
@@ -194,9 +196,10 @@ class Walls:
             self._frontier.leased[each.id] for each, _ in watch.held if each.symptom and each.symptom.is_own
         ]
         earned = host.answers // _ANSWERS_PER_PROBE
+        least = 1 if host.probes else _FIRST_SAMPLE
         host.probes = max(host.probes, earned - _MOST_SAVED)
         gets = [Witness(entry) for entry in entries if entry.recipe.is_get]
-        some = random.sample(gets, min(len(gets), max(earned - host.probes, 1)))
+        some = random.sample(gets, min(len(gets), max(earned - host.probes, least)))
         host.probes += len(some)
         return bool(some) and await self._witnesses.probe(some) is None
 
