@@ -25,6 +25,7 @@ from bombyx.engine.coordinator.witnesses import Witness, Witnesses
 from bombyx.engine.messages import Outcome, Symptom
 from bombyx.engine.worker.fetcher import Fetcher
 from bombyx.engine.worker.symptoms import place_of
+from bombyx.job.entries import Entry
 from bombyx.job.failures import Fault
 
 _RUN = 8
@@ -192,9 +193,12 @@ class Walls:
 
     async def _any_works_now(self, watch: _Watch, host: Host) -> bool:
         """Ask again for some of the held pages, as many as the host has earned: a wall may have come and gone."""
-        entries = [
-            self._frontier.leased[each.id] for each, _ in watch.held if each.symptom and each.symptom.is_own
-        ]
+        by_symptom: dict[str, list[Entry]] = {}
+        for each, _ in watch.held:
+            if each.symptom and each.symptom.is_own:
+                kind = "redirects" if each.symptom.moved_to else each.symptom.what
+                by_symptom.setdefault(kind, []).append(self._frontier.leased[each.id])
+        entries = max(by_symptom.values(), key=len, default=[])  # a wall answers all alike
         earned = host.answers // _ANSWERS_PER_PROBE
         least = 1 if host.probes else _FIRST_SAMPLE
         host.probes = max(host.probes, earned - _MOST_SAVED)
