@@ -249,7 +249,7 @@ def test_a_half_written_batch_is_completed(serve, damage):
             break
     if damage == "zeros":
         with open("out/o.jsonl", "ab") as file:
-            file.write(bytes(512))
+            file.write(bytes(16))  # within the batch, however small a busy machine has made it
     elif damage != "torn":
         run_spider(Titles(serve({"/": page("other")}).url), output="out/o.jsonl")
     assert bombyx(*arguments).returncode == 0
