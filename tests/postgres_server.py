@@ -2,7 +2,6 @@
 
 import os
 import pwd
-import random
 import shutil
 import signal
 import socket
@@ -50,13 +49,18 @@ def postgres():
                 server.send_signal(signal.SIGQUIT)
 
 
+def is_commit(data):
+    return data.startswith(b"Q") and b"COMMIT\0" in data
+
+
 @contextmanager
-def cutting_relay(port, chance, commit_chance, seed=1):
+def cutting_relay(port, is_last):
     """Yields a port that leads to `port`, and the list of cuts.
 
-    Each packet may be the last. After a COMMIT the server has done its work, and the client never hears so.
+    `is_last(data)` says whether the connection ends after a packet. After a COMMIT the server has done its
+    work, and the client never hears so.
     """
-    rng, cuts = random.Random(seed), []
+    cuts = []
 
     def relay(client):
         with suppress(OSError), client, socket.create_connection(("127.0.0.1", port)) as server:
@@ -64,9 +68,8 @@ def cutting_relay(port, chance, commit_chance, seed=1):
                 end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             while data := (source := select([client, server], [], [])[0][0]).recv(65536):
                 (server if source is client else client).sendall(data)
-                is_commit = source is client and b"COMMIT\0" in data
-                if rng.random() < (commit_chance if is_commit else chance):
-                    return cuts.append("commit" if is_commit else "other")
+                if is_last(data):
+                    return cuts.append("commit" if is_commit(data) else "other")
         return None
 
     def accept():

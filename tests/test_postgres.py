@@ -5,11 +5,12 @@ import shutil
 import subprocess
 import time
 from decimal import Decimal
+from itertools import count
 from pathlib import Path
 
 import pytest
 from helpers import BOMBYX, bombyx, multiset, need_module, reasons, rows, running, unavailable, wait_until
-from postgres_server import PASSWORD, cutting_relay, postgres, programs
+from postgres_server import PASSWORD, cutting_relay, is_commit, postgres, programs
 from server import free_port, tree
 from test_exports import export
 from test_nightly import night
@@ -202,11 +203,34 @@ def test_a_database_that_stays_away_stops_the_crawl_resumably(db, monkeypatch):
     monkeypatch.setattr("bombyx.outputs.postgres.output._RECONNECT_SECONDS", 0.1)
     items = [{"n": n} for n in range(9)]
     export(items, db.url, job="job", max_items=4)
-    with cutting_relay(db.port, 0, 1) as (port, _):
+    with cutting_relay(db.port, is_commit) as (port, _):
         report = export(items, url(port), job="job")
     assert (report.ok, report.finished) == (False, False)
     assert export(items, db.url, job="job").ok
     assert db.rows() == items
+
+
+def test_a_connection_that_is_cut_after_any_statement_of_a_batch_costs_no_row(db):
+    def in_batch(place):
+        sent = []
+
+        def is_last(data):
+            if b"SAVEPOINT" in data or (sent and data[:1] in b"QP"):
+                sent.append(data)
+                return len(sent) == place + 1
+            return False
+
+        return is_last
+
+    items = [{"n": 0}, {"n": 1, "text": "\0"}]
+    for place in count():
+        db.run("DROP TABLE IF EXISTS t")
+        with cutting_relay(db.port, in_batch(place)) as (port, cuts):
+            report = export(items, url(port), max_failures=1)
+        assert (place, report.problems, report.failed_items, db.rows()) == (place, [], 1, [{"n": 0}])
+        if not cuts:
+            break
+    assert place > 30
 
 
 SPIDER = """
@@ -259,7 +283,10 @@ def test_killed_and_cut_off_over_and_over_the_tables_and_changes_end_as_if_it_ne
     start("whole")
     assert bombyx(*command("whole", db.port, 1)).returncode == 0
     assert outcome("whole")[0] == [2851, 6, 599, 150, 540, 150]
-    with cutting_relay(db.port, 0.002, 0.3) as (port, cuts):
+    with cutting_relay(db.port, lambda data: rng.random() < (0.3 if is_commit(data) else 0.002)) as (
+        port,
+        cuts,
+    ):
         while kills < request.config.getoption("kills") // 3 or len(set(cuts)) < 2:
             site.routes, status = tree(600), None
             start("killed")

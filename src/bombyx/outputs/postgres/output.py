@@ -38,7 +38,13 @@ class PostgresOutput(Output):
     def __str__(self) -> str:
         return self._address.shown
 
+    @property
     def _connection(self) -> psycopg.Connection[Any]:
+        """That of the present transaction, even if it is lost: the rest of its work must fail with it."""
+        assert self._db is not None
+        return self._db
+
+    def _connect(self) -> psycopg.Connection[Any]:
         if self._db is None or self._db.closed:
             given = conninfo_to_dict(self._address.url)
             options: dict[str, Any] = {**_DEFAULTS, **given, "client_encoding": "UTF8"}
@@ -52,7 +58,7 @@ class PostgresOutput(Output):
         pause, give_up = 0.05, None
         while True:
             try:
-                db = self._connection()
+                db = self._connect()
                 with db.transaction(force_rollback=not keep):
                     db.execute(
                         "SET TRANSACTION ISOLATION LEVEL READ COMMITTED; SET CONSTRAINTS ALL IMMEDIATE;"
@@ -72,17 +78,17 @@ class PostgresOutput(Output):
             pause = min(2 * pause, 2)
 
     def _lock(self, name: str) -> None:
-        self._connection().execute("SELECT pg_advisory_xact_lock(hashtext('bombyx'), hashtext(%s))", [name])
+        self._connection.execute("SELECT pg_advisory_xact_lock(hashtext('bombyx'), hashtext(%s))", [name])
 
     def _in_ledger(self, statement: str, **values: Any) -> psycopg.Cursor[Any]:
         mine = SQL("job = %(job)s AND target = %(target)s")
         query = SQL(statement).format(ledger=self._ledger, mine=mine)
-        return self._connection().execute(
+        return self._connection.execute(
             query, {"job": self._job, "target": self._address.table[-1], **values}
         )
 
     def _make_ledger(self) -> None:
-        db = self._connection()
+        db = self._connection
         if db.execute("SELECT to_regclass(%s)", [self._ledger.as_string(db)]).fetchall()[0][0] is None:
             self._lock(_LEDGER)
             columns = "job text, target text, number bigint, refused jsonb, PRIMARY KEY (job, target, number)"
