@@ -118,9 +118,9 @@ def mortal(function):
     def step(*arguments):
         global left
         left -= 1
-        if left == 0:
+        if left == 0 or ("TEAR" in os.environ and function is os_write and arguments[1]):
             if function is os_write:
-                function(arguments[0], arguments[1][: len(arguments[1]) // 2])
+                function(arguments[0], bytes(arguments[1][: len(arguments[1]) // 2]).rstrip())
             os._exit(9)
         return function(*arguments)
     return step
@@ -238,18 +238,17 @@ def test_rows_that_another_run_appended_are_kept(serve, output):
     assert sorted(row["title"] for row in rows(output)) == sorted([*map(str, range(40)), "other"])
 
 
-@pytest.mark.parametrize("damage", ["torn", "torn then appended", "zeros"])
+@pytest.mark.parametrize("damage", ["torn", "torn then appended", 16, 512, 2**17])
 def test_a_half_written_batch_is_completed(serve, damage):
+    """A number stands for so many zeros, within the batch or past its end."""
     site = serve(tree(30))
     arguments = command(site, "out", outputs=["o.jsonl"])
-    for step in range(1, 20):  # up to the death in the middle of the first batch
-        shutil.rmtree("out", ignore_errors=True)
-        subprocess.run([sys.executable, "-c", DIE_AT_STEP, *arguments], env={**os.environ, "STEP": str(step)})
-        if Path("out/o.jsonl").exists() and Path("out/o.jsonl").read_bytes()[-1:] not in b"\n":
-            break
-    if damage == "zeros":
+    dying = {**os.environ, "STEP": "0", "TEAR": "the first batch"}
+    subprocess.run([sys.executable, "-c", DIE_AT_STEP, *arguments], env=dying)
+    assert Path("out/o.jsonl").read_bytes()[-1:] not in b"\n"
+    if isinstance(damage, int):
         with open("out/o.jsonl", "ab") as file:
-            file.write(bytes(16))  # within the batch, however small a busy machine has made it
+            file.write(bytes(damage))
     elif damage != "torn":
         run_spider(Titles(serve({"/": page("other")}).url), output="out/o.jsonl")
     assert bombyx(*arguments).returncode == 0
@@ -263,6 +262,7 @@ def test_a_half_written_batch_is_completed(serve, damage):
         ("o.jsonl", lambda data: data[:-5]),
         ("o.jsonl", lambda data: data.replace(b"1", b"7")),
         ("o.jsonl", lambda data: data + b"my notes\n"),
+        ("o.jsonl", lambda data: data + b"my notes"),
         ("o.csv", lambda data: data + b"mine\r\n"),
         ("o.xml", lambda data: data.replace(b">1<", b">7<")),
     ],

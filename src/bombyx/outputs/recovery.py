@@ -4,6 +4,7 @@ import gzip
 import os
 import zlib
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from itertools import accumulate, chain
 from pathlib import Path
 from typing import BinaryIO
@@ -74,8 +75,9 @@ def examine_appended(document: Document, state: OutputState, batches: Iterable[B
         if _checksum(file, state.start, state.end) != state.checksum:
             raise Changed("some of its rows differ")
         file.seek(state.end)
-        tail = file.read(len(owed) + 1)
-        alone = _is_start_of(tail, owed)
+        tail = file.read(len(owed))
+        # Zeros beyond what is owed are blocks that a power loss took, and nobody's rows.
+        alone = _is_start_of(tail, owed) and not any(map(any, iter(partial(file.read, _CHUNK), b"")))
         ours = torn = 0
         if not alone:  # another run has appended after, or in place of, what is owed
             same = len(os.path.commonprefix([tail, owed]))  # noqa: RUF071
@@ -97,6 +99,8 @@ def examine_appended(document: Document, state: OutputState, batches: Iterable[B
 
     def mend() -> Iterator[OutputState]:
         current = state
+        if alone:
+            os.truncate(path, state.end + len(tail))
         if not alone or not tail:
             # Our half of a line has the other run's rows behind it. Blanks before a row are valid JSON.
             write(state.end + ours, b" " * torn)
@@ -112,7 +116,8 @@ def examine_appended(document: Document, state: OutputState, batches: Iterable[B
 def _check_rows(file: BinaryIO, zipped: bool) -> None:
     try:
         for line in gzip.GzipFile(fileobj=file) if zipped else file:
-            if line.strip() and line.endswith(b"\n"):
+            is_torn = line.startswith(b"{") and not line.endswith(b"\n")  # its own job will mend it
+            if line.strip() and not is_torn:
                 msgspec.json.decode(line, type=msgspec.Raw)
     except (msgspec.DecodeError, OSError, EOFError, zlib.error):
         raise Changed("what was added to it is not JSON Lines") from None
