@@ -83,7 +83,9 @@ def test_a_crawl_that_is_ok_has_every_item_whatever_walls_and_lapses_it_met(serv
             if trouble == "lapse":
                 state["ticket"] += 1
             else:  # it stands for some time, and for as many answers as it takes to be told from dead links
-                state.update(wall=trouble, until=hit.at + rng.choice([0, 0.3, 1.5]), left=10)
+                state.update(
+                    wall=trouble, until=hit.at + rng.choice([0, 0.3, 1.5]), left=rng.choice([8, 10, 24, 40])
+                )
         if state["wall"] and (hit.at < state["until"] or state["left"] > 0):
             state["left"] -= 1
             return state["wall"]

@@ -42,21 +42,21 @@ def site(serve):
     return serve(ROUTES)
 
 
-def test_a_login_that_lapses_is_a_wall_and_a_resume_gives_every_page(serve):
+@pytest.mark.parametrize("wall", [redirect("/login"), redirect("/"), redirect("/sorry"), Reply("", 404)])
+def test_a_wall_stops_the_crawl_and_a_resume_gives_every_page(serve, wall):
     left = [20]
 
     def member_page(hit):
         left[0] -= 1
-        return "<p>member" if left[0] >= 0 else redirect("/login")
+        return "<p>member" if left[0] >= 0 else wall
 
     def parse(self, response):
         yield from response.follow_all(css="a")
         if response.css("p"):
             yield {"url": response.url}
 
-    site = serve(
-        {"/": "".join(f"<a href=/{n}>n</a>" for n in range(60)), "/login": "<form>", "*": member_page}
-    )
+    home = "".join(f"<a href=/{n}>n</a>" for n in range(60))
+    site = serve({"/": home, "/login": "<form>", "/sorry": "Sorry", "*": member_page})
     members = variant(scrapy.Spider, start_urls=[site.url], parse=parse)
     report = run(members, site, job="job", patience=0.1)
     assert (report.ok, report.reason, report.items) == (False, "wall", 20)

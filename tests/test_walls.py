@@ -91,9 +91,65 @@ def test_a_wall_is_met_the_same_way_by_workers(serve, remote):
     assert_whole()
 
 
-def test_a_wall_that_has_gone_by_the_time_of_the_check_costs_no_page(serve):
-    walled = Walled(lambda hit: Reply("", 404) if walled.refused <= 8 else page(hit.path[1:]))
-    assert run_spider(Titles(serve(walled.routes).url), output="out.csv", concurrency=1).ok
+def brief(wall, answers):
+    walled = Walled(lambda hit: WALLS[wall](hit) if walled.refused <= answers else page(hit.path[1:]))
+    return walled
+
+
+@pytest.mark.parametrize("answers", [1, 3, 16, 17])
+@pytest.mark.parametrize("wall", ["404", "home", "login with next"])
+def test_a_wall_that_comes_and_goes_costs_no_page_however_brief(serve, wall, answers):
+    report = run_spider(Titles(serve(brief(wall, answers).routes).url), output="out.csv")
+    assert (report.ok, report.missing, report.skipped) == (True, [], {})
+    assert_whole()
+
+
+@pytest.mark.parametrize("wall", ["404", "403", "home"])
+def test_a_brief_wall_is_told_from_the_dead_links_around_it(serve, wall):
+    routes = brief(wall, 8).routes
+    links = [f"/{n}" if step else f"/dead{n}" for n in range(PAGES) for step in range(n % 10 > 0, 2)]
+    routes |= {"/": page("home", *links)} | {link: Reply("", 404) for link in links if "dead" in link}
+    report = run_spider(Titles(serve(routes).url), output="out.csv")
+    assert (report.ok, report.missing_count) == (True, PAGES // 10)
+    assert_whole()
+
+
+@pytest.mark.parametrize("method", ["GET", "POST"])
+def test_a_resume_that_meets_only_the_last_of_a_wall_costs_no_page(serve, method):
+    class Asking(Titles):
+        def parse(self, response):
+            yield {"title": response.text_from("h1")}
+            yield [Request(response.urljoin(a.attr("href")), method=method) for a in response.css("a")]
+
+    walled = Walled(WALLS["404"])
+    walled.routes["/"] = lambda hit, home=walled.routes["/"]: Reply("", 404) if is_shut() else home
+    is_shut = lambda: walled.refused and walled.refused < last  # noqa: E731
+    spider, settings, last = Asking(serve(walled.routes).url), {"job": "job", "output": "out.csv"}, 1e9
+    assert run_spider(spider, patience=0, **settings).reason == "wall"
+    last = walled.refused + 2
+    walled.wall = lambda hit: Reply("", 404) if walled.refused <= last else page(hit.path[1:])
+    assert run_spider(spider, **settings).ok
+    assert_whole()
+
+
+def test_asking_again_runs_no_callback_twice(serve):
+    class Counting(Titles):
+        def parse(self, response):
+            seen.append(response.url)
+            return super().parse(response)
+
+    seen, walled = [], brief("404", 10)
+    moved = {f"/{n}": redirect(f"/new/{n}") for n in range(0, PAGES, 7)}
+    site = serve(walled.routes | moved | {f"/new{path}": page(path[1:]) for path in moved})
+    assert run_spider(Counting(site.url), output="out.csv").ok
+    assert len(seen) == len(set(seen)) == PAGES + 1
+    assert_whole()
+
+
+@pytest.mark.parametrize("later", [lambda hit: redirect(f"/other{hit.nth}"), lambda hit: Reply("", 410)])
+def test_a_link_that_leads_somewhere_new_each_time_or_works_once_is_believed(serve, later):
+    once = {"/400": lambda hit: later(hit) if hit.nth > 1 else redirect("/first"), "/first": page("400")}
+    assert run_spider(Titles(serve(brief("404", 10).routes | once).url), output="out.csv").ok
     assert_whole()
 
 
@@ -135,8 +191,12 @@ def test_only_the_callback_behind_the_wall_is_judged(serve):
     assert (report.ok, report.reason, report.missing_count) == (False, "wall", 0)
 
 
-def test_a_healthy_site_with_many_bad_links_is_ok_and_hardly_asked_more(serve):
-    fates = random.Random(1).choices([Reply("", 404), redirect("/"), "fine"], k=1500)
+@pytest.mark.parametrize("order", ["at random", "in turn", "in blocks"])
+def test_a_healthy_site_with_many_bad_links_is_ok_and_hardly_asked_more(serve, order):
+    kinds = ["fine", Reply("", 404), redirect("/")]
+    fates = [kinds[n // 500] for n in range(1500)] if order == "in blocks" else kinds * 500
+    if order == "at random":
+        random.Random(1).shuffle(fates)
     site = serve({"/": page("", *(f"/{n}" for n in range(1500))), "*": lambda hit: fates[int(hit.path[1:])]})
     report, _ = collect(Titles(site.url))
     assert (report.ok, report.pages, report.missing_count) == (

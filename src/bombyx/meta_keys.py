@@ -28,4 +28,4 @@ SENT_COOKIES = "sent_cookies"
 """If the request has this key, the engine sets it to the Cookie header that it last sent."""
 
 OWN_REDIRECTS = "own_redirects"
-"""True says that the callback follows the redirects in `allow_status`, so one to a login page may be a wall."""
+"""True says that the callback follows the redirects in `allow_status`, so they may be a wall's."""

@@ -29,7 +29,7 @@ class Host:
         "opened_at",
         "pace",
         "paused_until",
-        "probes",
+        "questions",
         "sent_at",
         "starting",
         "throttle",
@@ -53,8 +53,8 @@ class Host:
         """For how many reasons its entries must wait: a robots.txt, or a check for a wall."""
         self.closed = ""
         """If this run has given up on it: why, in a sentence."""
-        self.answers = self.probes = 0
-        """How many outcomes it has had, and how many requests have been spent on checks for a wall."""
+        self.answers = self.questions = 0
+        """How many outcomes it has had, and how many requests have been spent on asking for a page again."""
         self.starting: int | None = None
         """A permit that has yet to be sent. The delay runs from then, so no other is granted meanwhile."""
         self.active = 0

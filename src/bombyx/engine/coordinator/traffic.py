@@ -54,7 +54,15 @@ class Traffic:
         self._robots = Robots(job, config, frontier, stopping, fetcher)
         self._logins = logins = Logins(spider, job, sessions, witnesses, stopping, fetcher)
         self._walls = walls = Walls(
-            config.patience, frontier, results, witnesses, logins, stats, fetcher, spawn
+            config.patience,
+            job.store("walled", bool),
+            frontier,
+            results,
+            witnesses,
+            logins,
+            stats,
+            fetcher,
+            spawn,
         )
         self._dispatcher = dispatcher = Dispatcher(
             plan, job.state, frontier, scope, self._robots, sessions, logins, walls, results, stopping.wake

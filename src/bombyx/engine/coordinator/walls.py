@@ -1,13 +1,11 @@
 """Finding out whether a host's pages are bad or its door is shut, and waiting for the door to open.
 
-An outcome that a wall could have caused is held back, and its request stays in the job's queue. It is
-entered only once the host is known to have worked after it.
+An outcome that a wall could have caused is held back, and its request stays in the job's queue. A wall that
+still stands shows in that nothing works after it. One that has come and gone shows when a page is asked again.
 """
 
 import asyncio
-import random
 import time
-from bisect import bisect_left
 from collections.abc import Awaitable, Callable
 from functools import partial
 
@@ -21,54 +19,35 @@ from bombyx.engine.coordinator.hosts import Host
 from bombyx.engine.coordinator.logins import Logins
 from bombyx.engine.coordinator.results import Results
 from bombyx.engine.coordinator.stats import Stats
+from bombyx.engine.coordinator.watch import RUN, Doubt, Watch
 from bombyx.engine.coordinator.witnesses import Witness, Witnesses
 from bombyx.engine.messages import Outcome, Symptom
 from bombyx.engine.worker.fetcher import Fetcher
 from bombyx.engine.worker.symptoms import place_of
-from bombyx.job.entries import Entry
 from bombyx.job.failures import Fault
+from bombyx.job.stores import Store
 
-_RUN = 8
-"""So many suspect answers with no good one sent after them call for a check, whatever comes later."""
-_ANSWERS_PER_PROBE = 64
-"""A host's answers earn the requests that checks make, so that those add under 2%."""
-_MOST_SAVED = 8
-_FIRST_SAMPLE = 4
-"""A host has earned little by its first check, and a sample of one may be a dead link among a wall's pages."""
+_ANSWERS_PER_CHECK = 128
+_ANSWERS_PER_QUESTION = 100
+"""A host's answers earn the requests that ask for a suspect page again. With the checks, they add under 2%."""
+_SAMPLE = 4
+_MOST_HELD = 256
 _LONGEST_PAUSE = 30
 _MAX_WALLS = 12
 """A page that has met so many walls may be what raises them."""
 
 
-class _Watch:
-    """Owns the suspect outcomes of one host, session and callback."""
-
-    def __init__(self, host: str, session: str | None, callback: str) -> None:
-        self.host, self.session, self.callback = host, session, callback
-        self.held: list[tuple[Outcome, float]] = []
-        """Each with the time at which it came."""
-        self.targets: set[str] = set()
-        """The places that they were redirected to."""
-        self.run: list[float] = []
-        """When each suspect answer came that nothing has vouched for yet, those that will be retried too."""
-        self.vouched: tuple[float, float] | None = None
-        """For a good answer that does not count yet: when it was leased, and when it came."""
-        self.idle_ticks = 0
-        self.since = 0
-        """The host's count of answers when `held` was last empty or vouched for."""
-        self.check: asyncio.Task[None] | None = None
-
-
 class Walls:
     """Owns the outcomes that are held back, and the checks and waits that decide on them.
 
-    It passes every other outcome straight on to `results`. `fetcher` caches the answers of a held outcome,
-    and `spawn` starts a task whose errors stop the crawl.
+    It passes every other outcome straight on to `results`. `walled` has the hosts on which the job has met a
+    wall. `fetcher` caches the answers of a held outcome, and `spawn` starts a task whose errors stop the crawl.
     """
 
     def __init__(
         self,
         patience: float,
+        walled: Store[bool],
         frontier: Frontier,
         results: Results,
         witnesses: Witnesses,
@@ -77,10 +56,12 @@ class Walls:
         fetcher: Callable[[], Fetcher],
         spawn: Callable[[Callable[[], Awaitable[None]]], asyncio.Task[None]],
     ) -> None:
-        self._patience, self._frontier, self._results = patience, frontier, results
+        self._patience, self._walled, self._frontier, self._results = patience, walled, frontier, results
         self._witnesses, self._logins, self._stats, self._fetcher = witnesses, logins, stats, fetcher
         self._spawn = spawn
-        self._watches: dict[tuple[str, str | None, str], _Watch] = {}
+        self._watches: dict[tuple[str, str | None, str], Watch] = {}
+        self._doubted: set[int] = set()
+        """Requests that cannot be asked for without their callback, and are in the queue for a second answer."""
         self.held = 0
         """How many leases have their outcome held back."""
         self.standing: dict[str, str] = {}
@@ -92,65 +73,37 @@ class Walls:
         recipe, symptom, name = entry.recipe, outcome.symptom, urls.host_of(entry.url)
         host = self._frontier.host(name)
         host.answers += 1
+        if is_second := outcome.id in self._doubted and outcome.kind != "retry":
+            self._doubted.remove(outcome.id)
         key = (name, recipe.session, recipe.callback)
         watch = self._watches.get(key)
         if symptom is None:
-            if outcome.worked and not (watch and place_of(entry.url) in watch.targets):
+            if outcome.worked and not (watch and watch.targets and place_of(entry.url) in watch.targets):
                 self._witnesses.remember(name, entry)
-                if watch and outcome.worked == "live" and len(watch.run) < _RUN:
-                    self._vouch(watch, outcome.id, leased_at)
+                if watch and outcome.worked == "live":
+                    watch.note_good(leased_at)
+                    self._settle(watch, host)
             self._results.receive(outcome)
         elif name in self.standing or leased_at < max(
             host.opened_at, self._logins.renewed_at(recipe.session)
         ):
             self._put_back(outcome)
         elif watch or self._witnesses.find(*key):
-            self._suspect(watch or self._watches.setdefault(key, _Watch(*key)), outcome, symptom)
+            watch = watch or self._watches.setdefault(key, Watch(*key))
+            crowd = watch.note_suspect(symptom, host.answers)
+            if outcome.kind == "retry":  # nothing is lost yet
+                self._results.receive(outcome)
+            else:
+                watch.hold(Doubt(outcome, symptom, time.monotonic(), host.answers, crowd, is_second))
+                self.held += 1
+                self._results.wake()
+            if watch.run == RUN or len(watch.held) >= _MOST_HELD or _is_overdue(watch, host):
+                self._begin_check(watch)
         else:  # the host has never worked
             self._accept(outcome)
 
-    def _vouch(self, watch: _Watch, number: int, leased_at: float) -> None:
-        """Let a good answer clear the suspects before it, once all that was in flight beside it has come.
-
-        Answers overtake each other, so the rest of a wall's may still be on their way.
-        """
-        if not watch.run:
-            return
-        have_come = {
-            number,
-            *(each.id for each, _ in watch.held),
-            *(each.id for each in self._results.waiting),
-        }
-        in_flight = (
-            self._frontier.leased_at[entry.id]
-            for entry in self._frontier.leased.values()
-            if entry.id not in have_come
-            and (entry.recipe.session, entry.recipe.callback) == (watch.session, watch.callback)
-            and urls.host_of(entry.url) == watch.host
-        )
-        watch.vouched = before, came_at = watch.vouched or (leased_at, time.monotonic())
-        oldest = next(in_flight, None)  # leases stand in the order in which they were given
-        if oldest is None or oldest > came_at:
-            watch.vouched = None
-            self._pass_on(watch, before=leased_at if oldest is None else before)
-
-    def _suspect(self, watch: _Watch, outcome: Outcome, symptom: Symptom) -> None:
-        host = self._frontier.host(watch.host)
-        watch.run.append(now := time.monotonic())
-        if symptom.moved_to:
-            watch.targets.add(place_of(symptom.moved_to))
-        if outcome.kind == "retry":  # nothing is lost yet
-            self._results.receive(outcome)
-        else:
-            watch.since = watch.since if watch.held else host.answers
-            watch.held.append((outcome, now))
-            self.held += 1
-        if len(watch.run) >= _RUN and host.answers >= host.probes * _ANSWERS_PER_PROBE:
-            self._begin_check(watch)
-        self._results.wake()
-
     def review(self, *, is_stuck: bool, on_tick: bool) -> None:
-        """Check the hosts for which no later answer is coming to decide.
+        """Decide on the outcomes for which no later answer is coming to do that.
 
         `is_stuck` says that no further lease may go out. Ten times a second it is called `on_tick`.
         """
@@ -159,55 +112,103 @@ class Walls:
             host = self._frontier.host(watch.host)
             is_drained = not (host.head() or host.active)
             watch.idle_ticks = watch.idle_ticks + on_tick if is_drained else 0
-            is_old = host.answers > watch.since + 2 * _ANSWERS_PER_PROBE
-            if not watch.held:
-                if watch.check is None and (not watch.run or watch.idle_ticks > 600):
-                    del self._watches[key]
-            elif watch.idle_ticks > 10 or (is_idle and (is_drained or is_stuck)) or is_old:
-                self._begin_check(watch)
+            if not (watch.held or watch.check or watch.asking) and (not watch.run or watch.idle_ticks > 600):
+                del self._watches[key]
+                continue
+            is_last = watch.idle_ticks > 10 or (is_idle and (is_drained or is_stuck))
+            if len(watch.outlived()) < len(watch.held) and (is_last or _is_overdue(watch, host)):
+                if not (watch.run < RUN and watch.has_only_moves_to_follow()):
+                    self._begin_check(watch)
+                    continue
+                watch.worked_at = time.monotonic()
+            self._settle(watch, host, is_last or watch.idle_ticks > 1)
         for name in self._frontier.paused_beyond(self._patience) if on_tick else ():
             until = time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(self._frontier.paused_until(name)))
             self._give_up(name, f"{name} has asked with Retry-After to be left alone until {until}")
 
-    def _begin_check(self, watch: _Watch) -> None:
+    def _settle(self, watch: Watch, host: Host, is_last: bool = False) -> None:
+        """Decide on the outlived doubts whose neighbours have come, or first ask again for some."""
+        last = host.answers - (0 if is_last else RUN)
+        first = next(iter(watch.held.values()), None)
+        if first is None or watch.asking or first.came_at >= watch.worked_at:
+            return
+        if first.number > last and not is_last:
+            return
+        doubts, is_walled = watch.outlived(), self._walled.get(watch.host)
+        askable = [each for each in doubts if self._can_ask(each)]
+        if (
+            some := askable
+            if is_walled
+            else _sample([each for each in askable if not watch.is_move(each)], host)
+        ):
+            watch.asking = self._spawn(partial(self._ask_again, watch, some))
+            return
+        renewed_at = self._logins.renewed_at(watch.session)
+        for doubt in doubts:
+            if is_last or doubt.number <= last:
+                is_stale = self._frontier.leased_at[doubt.outcome.id] < renewed_at
+                if not (believe := not is_stale and (doubt.is_second or not is_walled)):
+                    self._doubted.add(doubt.outcome.id)
+                self._decide(watch, doubt, believe)
+
+    def _can_ask(self, doubt: Doubt) -> bool:
+        return doubt.symptom.is_own and self._frontier.leased[doubt.outcome.id].recipe.is_get
+
+    async def _ask_again(self, watch: Watch, doubts: list[Doubt]) -> None:
+        """No callback runs for this, so a spider sees a page twice only if the site's answer has changed."""
+
+        async def ask(doubt: Doubt, is_move: bool) -> None:
+            if self._logins.in_use:
+                await self._logins.ready(watch.session)
+            if not watch.has(doubt):  # a wall has put it back
+                return
+            number, first = doubt.outcome.id, doubt.symptom
+            again = await self._witnesses.ask_again(
+                self._frontier.leased[number], self._frontier.live.get(number)
+            )
+            # A link may lead somewhere new each time, or work only once.
+            believe = again is not None and (
+                is_move or again.what == first.what or again.is_outage & first.is_outage
+            )
+            if not believe:
+                self._walled.put(watch.host, True)
+            if watch.has(doubt):
+                self._decide(watch, doubt, believe)
+
+        await asyncio.gather(*[ask(doubt, watch.is_move(doubt)) for doubt in doubts])
+        for doubt in () if self._walled.get(watch.host) else watch.outlived():
+            doubt.crowd = min(doubt.crowd, 1)  # the sample has spoken for it
+        watch.asking = None
+        self._results.wake()
+
+    def _decide(self, watch: Watch, doubt: Doubt, believe: bool) -> None:
+        self.held -= 1
+        (self._accept if believe else self._put_back)(watch.take(doubt))
+
+    def _begin_check(self, watch: Watch) -> None:
         if watch.check is None and watch.host not in self.standing:
             self._frontier.hold(watch.host)
             watch.check = self._spawn(partial(self._check, watch))
 
-    async def _check(self, watch: _Watch) -> None:
+    async def _check(self, watch: Watch) -> None:
+        """With the host's queue held, ask for a page that worked."""
         if self._logins.in_use:
             await self._logins.ready(watch.session)
         began, host = time.monotonic(), self._frontier.host(watch.host)
         witnesses = self._witnesses.find(watch.host, watch.session, watch.callback, avoid=watch.targets)
         if symptom := await self._witnesses.probe(witnesses):
+            self._walled.put(watch.host, True)
             await self._wait_out(watch, witnesses, symptom)
-        elif len(watch.run) >= _RUN and await self._any_works_now(watch, host):
-            self._put_all_back(watch.host)
-            host.opened_at = time.monotonic()
         else:
-            self._pass_on(watch, before=began)
-            host.probes = min(host.probes + 1, host.answers // _ANSWERS_PER_PROBE + 2)
-        watch.check = None
+            watch.worked_at = max(watch.worked_at, began)
+            if watch.asking:  # however slow that is, no more outcomes may pile up behind it
+                await asyncio.wait([watch.asking])
+            self._settle(watch, host)
+        watch.check, watch.since = None, host.answers
         self._frontier.unhold(watch.host)
         self._results.wake()
 
-    async def _any_works_now(self, watch: _Watch, host: Host) -> bool:
-        """Ask again for some of the held pages, as many as the host has earned: a wall may have come and gone."""
-        by_symptom: dict[str, list[Entry]] = {}
-        for each, _ in watch.held:
-            if each.symptom and each.symptom.is_own:
-                kind = "redirects" if each.symptom.moved_to else each.symptom.what
-                by_symptom.setdefault(kind, []).append(self._frontier.leased[each.id])
-        entries = max(by_symptom.values(), key=len, default=[])  # a wall answers all alike
-        earned = host.answers // _ANSWERS_PER_PROBE
-        least = 1 if host.probes else _FIRST_SAMPLE
-        host.probes = max(host.probes, earned - _MOST_SAVED)
-        gets = [Witness(entry) for entry in entries if entry.recipe.is_get]
-        some = random.sample(gets, min(len(gets), max(earned - host.probes, least)))
-        host.probes += len(some)
-        return bool(some) and await self._witnesses.probe(some) is None
-
-    async def _wait_out(self, watch: _Watch, witnesses: list[Witness], first: Symptom) -> None:
+    async def _wait_out(self, watch: Watch, witnesses: list[Witness], first: Symptom) -> None:
         name, host, symptom = watch.host, self._frontier.host(watch.host), first
         if name in self.standing:  # another check has found the same wall
             return
@@ -245,25 +246,6 @@ class Walls:
         self._frontier.close(name, sentence)
         self._results.wake()
 
-    def _pass_on(self, watch: _Watch, before: float) -> None:
-        """The host worked at this time, so the outcomes that had come by then are the pages' own."""
-        del watch.run[: bisect_left(watch.run, before)]
-        host = self._frontier.host(watch.host)
-        watch.since, has_had_walls = host.answers, host.opened_at
-        while watch.held and watch.held[0][1] < before:
-            outcome = watch.held.pop(0)[0]
-            self.held -= 1
-            # A host that has had one wall may have others, too brief to be seen. So it is asked twice.
-            is_doubtful = (
-                has_had_walls and outcome.kind != "failed" and not self._frontier.leased[outcome.id].walls
-            )
-            if is_doubtful or self._frontier.leased_at[outcome.id] < self._logins.renewed_at(watch.session):
-                self._put_back(outcome)
-            else:
-                self._accept(outcome)
-        if not watch.held:
-            watch.targets.clear()
-
     def _accept(self, outcome: Outcome) -> None:
         entry, symptom = self._frontier.leased[outcome.id], outcome.symptom
         if symptom and symptom.asks_for_login and outcome.kind == "skipped":
@@ -280,10 +262,9 @@ class Walls:
         for watch in self._watches.values():
             if watch.host == name:
                 self.held -= len(watch.held)
-                for outcome, _ in watch.held:
-                    self._put_back(outcome)
-                watch.held.clear()
-                watch.run.clear()
+                for doubt in list(watch.held.values()):
+                    self._put_back(watch.take(doubt))
+                watch.run = 0
 
     def _put_back(self, outcome: Outcome) -> None:
         """Queue a request that a wall took, with all its retries."""
@@ -300,4 +281,22 @@ class Walls:
 
     async def halt(self) -> None:
         """Abandon the checks. What is held back stays in the job's queue."""
-        await cancel_all(watch.check for watch in self._watches.values() if watch.check)
+        tasks = [task for watch in self._watches.values() for task in (watch.check, watch.asking)]
+        await cancel_all(filter(None, tasks))
+
+
+def _is_overdue(watch: Watch, host: Host) -> bool:
+    return host.answers > watch.since + _ANSWERS_PER_CHECK
+
+
+def _sample(doubts: list[Doubt], host: Host) -> list[Doubt]:
+    """The likeliest to be a wall's, as many as the host has earned. One with a crowd may overdraw that."""
+    sample = []
+    for doubt in sorted(doubts, key=lambda doubt: -doubt.crowd)[:_SAMPLE]:
+        credit = max(doubt.crowd // 2 - 1, 0)
+        # A lone failure has had its retries, and the report has it in any case.
+        is_worth_it = credit if doubt.outcome.kind == "failed" else doubt.crowd
+        if is_worth_it and host.questions < host.answers // _ANSWERS_PER_QUESTION + credit:
+            host.questions += 2 if doubt.symptom.moved_to else 1
+            sample.append(doubt)
+    return sample

@@ -77,27 +77,40 @@ class Witnesses:
         """Ask for each in turn, with no retry and no callback. None if one works, else the last symptom."""
         symptom = None
         for witness in witnesses:
-            try:
-                request = self._codec.request(witness.entry, None)
-            except SpiderError:  # it held objects that were never stored, and they are no part of the asking
-                request = Request(witness.entry.url, session=witness.entry.recipe.session)
-            if (symptom := await self._ask(witness, request.replace(render=None, **changes))) is None:
-                break
+            symptom = await self._ask(witness.entry, None, any_allowed_status=False, **changes)
+            if symptom is None:
+                return None
+            if (
+                witness.moved_to
+                and symptom.moved_to
+                and place_of(witness.moved_to) == place_of(symptom.moved_to)
+            ):
+                return None
         return symptom
 
-    async def _ask(self, witness: Witness, request: Request) -> Symptom | None:
+    async def ask_again(self, entry: Entry, live: list[Any] | None) -> Symptom | None:
+        """What the site does with a request now, with no retry and no callback."""
+        return await self._ask(entry, live, any_allowed_status=True)
+
+    async def _ask(
+        self, entry: Entry, live: list[Any] | None, any_allowed_status: bool, **changes: Any
+    ) -> Symptom | None:
+        try:
+            request = self._codec.request(entry, live)
+        except SpiderError:  # it held objects that were never stored, and they are no part of the asking
+            request = Request(entry.url, session=entry.recipe.session)
         fetcher, attempt = self._fetcher(), Attempt("probe", ungated=True)
         current_fetch.set(partial(fetcher.fetch, "link", attempt))
         try:
-            response = await fetcher.attempt(request, attempt)
+            response = await fetcher.attempt(request.replace(render=None, **changes), attempt)
             if self._logged_out and await call(self._logged_out, response):
                 return Symptom("shows the page for those who are logged out", asks_for_login=True)
-            if not response.status_ok:
+            if any_allowed_status:
+                response.raise_for_status()
+            elif not response.status_ok:
                 raise response.status_error()
         except BaseException as error:
             if is_interruption(error):
                 raise
             return symptom_of(request.url, attempt, error) or Symptom(f"gives no page ({error})")
-        if witness.moved_to and attempt.moved_to and place_of(witness.moved_to) == place_of(attempt.moved_to):
-            return None
         return symptom_of(request.url, attempt, None)

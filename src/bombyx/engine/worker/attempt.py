@@ -37,6 +37,7 @@ class Attempt(Struct):
     """Whether any hop went over the wire, as opposed to being answered by the cache or a middleware."""
     moved_to: str = ""
     """Where the last redirect led, whether or not it could be followed."""
+    was_rendered: bool = False
     takes: list[HtmlResponse] = []
     """For a rendered page that was taken several times: all but the last take."""
     fetching: int = 0

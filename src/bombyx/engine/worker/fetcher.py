@@ -113,6 +113,7 @@ class Fetcher:
             if answer is None:
                 answer = await self._redirects.follow(request, attempt)
                 if request.render and answer.status_ok and answer.looks_like_html:
+                    attempt.was_rendered = True
                     answer = await self._rendering().render(answer, request.render, attempt)
                     for take in attempt.takes:
                         self._prepared(take, attempt)

@@ -14,7 +14,6 @@ from bombyx.engine.serialization.requests import full_url
 from bombyx.engine.worker.attempt import Attempt
 from bombyx.engine.worker.credentials import Carried, Credentials
 from bombyx.engine.worker.retry import Again, retry_after
-from bombyx.engine.worker.symptoms import leads_to_login
 from bombyx.http.request import Request
 from bombyx.http.response import REDIRECT_STATUSES, HtmlResponse, Response
 from bombyx.middlewares.retry import RetryMiddleware
@@ -99,8 +98,9 @@ class Redirects:
             location = None if status in request.allow_status else _location(response, request, attempt)
             if location is None:
                 if status in REDIRECT_STATUSES and request.meta.get(meta_keys.OWN_REDIRECTS):
-                    target = urls.normalize(response.urljoin(response.headers.get("location", ""))) or ""
-                    attempt.moved_to = target if leads_to_login(hop.url, target) else ""
+                    attempt.moved_to = (
+                        urls.normalize(response.urljoin(response.headers.get("location", ""))) or ""
+                    )
                 response.history = history
                 return response
             history.append(response)

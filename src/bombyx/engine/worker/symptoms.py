@@ -20,7 +20,7 @@ def place_of(url: str) -> str:
     return (urls.host_of(url).removeprefix("www.") + urls.path_of(url)).rstrip("/").lower()
 
 
-def leads_to_login(url: str, target: str) -> bool:
+def _leads_to_login(url: str, target: str) -> bool:
     """Whether a redirect from `url` looks like a demand to log in."""
     return bool(_LOGIN_PAGE.search(target)) and not _LOGIN_PAGE.search(url)
 
@@ -31,11 +31,11 @@ def symptom_of(
     """What the site did with the request for `url`, if a wall might do the same.
 
     A request that the server may have acted on has none, since it must not be sent again. Unless `is_own`,
-    the error is that of something which the callback fetched.
+    the error is that of something which the callback fetched. So it may be once a browser has had the page.
     """
     may_repeat = attempt.request is None or attempt.request.idempotent
     cause = error.__cause__ if isinstance(error, Retry) else error
-    is_own = is_own and not (attempt.request and attempt.request.render)
+    is_own = is_own and not attempt.was_rendered
     if isinstance(cause, HttpError) and (status := cause.status):
         if may_repeat or (is_own and status in _NOT_ACTED_ON and not attempt.moved_to):
             return Symptom(
@@ -48,7 +48,7 @@ def symptom_of(
             )
     elif attempt.moved_to and attempt.asked_site and not isinstance(error, Retry):
         target = attempt.moved_to.partition("?")[0]
-        asks_for_login = leads_to_login(url, attempt.moved_to)
+        asks_for_login = _leads_to_login(url, attempt.moved_to)
         if asks_for_login or (may_repeat and place_of(target) != place_of(url)):
             return Symptom(f"redirects to {target}", attempt.moved_to, asks_for_login=asks_for_login)
     return None
