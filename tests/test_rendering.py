@@ -273,6 +273,17 @@ def test_takes_count_whole_or_not_at_all_and_a_fault_in_an_action_is_named(serve
     assert "an action timed out" in messages and 'locator("nav")' in messages
 
 
+def test_an_action_cannot_connect_by_itself(serve):
+    need_module("playwright")
+    site, other = serve({"/": "<h1>page"}), serve({"/": ""})
+
+    async def asks(page):
+        await page.request.get(other.url)
+
+    report, _ = titles(Titles(Request(site.url, render=Render(actions=asks))), retries=0)
+    assert (other.log, "self.fetch" in report.failures[0].message) == ([], True)
+
+
 def test_fetch_refuses_a_page_of_several_takes_and_a_bad_selector_is_named(serve):
     pager = scripted("$('a').onclick = () => show('two')", "<a>next</a>")
     site = serve({"*": pager})

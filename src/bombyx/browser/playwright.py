@@ -6,7 +6,7 @@ from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any, Self
 
-from bombyx.base.errors import HttpError, StopCrawl
+from bombyx.base.errors import HttpError, SpiderError, StopCrawl
 from bombyx.browser import program
 from bombyx.browser.protocol import CRASHED, Event, Gone, Listener, Refused, Reply, Target, unwatched
 
@@ -14,6 +14,9 @@ try:
     from playwright import async_api as api
 except ImportError:
     raise StopCrawl("Render(actions=...) needs Playwright. Install Bombyx with its 'browser' extra") from None
+
+_NOWHERE = api.ProxySettings(server="http://127.0.0.1:0")
+"""Playwright's `page.request` connects from its driver, outside the crawl's rules. This leaves it no way out."""
 
 
 class DrivenChromium:
@@ -49,7 +52,7 @@ class DrivenChromium:
         """A new tab."""
         try:
             size = api.ViewportSize(width=program.WIDTH, height=program.HEIGHT)
-            page = await self._browser.new_page(viewport=size, accept_downloads=False)
+            page = await self._browser.new_page(viewport=size, accept_downloads=False, proxy=_NOWHERE)
             page.set_default_timeout(0)  # the rendering's own timeout bounds the actions
             return _Target(page, await page.context.new_cdp_session(page))
         except api.Error:
@@ -103,4 +106,6 @@ def judging_actions() -> Iterator[None]:
     except api.Error as error:
         if _says_gone(error):
             raise Gone from None
+        if error.message.startswith(("APIRequestContext.", "Route.fetch")):
+            raise SpiderError("page.request and route.fetch() have no network. Use self.fetch().") from None
         raise
