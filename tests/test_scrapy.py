@@ -163,12 +163,31 @@ def test_a_resume_that_would_replace_a_pipelines_file_is_refused(site):
     assert Path("own.txt").read_text() == "row\n"
 
 
-def test_a_resume_names_the_attribute_that_began_anew(site, caplog):
+def test_a_resume_that_loses_an_attribute_is_never_ok(site):
     spider = variant(scrapy_spiders.Remembering, paths=["/a", "/b"])
-    run(spider, site, job="job", max_pages=1)
-    assert "began anew" not in caplog.text
-    run(spider, site, job="job")
-    assert "'heard' began anew" in caplog.text
+    assert not run(spider, site, job="job", max_pages=1).problems
+    for _ in range(2):
+        report = run(spider, site, job="job")
+        assert (report.ok, report.pages, "'heard' began anew" in report.problems[0]) == (False, 2, True)
+
+
+@pytest.mark.parametrize("owner", [lambda spider: spider, type], ids=["self", "class"])
+def test_a_page_counter_goes_on_after_a_resume(serve, owner):
+    def parse(self, response):
+        yield {"page": int(response.text), "is_first": self.is_first}
+        self.is_first = False
+        if self.page < self.last:
+            owner(self).page += 1
+            yield response.follow(f"/{self.page}")
+
+    site = serve({"*": lambda hit: hit.path[1:]})
+    spider = variant(scrapy.Spider, start_urls=[f"{site.url}/1"], parse=parse, page=1, last=5, is_first=True)
+    for pages in (2, 4):
+        run(spider, site, job="job", output="out.jsonl", max_pages=pages)
+    spider.page, spider.last = 1, 9  # as in a new process, after an edit
+    report = run(spider, site, job="job", output="out.jsonl")
+    assert (report.ok, report.finished, report.counters) == (True, True, {})
+    assert rows("out.jsonl") == [{"page": page, "is_first": page == 1} for page in range(1, 10)]
 
 
 def shop(hit):

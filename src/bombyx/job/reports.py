@@ -39,6 +39,7 @@ def percentiles(steps: dict[int, int]) -> dict[str, float]:
 def report(state: State, failures: Failures, **more: Any) -> Report:
     """The job's report. `more` are the fields that only the present run knows."""
     totals = asdict(state.totals)
+    totals["counters"] = state.totals.shown_counters()
     # A selector's place is None once it has matched. A second line of it is the likely cause.
     unmatched = {
         name: place.partition("\n") for name, place in totals.pop("selectors").items() if place is not None

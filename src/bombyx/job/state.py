@@ -72,6 +72,10 @@ class Totals(Struct):
             if not self.skipped[reason]:
                 del self.skipped[reason]
 
+    def shown_counters(self) -> dict[str, float]:
+        """All but those that a spider keeps for itself."""
+        return {name: amount for name, amount in self.counters.copy().items() if not name.startswith("_")}
+
 
 class Command(Struct):
     """How `bombyx resume` starts the job again."""

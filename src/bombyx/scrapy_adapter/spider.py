@@ -27,6 +27,7 @@ from bombyx.http.response import Response
 from bombyx.middlewares.retry import RetryMiddleware
 from bombyx.report import Failure, Report
 from bombyx.scrapy_adapter import components, feeds, hazards, settings, shortcuts, wire
+from bombyx.scrapy_adapter.attributes import Attributes
 from bombyx.scrapy_adapter.choices import Choices
 from bombyx.scrapy_adapter.crawler import AdaptedCrawler, Engine
 from bombyx.scrapy_adapter.downloader import VISIT, Downloader, current_visit
@@ -100,13 +101,16 @@ class ScrapySpider(Spider):
         self._scheduled: list[scrapy.Request] | None = []
         self._opening: asyncio.Task[None] | None = None
         self._watch: Watch | None = None
+        self._attributes: Attributes | None = None
         self._is_worker = self._is_open = self._resumes = False
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: vars(self)[name] for name in ("__wrapped__", "_crawler", "_choices", "name")}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, _scheduled=None, _opening=None, _is_worker=True, _is_open=False)
+        vars(self).update(
+            state, _scheduled=None, _opening=None, _attributes=None, _is_worker=True, _is_open=False
+        )
 
     def configure(self, config: RunConfig) -> RunConfig:
         """Make the project's components for these settings, and put them first in the chains."""
@@ -167,7 +171,10 @@ class ScrapySpider(Spider):
             await crawler.announce(signals.engine_started)
         except CloseSpider as close:
             raise StopCrawl(close.reason) from None
-        self._watch = Watch(self) if self._choices.has_workers or self._resumes else None
+        if self._choices.has_workers:
+            self._watch = Watch(self)
+        else:
+            self._attributes = Attributes(self, self.__wrapped__)
 
     async def downloader(self) -> Downloader:
         """This process's own. A worker makes it, and its middlewares, on first use."""
@@ -186,13 +193,15 @@ class ScrapySpider(Spider):
         """Those of the spider's `start` or `start_requests`."""
         assert self._scheduled is not None
         async for request in self._scraper.start(self._scheduled):
-            self._check_unchanged()
+            self._after_start()
             yield request
         self._scheduled = None
-        self._check_unchanged(last_look=True)
+        self._after_start(last_look=True)
 
-    def _check_unchanged(self, last_look: bool = False) -> None:
-        if self._choices.has_workers and self._watch and (name := self._watch.changed(last_look=last_look)):
+    def _after_start(self, last_look: bool = False) -> None:
+        if self._attributes:
+            self._attributes.note_changes(keep=False)
+        if self._watch and (name := self._watch.changed(last_look=last_look)):
             raise SpiderError(
                 f"the spider's attribute {name!r} changed after the workers had got their copies. "
                 "Set it in __init__, or run it without workers."
@@ -202,6 +211,8 @@ class ScrapySpider(Spider):
         """Run the request's Scrapy callback."""
         async for value in self._scraper.scrape(response.meta[VISIT], self._choices.in_envelopes):
             yield value
+        if self._attributes:
+            self._attributes.note_changes(keep=True)
         if self._is_worker:
             for name, count in self._crawler.new_counts().items():
                 self.count(name, count)
@@ -229,6 +240,11 @@ class ScrapySpider(Spider):
 
     async def close(self) -> None:
         """Close the pipelines."""
+        if self._attributes and (name := self._attributes.unkept()) and self._resumes:
+            self.stop(
+                f"its attribute {name!r} began anew when the job was resumed, so rows may be missing or doubled. "
+                "Start afresh, or keep such state in cb_kwargs or meta"
+            )
         await self.items.close()
 
     async def finished(self, report: Report) -> None:
@@ -242,10 +258,6 @@ class ScrapySpider(Spider):
                 stats.inc_value(name, count)
         if self._resumes and self._components.pipelines:
             log.warning("the project's pipelines began anew in this run, and saw only its items")
-        if self._resumes and self._watch and (state := self._watch.changed(last_look=True)):
-            log.warning(
-                f"the spider's attribute {state!r} began anew in this run, without its earlier changes"
-            )
         reason = _CLOSE_REASONS.get(report.reason, report.reason)
         elapsed = (now - stats.get_value("start_time", now)).total_seconds()
         stats.update(finish_time=now, finish_reason=reason, elapsed_time_seconds=elapsed)

@@ -86,7 +86,8 @@ class Spider:
     def count(self, name: str, n: float = 1) -> None:
         """Add `n` to the counter `name` in `Report.counters`.
 
-        A count commits with its page, so it is exact across resumes and workers.
+        A count commits with its page, so it is exact across resumes and workers. One whose name starts
+        with `_` is kept in the job, and not reported.
         """
         counters = current_counters.get({})
         counters[str(name)] = counters.get(str(name), 0) + n

@@ -40,7 +40,7 @@ def _samples(state: State) -> Iterator[tuple[str, str, dict[str, str], float]]:
         yield "skipped_requests", "Requests that were left out, by reason.", {"reason": reason}, count
     for name, count in totals.fields.copy().items():
         yield "filled_items_total", "Items that have a field filled.", {"field": name}, count
-    for name, amount in totals.counters.copy().items():
+    for name, amount in totals.shown_counters().items():
         yield "counter", "What the spider has added up with count().", {"name": name}, amount
     for name, seconds in percentiles(totals.latency.copy()).items():
         yield "latency_seconds", "The time to an answer, by percentile.", {"percentile": name[1:]}, seconds

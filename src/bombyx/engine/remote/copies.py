@@ -4,6 +4,7 @@ import io
 import pickle
 import time
 import types
+from collections.abc import Collection
 from typing import Any
 
 from bombyx.spiders.spider import Spider
@@ -31,9 +32,10 @@ def _fingerprint(value: Any) -> object:
 
 
 class Watch:
-    """Owns the fingerprints that the spider's attributes had at the start."""
+    """Owns the fingerprints that the spider's attributes had at the start, `but` for those named."""
 
-    def __init__(self, spider: Spider) -> None:
+    def __init__(self, spider: Spider, but: Collection[str] = ()) -> None:
+        self._ignored = {"config", *but}
         self._spider = getattr(spider, "__wrapped__", spider)  # a wrapper's state is in what it wraps
         self._original = self._take()
         self._next_look = 0.0
@@ -44,7 +46,7 @@ class Watch:
         return {
             name: _fingerprint(value)
             for name, value in attributes.items()
-            if not name.startswith("__") and name != "config" and not isinstance(value, _CONSTANT)
+            if not name.startswith("__") and name not in self._ignored and not isinstance(value, _CONSTANT)
         }
 
     def changed(self, *, last_look: bool = False) -> str | None:
