@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from bombyx.base.errors import ConfigError
 from bombyx.base.logs import printable
@@ -85,7 +86,8 @@ def plan(command: Command) -> Plan:
     path = Path(files.with_name(config.job or unnamed, planned.spider.name))
     if not (automatic := jobs.is_automatic(path)):
         jobs.remember(path)
-    command.flags["job"] = str(path)  # so that a resume can tell that the folder has moved
+    # So that a resume can tell that the folder has moved.
+    command = replace(command, flags=command.flags | {"job": str(path)})
     config = config.replace(job=path)
     if not (config.output or config.item_pipelines or config.changes):
         config = config.replace(output="-")

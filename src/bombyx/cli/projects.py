@@ -79,9 +79,7 @@ def run(arguments: dict[str, Any], flags: dict[str, Any], view: View) -> int:
     plans, statuses = [], [status]
     for name, (target, _) in found.items():
         try:
-            plans.append(
-                crawling.plan(Command(os.getcwd(), "run", arguments | {"spider": target}, dict(flags)))
-            )
+            plans.append(crawling.plan(Command(os.getcwd(), "run", arguments | {"spider": target}, flags)))
         except BombyxError as error:
             statuses.append(_complain(name, error))
     views = [

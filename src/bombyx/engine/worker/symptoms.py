@@ -6,6 +6,7 @@ from bombyx.base import urls
 from bombyx.base.errors import HttpError, Retry
 from bombyx.engine.messages import Symptom
 from bombyx.engine.worker.attempt import Attempt
+from bombyx.http.link_rules import site_of
 
 _LOGIN_PAGE = re.compile(r"log-?[io]n|sign[-_]?in|auth|\bsso\b", re.I)
 _NO_ANSWER = frozenset(
@@ -17,7 +18,7 @@ _NOT_ACTED_ON = frozenset({401, 403, 404, 408, 410, 425, 429, 503})
 
 def place_of(url: str) -> str:
     """The page that a URL names, whatever its query, scheme, "www.", case or closing slash."""
-    return (urls.host_of(url).removeprefix("www.") + urls.path_of(url)).rstrip("/").lower()
+    return (site_of(url) + urls.path_of(url)).rstrip("/").lower()
 
 
 def _leads_to_login(url: str, target: str) -> bool:
