@@ -132,6 +132,22 @@ def test_a_resume_that_meets_only_the_last_of_a_wall_costs_no_page(serve, method
     assert_whole()
 
 
+def test_a_brief_wall_is_seen_whole_though_it_falls_on_two_callbacks(serve):
+    class Shop(Titles):
+        def parse(self, response):
+            yield from self.item(response)
+            for link in response.select_attrs("a", "href"):
+                yield response.follow(link, callback=None if int(link[1:]) % 4 else self.item)
+
+        def item(self, response):
+            yield {"title": response.text_from("h1")}
+
+    walled = brief("404", 8)
+    walled.served = 180  # so it comes before the host has earned any request
+    assert run_spider(Shop(serve(walled.routes).url), output="out.csv").ok
+    assert_whole()
+
+
 def test_asking_again_runs_no_callback_twice(serve):
     class Counting(Titles):
         def parse(self, response):

@@ -55,7 +55,7 @@ class Traffic:
         self._logins = logins = Logins(spider, job, sessions, witnesses, stopping, fetcher)
         self._walls = walls = Walls(
             config.patience,
-            job.store("walled", bool),
+            job.store("walls", list[str]),
             frontier,
             results,
             witnesses,

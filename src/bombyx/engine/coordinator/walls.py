@@ -5,9 +5,11 @@ still stands shows in that nothing works after it. One that has come and gone sh
 """
 
 import asyncio
+import math
 import time
 from collections.abc import Awaitable, Callable
 from functools import partial
+from itertools import takewhile
 
 from msgspec.structs import replace
 
@@ -19,7 +21,7 @@ from bombyx.engine.coordinator.hosts import Host
 from bombyx.engine.coordinator.logins import Logins
 from bombyx.engine.coordinator.results import Results
 from bombyx.engine.coordinator.stats import Stats
-from bombyx.engine.coordinator.watch import RUN, Doubt, Watch
+from bombyx.engine.coordinator.watch import RUN, Doubt, Lane, Watch
 from bombyx.engine.coordinator.witnesses import Witness, Witnesses
 from bombyx.engine.messages import Outcome, Symptom
 from bombyx.engine.worker.fetcher import Fetcher
@@ -40,14 +42,15 @@ _MAX_WALLS = 12
 class Walls:
     """Owns the outcomes that are held back, and the checks and waits that decide on them.
 
-    It passes every other outcome straight on to `results`. `walled` has the hosts on which the job has met a
-    wall. `fetcher` caches the answers of a held outcome, and `spawn` starts a task whose errors stop the crawl.
+    It passes every other outcome straight on to `results`. `walled` has, by host, what the last walls did
+    that the job has met. `fetcher` caches the answers of a held outcome, and `spawn` starts a task whose errors
+    stop the crawl.
     """
 
     def __init__(
         self,
         patience: float,
-        walled: Store[bool],
+        walled: Store[list[str]],
         frontier: Frontier,
         results: Results,
         witnesses: Witnesses,
@@ -59,9 +62,9 @@ class Walls:
         self._patience, self._walled, self._frontier, self._results = patience, walled, frontier, results
         self._witnesses, self._logins, self._stats, self._fetcher = witnesses, logins, stats, fetcher
         self._spawn = spawn
-        self._watches: dict[tuple[str, str | None, str], Watch] = {}
+        self._watches: dict[str, Watch] = {}
         self._doubted: set[int] = set()
-        """Requests that cannot be asked for without their callback, and are in the queue for a second answer."""
+        """Requests that are in the queue again on suspicion alone. That happens to each only once."""
         self.held = 0
         """How many leases have their outcome held back."""
         self.standing: dict[str, str] = {}
@@ -75,30 +78,34 @@ class Walls:
         host.answers += 1
         if is_second := outcome.id in self._doubted and outcome.kind != "retry":
             self._doubted.remove(outcome.id)
-        key = (name, recipe.session, recipe.callback)
-        watch = self._watches.get(key)
+        watch, key = self._watches.get(name), (recipe.session, recipe.callback)
         if symptom is None:
             if outcome.worked and not (watch and watch.targets and place_of(entry.url) in watch.targets):
                 self._witnesses.remember(name, entry)
                 if watch and outcome.worked == "live":
-                    watch.note_good(leased_at)
+                    if lane := watch.lanes.get(key):
+                        lane.run, lane.worked_at = 0, max(lane.worked_at, leased_at)
                     self._settle(watch, host)
             self._results.receive(outcome)
         elif name in self.standing or leased_at < max(
             host.opened_at, self._logins.renewed_at(recipe.session)
         ):
             self._put_back(outcome)
-        elif watch or self._witnesses.find(*key):
-            watch = watch or self._watches.setdefault(key, Watch(*key))
-            crowd = watch.note_suspect(symptom, host.answers)
+        elif (watch and key in watch.lanes) or self._witnesses.find(name, *key):
+            watch = watch or self._watches.setdefault(name, Watch(name))
+            lane, crowd = watch.lane(*key), watch.crowd_of(symptom, host.answers)
+            lane.since, lane.run = lane.since if lane.run else host.answers, lane.run + 1
             if outcome.kind == "retry":  # nothing is lost yet
                 self._results.receive(outcome)
             else:
-                watch.hold(Doubt(outcome, symptom, time.monotonic(), host.answers, crowd, is_second))
+                watch.hold(Doubt(outcome, symptom, lane, time.monotonic(), host.answers, crowd, is_second))
                 self.held += 1
                 self._results.wake()
-            if watch.run == RUN or len(watch.held) >= _MOST_HELD or _is_overdue(watch, host):
-                self._begin_check(watch)
+            if lane.run == RUN or _is_overdue(lane, host):
+                self._begin_check(watch, lane)
+            elif len(watch.held) >= _MOST_HELD:
+                blocking = (each.lane for each in watch.held if not each.is_outlived)
+                self._begin_check(watch, next(blocking, lane))
         else:  # the host has never worked
             self._accept(outcome)
 
@@ -108,108 +115,108 @@ class Walls:
         `is_stuck` says that no further lease may go out. Ten times a second it is called `on_tick`.
         """
         is_idle = self.held == len(self._frontier.leased)
-        for key, watch in list(self._watches.items()) if is_idle or on_tick else ():
-            host = self._frontier.host(watch.host)
+        for name, watch in list(self._watches.items()) if is_idle or on_tick else ():
+            host = self._frontier.host(name)
             is_drained = not (host.head() or host.active)
             watch.idle_ticks = watch.idle_ticks + on_tick if is_drained else 0
-            if not (watch.held or watch.check or watch.asking) and (not watch.run or watch.idle_ticks > 600):
-                del self._watches[key]
-                continue
             is_last = watch.idle_ticks > 10 or (is_idle and (is_drained or is_stuck))
-            if len(watch.outlived()) < len(watch.held) and (is_last or _is_overdue(watch, host)):
-                if not (watch.run < RUN and watch.has_only_moves_to_follow()):
-                    self._begin_check(watch)
-                    continue
-                watch.worked_at = time.monotonic()
+            open_doubts = [doubt for doubt in watch.held if not doubt.is_outlived]
+            # A spider that follows redirects by itself, as Scrapy's do, expects no other request for a move.
+            to_check = {doubt.lane for doubt in open_doubts if doubt.outcome.worked or not doubt.is_move}
+            for lane in {doubt.lane for doubt in open_doubts}:
+                if is_last and lane not in to_check:
+                    lane.worked_at = time.monotonic()
+                elif is_last or _is_overdue(lane, host):
+                    self._begin_check(watch, lane)
             self._settle(watch, host, is_last or watch.idle_ticks > 1)
+            if on_tick and watch.tidy():
+                del self._watches[name]
         for name in self._frontier.paused_beyond(self._patience) if on_tick else ():
             until = time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(self._frontier.paused_until(name)))
             self._give_up(name, f"{name} has asked with Retry-After to be left alone until {until}")
 
     def _settle(self, watch: Watch, host: Host, is_last: bool = False) -> None:
-        """Decide on the outlived doubts whose neighbours have come, or first ask again for some."""
-        last = host.answers - (0 if is_last else RUN)
-        first = next(iter(watch.held.values()), None)
-        if first is None or watch.asking or first.came_at >= watch.worked_at:
+        """Decide on the doubts that are outlived with all their neighbours, or first ask again for some."""
+        doubts, last = watch.outlived(math.inf if is_last else host.answers)
+        if watch.asking or not doubts or doubts[0].number > last:
             return
-        if first.number > last and not is_last:
+        walls = self._walled.get(watch.host) or ()
+        # A move is not asked for again: its link may lead somewhere new each time, or work only once.
+        doubtful = [doubt for doubt in doubts if not doubt.is_move or doubt.symptom.what in walls]
+        askable = list(filter(self._can_ask, doubtful))
+        if sample := askable if walls else _sample(askable, host):
+            watch.asking = self._spawn(partial(self._ask_again, watch, sample, doubtful))
             return
-        doubts, is_walled = watch.outlived(), self._walled.get(watch.host)
-        askable = [each for each in doubts if self._can_ask(each)]
-        if (
-            some := askable
-            if is_walled
-            else _sample([each for each in askable if not watch.is_move(each)], host)
-        ):
-            watch.asking = self._spawn(partial(self._ask_again, watch, some))
-            return
-        renewed_at = self._logins.renewed_at(watch.session)
-        for doubt in doubts:
-            if is_last or doubt.number <= last:
-                is_stale = self._frontier.leased_at[doubt.outcome.id] < renewed_at
-                if not (believe := not is_stale and (doubt.is_second or not is_walled)):
-                    self._doubted.add(doubt.outcome.id)
-                self._decide(watch, doubt, believe)
+        for doubt in takewhile(lambda doubt: doubt.number <= last, doubts):
+            if self._frontier.leased_at[doubt.outcome.id] < self._logins.renewed_at(doubt.lane.session):
+                self._put_back(self._take(watch, doubt))
+            else:
+                self._decide(watch, doubt, is_suspect=bool(walls) and doubt in doubtful)
 
     def _can_ask(self, doubt: Doubt) -> bool:
         return doubt.symptom.is_own and self._frontier.leased[doubt.outcome.id].recipe.is_get
 
-    async def _ask_again(self, watch: Watch, doubts: list[Doubt]) -> None:
-        """No callback runs for this, so a spider sees a page twice only if the site's answer has changed."""
-
-        async def ask(doubt: Doubt, is_move: bool) -> None:
-            if self._logins.in_use:
-                await self._logins.ready(watch.session)
-            if not watch.has(doubt):  # a wall has put it back
-                return
-            number, first = doubt.outcome.id, doubt.symptom
-            again = await self._witnesses.ask_again(
-                self._frontier.leased[number], self._frontier.live.get(number)
-            )
-            # A link may lead somewhere new each time, or work only once.
-            believe = again is not None and (
-                is_move or again.what == first.what or again.is_outage & first.is_outage
-            )
-            if not believe:
-                self._walled.put(watch.host, True)
-            if watch.has(doubt):
-                self._decide(watch, doubt, believe)
-
-        await asyncio.gather(*[ask(doubt, watch.is_move(doubt)) for doubt in doubts])
-        for doubt in () if self._walled.get(watch.host) else watch.outlived():
-            doubt.crowd = min(doubt.crowd, 1)  # the sample has spoken for it
+    async def _ask_again(self, watch: Watch, sample: list[Doubt], doubts: list[Doubt]) -> None:
+        """Let the sample speak for the doubts. No callback runs for it."""
+        answers = dict(
+            zip(sample, await asyncio.gather(*(self._ask(watch, each) for each in sample)), strict=True)
+        )
+        walls = {doubt.symptom.what for doubt, again in answers.items() if _shows_wall(doubt.symptom, again)}
+        for doubt in filter(watch.held.__contains__, doubts):  # a wall may have put them back meanwhile
+            first, doubt.crowd = doubt.symptom, min(doubt.crowd, 1)
+            if is_suspect := first.what in walls:
+                self._remember(watch.host, first)
+            again = answers.get(doubt, first)
+            if _shows_wall(first, again) or (again and again.is_outage and not first.is_outage):
+                self._put_back(self._take(watch, doubt))
+            elif doubt in answers or (is_suspect and not doubt.is_second):
+                self._decide(watch, doubt, is_suspect)
         watch.asking = None
         self._results.wake()
 
-    def _decide(self, watch: Watch, doubt: Doubt, believe: bool) -> None:
+    async def _ask(self, watch: Watch, doubt: Doubt) -> Symptom | None:
+        if self._logins.in_use:
+            await self._logins.ready(doubt.lane.session)
+        if doubt not in watch.held:
+            return doubt.symptom
+        number = doubt.outcome.id
+        return await self._witnesses.ask_again(self._frontier.leased[number], self._frontier.live.get(number))
+
+    def _decide(self, watch: Watch, doubt: Doubt, is_suspect: bool) -> None:
+        if is_suspect and not doubt.is_second:
+            self._doubted.add(doubt.outcome.id)
+            self._put_back(self._take(watch, doubt))
+        else:
+            self._accept(self._take(watch, doubt))
+
+    def _take(self, watch: Watch, doubt: Doubt) -> Outcome:
         self.held -= 1
-        (self._accept if believe else self._put_back)(watch.take(doubt))
+        return watch.take(doubt)
 
-    def _begin_check(self, watch: Watch) -> None:
-        if watch.check is None and watch.host not in self.standing:
+    def _begin_check(self, watch: Watch, lane: Lane) -> None:
+        if lane.check is None and watch.host not in self.standing:
             self._frontier.hold(watch.host)
-            watch.check = self._spawn(partial(self._check, watch))
+            lane.check = self._spawn(partial(self._check, watch, lane))
 
-    async def _check(self, watch: Watch) -> None:
+    async def _check(self, watch: Watch, lane: Lane) -> None:
         """With the host's queue held, ask for a page that worked."""
         if self._logins.in_use:
-            await self._logins.ready(watch.session)
+            await self._logins.ready(lane.session)
         began, host = time.monotonic(), self._frontier.host(watch.host)
-        witnesses = self._witnesses.find(watch.host, watch.session, watch.callback, avoid=watch.targets)
+        witnesses = self._witnesses.find(watch.host, lane.session, lane.callback, avoid=watch.targets)
         if symptom := await self._witnesses.probe(witnesses):
-            self._walled.put(watch.host, True)
-            await self._wait_out(watch, witnesses, symptom)
+            await self._wait_out(watch.host, lane, witnesses, symptom)
         else:
-            watch.worked_at = max(watch.worked_at, began)
+            lane.worked_at = max(lane.worked_at, began)
             if watch.asking:  # however slow that is, no more outcomes may pile up behind it
                 await asyncio.wait([watch.asking])
             self._settle(watch, host)
-        watch.check, watch.since = None, host.answers
+        lane.check, lane.since = None, host.answers
         self._frontier.unhold(watch.host)
         self._results.wake()
 
-    async def _wait_out(self, watch: Watch, witnesses: list[Witness], first: Symptom) -> None:
-        name, host, symptom = watch.host, self._frontier.host(watch.host), first
+    async def _wait_out(self, name: str, lane: Lane, witnesses: list[Witness], first: Symptom) -> None:
+        host, symptom = self._frontier.host(name), first
         if name in self.standing:  # another check has found the same wall
             return
         deadline, pause = time.monotonic() + self._patience, 1
@@ -221,11 +228,12 @@ class Walls:
             if name not in self.standing:
                 log.warning(f"{what}. Its pages stay queued, and it is asked again for {self._patience:g} s")
             self.standing[name] = what
+            self._remember(name, symptom)
             self._put_all_back(name)
             may_be_lapse = (
                 not symptom.is_outage and symptom.what not in logged_in_at and len(logged_in_at) < 3
             )
-            if may_be_lapse and await self._logins.renew(watch.session):
+            if may_be_lapse and await self._logins.renew(lane.session):
                 logged_in_at.add(symptom.what)
             elif (left := deadline - time.monotonic()) > 0:
                 await asyncio.sleep(min(pause, left))
@@ -239,6 +247,10 @@ class Walls:
                 host.opened_at = time.monotonic()
                 return
             symptom = still
+
+    def _remember(self, name: str, symptom: Symptom) -> None:
+        if symptom.what not in (known := self._walled.get(name) or []):
+            self._walled.put(name, [*known, symptom.what][-_MAX_WALLS:])
 
     def _give_up(self, name: str, sentence: str) -> None:
         self.standing[name] = sentence
@@ -259,12 +271,11 @@ class Walls:
         self._results.receive(outcome)
 
     def _put_all_back(self, name: str) -> None:
-        for watch in self._watches.values():
-            if watch.host == name:
-                self.held -= len(watch.held)
-                for doubt in list(watch.held.values()):
-                    self._put_back(watch.take(doubt))
-                watch.run = 0
+        if watch := self._watches.get(name):
+            for doubt in list(watch.held):
+                self._put_back(self._take(watch, doubt))
+            for lane in watch.lanes.values():
+                lane.run = 0
 
     def _put_back(self, outcome: Outcome) -> None:
         """Queue a request that a wall took, with all its retries."""
@@ -281,12 +292,18 @@ class Walls:
 
     async def halt(self) -> None:
         """Abandon the checks. What is held back stays in the job's queue."""
-        tasks = [task for watch in self._watches.values() for task in (watch.check, watch.asking)]
-        await cancel_all(filter(None, tasks))
+        watches = self._watches.values()
+        checks = [lane.check for watch in watches for lane in watch.lanes.values()]
+        await cancel_all(filter(None, [*checks, *(watch.asking for watch in watches)]))
 
 
-def _is_overdue(watch: Watch, host: Host) -> bool:
-    return host.answers > watch.since + _ANSWERS_PER_CHECK
+def _is_overdue(lane: Lane, host: Host) -> bool:
+    return host.answers > lane.since + _ANSWERS_PER_CHECK
+
+
+def _shows_wall(first: Symptom, again: Symptom | None) -> bool:
+    """Whether the second answer shows that the first was not the page's own. An outage shows nothing."""
+    return again is None or (again.what != first.what and not again.is_outage)
 
 
 def _sample(doubts: list[Doubt], host: Host) -> list[Doubt]:

@@ -1,8 +1,7 @@
-"""The evidence on one host, session and callback: which answers are suspect, and how much."""
+"""The evidence on one host: which of its answers are suspect, and how much."""
 
 import asyncio
-from collections import Counter, deque
-from itertools import takewhile
+from collections import deque
 
 from msgspec import Struct
 
@@ -14,11 +13,26 @@ RUN = 16
 """A suspect answer is judged among so many of its neighbours, and so many in a row call for a check."""
 
 
-class Doubt(Struct, gc=False):
+class Lane(Struct, eq=False):
+    """The requests of one session and callback. A wall may stand before these alone."""
+
+    session: str | None
+    callback: str
+    run: int = 0
+    """How many suspect answers have come since the last good one, those that will be retried too."""
+    since: int = 0
+    """The host's count of answers when that run began, or was last checked."""
+    worked_at: float = 0
+    """When the latest request was sent that the host is known to have served."""
+    check: asyncio.Task[None] | None = None
+
+
+class Doubt(Struct, eq=False):
     """An outcome that is held back, since a wall could have caused it."""
 
     outcome: Outcome
     symptom: Symptom
+    lane: Lane
     came_at: float
     number: int
     """Its place among its host's answers."""
@@ -26,70 +40,73 @@ class Doubt(Struct, gc=False):
     """How many of the answers before it were like it, itself included. A wall answers all alike."""
     is_second: bool
     """Its request was sent again because of an earlier doubt."""
+    is_move: bool = False
+    """It looks like a page that has moved: it alone leads to its target, which is no login or home page."""
+
+    @property
+    def is_outlived(self) -> bool:
+        """Whether its lane has worked after it, so that no wall which still stands has caused it."""
+        return self.came_at < self.lane.worked_at
 
 
 class Watch:
-    """Owns the doubts of one host, session and callback, in the order in which they came."""
+    """Owns the doubts of one host, in the order in which they came."""
 
-    def __init__(self, host: str, session: str | None, callback: str) -> None:
-        self.host, self.session, self.callback = host, session, callback
-        self.held: dict[int, Doubt] = {}
-        self.targets: Counter[str] = Counter()
-        """The places that they were redirected to."""
-        self._recent: deque[str] = deque([""] * RUN, RUN)
-        self.run = 0
-        """How many suspect answers have come since the last good one, those that will be retried too."""
-        self.since = 0
-        """The host's count of answers when that run began, or was last checked."""
-        self.worked_at = 0.0
-        """When the latest request was sent that the host is known to have served."""
+    def __init__(self, host: str) -> None:
+        self.host = host
+        self.held: dict[Doubt, None] = {}
+        self.lanes: dict[tuple[str | None, str], Lane] = {}
+        self.targets: dict[str, list[Doubt]] = {}
+        """By the place that they were redirected to."""
+        self._recent: deque[tuple[int, str]] = deque()
         self.idle_ticks = 0
-        self.check: asyncio.Task[None] | None = None
         self.asking: asyncio.Task[None] | None = None
 
-    def note_good(self, sent_at: float) -> None:
-        """The site has served a request."""
-        self._recent.append("")
-        self.run, self.worked_at = 0, max(self.worked_at, sent_at)
+    def lane(self, session: str | None, callback: str) -> Lane:
+        """Made if need be."""
+        return self.lanes.setdefault((session, callback), Lane(session, callback))
 
-    def note_suspect(self, symptom: Symptom, number: int) -> int:
-        """Returns the answer's crowd. That is 0 in the middle of a long run, whose start has been judged."""
-        self.since = self.since if self.run else number
-        self.run += 1
-        before = self._recent.count(symptom.what)
-        self._recent.append(symptom.what)
-        return 0 if before == RUN else self._recent.count(symptom.what)
+    def crowd_of(self, symptom: Symptom, number: int) -> int:
+        """Note a suspect answer. Its crowd is 0 in the middle of a long run, whose start has been judged."""
+        recent = self._recent
+        while recent and recent[0][0] < number - RUN:
+            recent.popleft()
+        recent.append((number, symptom.what))
+        crowd = [what for _, what in recent].count(symptom.what)
+        return 0 if crowd > RUN else crowd
 
     def hold(self, doubt: Doubt) -> None:
         """Keep it until `take`."""
-        self.held[doubt.outcome.id] = doubt
-        if doubt.symptom.moved_to:
-            self.targets[place_of(doubt.symptom.moved_to)] += 1
+        self.held[doubt] = None
+        if target := doubt.symptom.moved_to:
+            (alike := self.targets.setdefault(place_of(target), [])).append(doubt)
+            is_ordinary = not doubt.symptom.asks_for_login and urls.path_of(target) != "/"
+            alike[0].is_move = len(alike) == doubt.crowd == 1 and doubt.outcome.kind == "done" and is_ordinary
 
     def take(self, doubt: Doubt) -> Outcome:
         """Undo `hold`."""
-        del self.held[doubt.outcome.id]
+        del self.held[doubt]
         if doubt.symptom.moved_to:
-            self.targets[place := place_of(doubt.symptom.moved_to)] -= 1
+            self.targets[place := place_of(doubt.symptom.moved_to)].remove(doubt)
             if not self.targets[place]:
                 del self.targets[place]
         return doubt.outcome
 
-    def has(self, doubt: Doubt) -> bool:
-        """Whether it is still held."""
-        return self.held.get(doubt.outcome.id) is doubt
+    def outlived(self, answers: float) -> tuple[list[Doubt], float]:
+        """The first doubts, as far as they are outlived, and the number up to which all neighbours are too."""
+        doubts: list[Doubt] = []
+        for doubt in self.held:
+            if not doubt.is_outlived:
+                return doubts, doubt.number - RUN - 1
+            doubts.append(doubt)
+        return doubts, answers - RUN
 
-    def outlived(self) -> list[Doubt]:
-        """Those after which the host has worked: no wall that still stands has caused them."""
-        return list(takewhile(lambda doubt: doubt.came_at < self.worked_at, self.held.values()))
-
-    def is_move(self, doubt: Doubt) -> bool:
-        """Whether it looks like a page that has moved: it alone leads to its target, no login or home page."""
-        target = doubt.symptom.moved_to
-        if not target or doubt.symptom.asks_for_login or urls.path_of(target) == "/":
-            return False
-        return doubt.outcome.kind == "done" and doubt.crowd == 1 and self.targets[place_of(target)] == 1
-
-    def has_only_moves_to_follow(self) -> bool:
-        """Whether all that are held are moves that the spider follows by itself. It expects no other request."""
-        return all(self.is_move(doubt) and not doubt.outcome.worked for doubt in self.held.values())
+    def tidy(self) -> bool:
+        """Forget the lanes that have nothing to be decided. Returns whether there is no more to watch."""
+        in_doubt = {doubt.lane for doubt in self.held}
+        self.lanes = {
+            key: lane
+            for key, lane in self.lanes.items()
+            if lane in in_doubt or lane.check or (lane.run and self.idle_ticks < 600)
+        }
+        return not (self.lanes or self.asking)
