@@ -148,6 +148,18 @@ def test_a_brief_wall_is_seen_whole_though_it_falls_on_two_callbacks(serve):
     assert_whole()
 
 
+@pytest.mark.parametrize("wall", ["404", "home"])
+@pytest.mark.parametrize("gap", [17, 20, 25])
+def test_walls_that_follow_one_another_cost_no_page(serve, wall, gap):
+    def flapping(hit):
+        return WALLS[wall](hit) if len(site.log) % (12 + gap) >= gap else page(hit.path[1:])
+
+    site = serve(Walled(None).routes | {"*": flapping})
+    settings = {"job": "job", "output": "out.csv", "patience": 0, "retry_failed": True}
+    assert any(run_spider(Titles(site.url), **settings).ok for _ in range(50))
+    assert_whole()
+
+
 def test_asking_again_runs_no_callback_twice(serve):
     class Counting(Titles):
         def parse(self, response):

@@ -29,6 +29,7 @@ class Host:
         "opened_at",
         "pace",
         "paused_until",
+        "questioned",
         "questions",
         "sent_at",
         "starting",
@@ -55,6 +56,8 @@ class Host:
         """If this run has given up on it: why, in a sentence."""
         self.answers = self.questions = 0
         """How many outcomes it has had, and how many requests have been spent on asking for a page again."""
+        self.questioned: tuple[str, ...] = ()
+        """The kinds of suspect answer of which a crowd has been asked for again."""
         self.starting: int | None = None
         """A permit that has yet to be sent. The delay runs from then, so no other is granted meanwhile."""
         self.active = 0

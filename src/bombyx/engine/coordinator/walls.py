@@ -20,6 +20,7 @@ from bombyx.engine.coordinator.frontier import Frontier
 from bombyx.engine.coordinator.hosts import Host
 from bombyx.engine.coordinator.logins import Logins
 from bombyx.engine.coordinator.results import Results
+from bombyx.engine.coordinator.second_answers import SecondAnswers
 from bombyx.engine.coordinator.stats import Stats
 from bombyx.engine.coordinator.watch import RUN, Doubt, Lane, Watch
 from bombyx.engine.coordinator.witnesses import Witness, Witnesses
@@ -30,9 +31,8 @@ from bombyx.job.failures import Fault
 from bombyx.job.stores import Store
 
 _ANSWERS_PER_CHECK = 128
-_ANSWERS_PER_QUESTION = 100
-"""A host's answers earn the requests that ask for a suspect page again. With the checks, they add under 2%."""
-_SAMPLE = 4
+_MOST_SUSPICIONS = 3
+"""How often a page goes again because others that answered as it did have turned out to be a wall's."""
 _MOST_HELD = 256
 _LONGEST_PAUSE = 30
 _MAX_WALLS = 12
@@ -63,8 +63,9 @@ class Walls:
         self._witnesses, self._logins, self._stats, self._fetcher = witnesses, logins, stats, fetcher
         self._spawn = spawn
         self._watches: dict[str, Watch] = {}
-        self._doubted: set[int] = set()
-        """Requests that are in the queue again on suspicion alone. That happens to each only once."""
+        self._second_answers = SecondAnswers(frontier, witnesses, logins)
+        self._suspicions: dict[int, int] = {}
+        """For the requests that are in the queue again on suspicion alone: how often they have been."""
         self.held = 0
         """How many leases have their outcome held back."""
         self.standing: dict[str, str] = {}
@@ -76,8 +77,9 @@ class Walls:
         recipe, symptom, name = entry.recipe, outcome.symptom, urls.host_of(entry.url)
         host = self._frontier.host(name)
         host.answers += 1
-        if is_second := outcome.id in self._doubted and outcome.kind != "retry":
-            self._doubted.remove(outcome.id)
+        suspicions = (
+            self._suspicions.pop(outcome.id, 0) if self._suspicions and outcome.kind != "retry" else 0
+        )
         watch, key = self._watches.get(name), (recipe.session, recipe.callback)
         if symptom is None:
             if outcome.worked and not (watch and watch.targets and place_of(entry.url) in watch.targets):
@@ -98,7 +100,7 @@ class Walls:
             if outcome.kind == "retry":  # nothing is lost yet
                 self._results.receive(outcome)
             else:
-                watch.hold(Doubt(outcome, symptom, lane, time.monotonic(), host.answers, crowd, is_second))
+                watch.hold(Doubt(outcome, symptom, lane, time.monotonic(), host.answers, crowd, suspicions))
                 self.held += 1
                 self._results.wake()
             if lane.run == RUN or _is_overdue(lane, host):
@@ -143,51 +145,38 @@ class Walls:
         walls = self._walled.get(watch.host) or ()
         # A move is not asked for again: its link may lead somewhere new each time, or work only once.
         doubtful = [doubt for doubt in doubts if not doubt.is_move or doubt.symptom.what in walls]
-        askable = list(filter(self._can_ask, doubtful))
-        if sample := askable if walls else _sample(askable, host):
+        if sample := self._second_answers.pick(doubtful, host, bool(walls)):
             watch.asking = self._spawn(partial(self._ask_again, watch, sample, doubtful))
             return
         for doubt in takewhile(lambda doubt: doubt.number <= last, doubts):
             if self._frontier.leased_at[doubt.outcome.id] < self._logins.renewed_at(doubt.lane.session):
                 self._put_back(self._take(watch, doubt))
+            elif (
+                walls and doubt in doubtful and not doubt.suspicions
+            ):  # it has no other way to a second answer
+                self._suspect(watch, doubt)
             else:
-                self._decide(watch, doubt, is_suspect=bool(walls) and doubt in doubtful)
-
-    def _can_ask(self, doubt: Doubt) -> bool:
-        return doubt.symptom.is_own and self._frontier.leased[doubt.outcome.id].recipe.is_get
+                self._accept(self._take(watch, doubt))
 
     async def _ask_again(self, watch: Watch, sample: list[Doubt], doubts: list[Doubt]) -> None:
-        """Let the sample speak for the doubts. No callback runs for it."""
-        answers = dict(
-            zip(sample, await asyncio.gather(*(self._ask(watch, each) for each in sample)), strict=True)
-        )
-        walls = {doubt.symptom.what for doubt, again in answers.items() if _shows_wall(doubt.symptom, again)}
+        """Let the sample speak for the doubts."""
+        found = await self._second_answers.ask(watch, sample, bool(self._walled.get(watch.host)))
         for doubt in filter(watch.held.__contains__, doubts):  # a wall may have put them back meanwhile
-            first, doubt.crowd = doubt.symptom, min(doubt.crowd, 1)
-            if is_suspect := first.what in walls:
-                self._remember(watch.host, first)
-            again = answers.get(doubt, first)
-            if _shows_wall(first, again) or (again and again.is_outage and not first.is_outage):
+            doubt.crowd = min(doubt.crowd, 1)
+            if is_walls := doubt.symptom.what in found.walls:
+                self._remember(watch.host, doubt.symptom)
+            if doubt in found.refuted:
                 self._put_back(self._take(watch, doubt))
-            elif doubt in answers or (is_suspect and not doubt.is_second):
-                self._decide(watch, doubt, is_suspect)
+            elif is_walls and doubt.suspicions < _MOST_SUSPICIONS:
+                self._suspect(watch, doubt)
+            elif doubt in found.confirmed:
+                self._accept(self._take(watch, doubt))
         watch.asking = None
         self._results.wake()
 
-    async def _ask(self, watch: Watch, doubt: Doubt) -> Symptom | None:
-        if self._logins.in_use:
-            await self._logins.ready(doubt.lane.session)
-        if doubt not in watch.held:
-            return doubt.symptom
-        number = doubt.outcome.id
-        return await self._witnesses.ask_again(self._frontier.leased[number], self._frontier.live.get(number))
-
-    def _decide(self, watch: Watch, doubt: Doubt, is_suspect: bool) -> None:
-        if is_suspect and not doubt.is_second:
-            self._doubted.add(doubt.outcome.id)
-            self._put_back(self._take(watch, doubt))
-        else:
-            self._accept(self._take(watch, doubt))
+    def _suspect(self, watch: Watch, doubt: Doubt) -> None:
+        self._suspicions[doubt.outcome.id] = doubt.suspicions + 1
+        self._put_back(self._take(watch, doubt))
 
     def _take(self, watch: Watch, doubt: Doubt) -> Outcome:
         self.held -= 1
@@ -299,21 +288,3 @@ class Walls:
 
 def _is_overdue(lane: Lane, host: Host) -> bool:
     return host.answers > lane.since + _ANSWERS_PER_CHECK
-
-
-def _shows_wall(first: Symptom, again: Symptom | None) -> bool:
-    """Whether the second answer shows that the first was not the page's own. An outage shows nothing."""
-    return again is None or (again.what != first.what and not again.is_outage)
-
-
-def _sample(doubts: list[Doubt], host: Host) -> list[Doubt]:
-    """The likeliest to be a wall's, as many as the host has earned. One with a crowd may overdraw that."""
-    sample = []
-    for doubt in sorted(doubts, key=lambda doubt: -doubt.crowd)[:_SAMPLE]:
-        credit = max(doubt.crowd // 2 - 1, 0)
-        # A lone failure has had its retries, and the report has it in any case.
-        is_worth_it = credit if doubt.outcome.kind == "failed" else doubt.crowd
-        if is_worth_it and host.questions < host.answers // _ANSWERS_PER_QUESTION + credit:
-            host.questions += 2 if doubt.symptom.moved_to else 1
-            sample.append(doubt)
-    return sample

@@ -38,8 +38,8 @@ class Doubt(Struct, eq=False):
     """Its place among its host's answers."""
     crowd: int
     """How many of the answers before it were like it, itself included. A wall answers all alike."""
-    is_second: bool
-    """Its request was sent again because of an earlier doubt."""
+    suspicions: int
+    """How many times in a row its request has been sent again on suspicion alone."""
     is_move: bool = False
     """It looks like a page that has moved: it alone leads to its target, which is no login or home page."""
 
