@@ -160,6 +160,13 @@ def test_walls_that_follow_one_another_cost_no_page(serve, wall, gap):
     assert_whole()
 
 
+def test_an_outage_at_the_second_asking_vouches_for_nothing(serve):
+    walled = brief("404", 10)
+    site = serve(walled.routes | {"*": lambda hit: Reply("", 502) if hit.nth == 2 else walled(hit)})
+    assert run_spider(Titles(site.url), output="out.csv").ok
+    assert_whole()
+
+
 def test_asking_again_runs_no_callback_twice(serve):
     class Counting(Titles):
         def parse(self, response):

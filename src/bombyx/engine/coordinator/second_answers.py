@@ -80,9 +80,9 @@ class SecondAnswers:
                 first = doubt.symptom
                 is_alike = again and (again.what == first.what or (again.is_outage and first.is_outage))
                 (findings.confirmed if is_alike and first.what not in shut else findings.refuted).add(doubt)
-                if not (
-                    is_alike or (again and again.is_outage)
-                ):  # an outage says nothing of the first answer
+                # An outage says nothing of the first answer, but a crowd must not be believed on nothing.
+                is_silent = again and again.is_outage and (has_had_walls or not _credit(doubt))
+                if not (is_alike or is_silent):
                     findings.walls.add(first.what)
         return findings
 

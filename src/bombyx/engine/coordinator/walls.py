@@ -139,7 +139,8 @@ class Walls:
 
     def _settle(self, watch: Watch, host: Host, is_last: bool = False) -> None:
         """Decide on the doubts that are outlived with all their neighbours, or first ask again for some."""
-        doubts, last = watch.outlived(math.inf if is_last else host.answers)
+        span = RUN + min(host.pace.concurrency, 3 * RUN)  # answers overtake each other
+        doubts, last = watch.outlived(math.inf if is_last else host.answers, span)
         if watch.asking or not doubts or doubts[0].number > last:
             return
         walls = self._walled.get(watch.host) or ()

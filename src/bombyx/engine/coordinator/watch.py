@@ -92,14 +92,14 @@ class Watch:
                 del self.targets[place]
         return doubt.outcome
 
-    def outlived(self, answers: float) -> tuple[list[Doubt], float]:
-        """The first doubts, as far as they are outlived, and the number up to which all neighbours are too."""
+    def outlived(self, answers: float, span: int) -> tuple[list[Doubt], float]:
+        """The first doubts, as far as they are outlived, and the number up to which the `span` after each is too."""
         doubts: list[Doubt] = []
         for doubt in self.held:
             if not doubt.is_outlived:
-                return doubts, doubt.number - RUN - 1
+                return doubts, doubt.number - span - 1
             doubts.append(doubt)
-        return doubts, answers - RUN
+        return doubts, answers - span
 
     def tidy(self) -> bool:
         """Forget the lanes that have nothing to be decided. Returns whether there is no more to watch."""
