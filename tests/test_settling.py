@@ -1,6 +1,6 @@
 """When a page is taken, and what is done to it first. One crawl renders every case, to spare start-ups."""
 
-from contextlib import closing
+from contextlib import chdir, closing
 
 import pytest
 from helpers import Titles, collect
@@ -236,8 +236,9 @@ class Rows(Titles):
 
 
 @pytest.fixture(scope="module")
-def crawled(chromium):  # noqa: F811
-    with closing(Site(ROUTES | {path(name): page for name, (page, _, _) in CASES.items()})) as site:
+def crawled(chromium, tmp_path_factory):  # noqa: F811
+    routes = ROUTES | {path(name): page for name, (page, _, _) in CASES.items()}
+    with chdir(tmp_path_factory.mktemp("settling")), closing(Site(routes)) as site:
         starts = [
             Request(site.url + path(name), render=render, cb_kwargs={"case": name})
             for name, (_, render, _) in CASES.items()
