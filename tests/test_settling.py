@@ -24,6 +24,8 @@ MORE = """add(2); $("button").onclick = async () => {
 PAGER = """let at = 0; const draw = () => $("#list").innerHTML = rows(at, 2); draw();
     $("button").onclick = async () => { %s; draw() }"""
 BUTTON = LIST + "<button>on</button>"
+FAR_BUTTON = LIST + "<p style='height: 3000px'></p><button>on</button>"
+ONLY_PEOPLE = ";addEventListener('click', event => event.isTrusted || event.stopPropagation(), true)"
 
 
 def later(code):
@@ -192,6 +194,45 @@ CASES = {
         Render(next="button"),
         8,
     ),
+    "more that asks the same again, slowly": (
+        scripted(MORE % ("await fetch('/stalls-more')", "$('button').remove()"), BUTTON),
+        Render(more="button"),
+        8,
+    ),
+    "next that asks the same again, slowly": (
+        scripted(PAGER % "await fetch('/stalls-next'); $('button').disabled = (at += 2) == 6", BUTTON),
+        Render(next="button"),
+        8,
+    ),
+    "a scroll that asks the same again, slowly": (
+        scripted(ON_SIGHT.replace("/api", "/stalls-scroll"), f"{TALL}{LIST}<p id=end>."),
+        Render(scroll=True),
+        50,
+    ),
+    "more for a real mouse only": (
+        scripted(MORE % ("await fetch('/api')", "$('button').remove()") + ONLY_PEOPLE, FAR_BUTTON),
+        Render(more="button"),
+        8,
+    ),
+    "next for a real mouse only": (
+        scripted(PAGER % "at = Math.min(at + 2, 4)" + ONLY_PEOPLE, FAR_BUTTON),
+        Render(next="button"),
+        6,
+    ),
+    "a spent button under a link": (
+        scripted("add(2)", BUTTON + "<a href=/second style='position: fixed; inset: 0'></a>"),
+        Render(next="button"),
+        2,
+    ),
+    "more that opens each text": (
+        scripted(
+            """add(4); for (const row of [...$("#list").children]) row.after(document.createElement("button"));
+            onclick = ({target}) => target.replaceWith("and the rest")""",
+            LIST,
+        ),
+        Render(more="button"),
+        4,
+    ),
     "next never disabled": (scripted(PAGER % "at = Math.min(at + 2, 4)", BUTTON), Render(next="button"), 6),
     "next in a circle": (scripted(PAGER % "at = (at + 2) % 6", BUTTON), Render(next="button"), 6),
     "next as a link to a missing page": ("<p class=row>0</p><a href=/second>next</a>", Render(next="a"), 2),
@@ -207,7 +248,15 @@ CASES = {
     "a dialog that never comes": (later("DONE"), Render(click="button"), 1),
 }
 
+
+def stalling_once():
+    """The second answer takes longer than a page that polls is given."""
+    waits = iter([0, 11])
+    return lambda hit: Reply("ok", wait=next(waits, 0))
+
+
 ROUTES = {
+    **{f"/stalls-{how}": stalling_once() for how in ("more", "next", "scroll")},
     "/robots.txt": "User-agent: *\nDisallow: /forbidden",
     "/api": "ok",
     "/slow": Reply("ok", wait=0.5),
@@ -264,3 +313,22 @@ def test_the_summary_says_where_a_rule_had_to_guess(crawled):
         "render_dead_end",
     }
     assert "/long-polling was taken while it was still loading" in report.hints["render_unsettled"]
+
+
+@pytest.mark.parametrize(
+    "page",
+    [
+        scripted("add(5); $('button').onclick = () => document.body.innerHTML = rows(5, 4)", BUTTON),
+        "".join(f"<p class=row>row {n}</p>" for n in range(5))
+        + "<form action=/row><button>on</button></form>",
+    ],
+    ids=["by a script", "by a new page"],
+)
+def test_more_on_a_pager_fails_the_page_and_names_next(serve, page):
+    site = serve({"/": page, "/row": ROUTES["/row"]})
+    report, items = collect(
+        Rows(Request(site.url + "/", render=Render(more="button"), cb_kwargs={"case": ""}))
+    )
+    (failure,) = report.failures
+    assert (report.ok, items, failure.reason) == (False, [], "rows_replaced")
+    assert "use next=" in failure.message

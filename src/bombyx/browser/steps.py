@@ -5,7 +5,7 @@ from collections.abc import AsyncGenerator
 from contextlib import aclosing, suppress
 from typing import Any
 
-from bombyx.base.errors import SpiderError
+from bombyx.base.errors import HttpError, SpiderError
 from bombyx.browser.clock import Clock
 from bombyx.browser.protocol import Refused
 from bombyx.browser.rendered import Rendered
@@ -17,6 +17,8 @@ from bombyx.http.render import Render
 from bombyx.http.response import HtmlResponse
 
 _TAKE_GRACE_SECONDS = 0.3
+_TEXTS_OF_ROWS = 3
+"""So many texts that go at one click were rows. Fewer may be the button's label and a count."""
 
 
 class Steps:
@@ -71,6 +73,7 @@ class Steps:
     async def _mark(self) -> None:
         """Tell what the next action starts from what the page was already running."""
         self._settler.restart()
+        self._traffic.begin_step()
         await self._tab.call_all("mark")
 
     async def _act(self, actions: Any) -> None:
@@ -111,10 +114,10 @@ class Steps:
             if not (selector and take.status_ok):
                 return
             is_first = not seen
-            seen.add(await self._content())
+            seen.add(content := await self._content())
             if not await self._press("next", selector, is_first):
                 return
-            if not await self._shows_news(seen, _TAKE_GRACE_SECONDS):
+            if await self._news(selector, content, seen, _TAKE_GRACE_SECONDS) is None:
                 self._result.hint("no_news", name="next", selector=selector)
                 return
 
@@ -140,22 +143,37 @@ class Steps:
 
     async def _load_more(self, selector: str, is_first: bool) -> bool:
         """Whether a click has changed the page."""
-        seen, size = {await self._content()}, self._settler.size
+        seen = {content := await self._content()}
+        elements, texts = self._settler.size[0], await self._texts("someTexts")
         while await self._press("more", selector, is_first and len(seen) == 1):
-            if not await self._shows_news(seen, grace=0):
+            if (news := await self._news(selector, content, seen, grace=0)) is None:
                 self._result.hint("no_news", name="more", selector=selector)
                 break
-            if self._settler.size[0] <= size[0] and await self._tab.call_all("offers", selector):
-                self._result.hint("no_more", selector=selector)
-            size = self._settler.size
+            if self._settler.size[0] <= elements:
+                await self._check_kept(texts, selector)
+            content, elements, texts = news, self._settler.size[0], await self._texts("someTexts")
         return len(seen) > 1
+
+    async def _texts(self, function: str, *arguments: object) -> set[str]:
+        return set().union(*(await self._tab.call_all(function, *arguments)).values())
+
+    async def _check_kept(self, texts: set[str], selector: str) -> None:
+        """Raise if a click on `more` has taken the earlier rows away, since no take would have them."""
+        gone = texts - await self._texts("textsAmong", list(texts))
+        if len(gone) >= _TEXTS_OF_ROWS:
+            raise HttpError(
+                f"clicking more={selector!r} replaced rows instead of adding some. For a pager, use next=",
+                "rows_replaced",
+            )
+        if gone and await self._tab.call_all("offers", selector):
+            self._result.hint("no_more", selector=selector)
 
     async def _scroll(self) -> None:
         rounds, has_grown = 0, True
         while has_grown and (self._how.scroll is True or rounds < self._how.scroll):
             rounds += 1
             await self._tab.call_all("beginRound")
-            while await self._tab.call_all("scrollOn"):
+            while await self._scroll_on():
                 self._settler.restart()
                 self._clock.step("it was scrolling")
                 await self._settle(grace=0)
@@ -164,12 +182,38 @@ class Steps:
                 has_grown = bool(await self._tab.call_all("hasGrown"))
         await self._settle()
 
-    async def _shows_news(self, seen: set[int], grace: float) -> bool:
-        """Settle after a click, and add what the page shows to `seen`. No news is given the full wait."""
-        for quiet in (grace, QUIET_SECONDS):
-            await self._settle(grace=quiet)
-            if (content := await self._content()) not in seen:
-                seen.add(content)
+    async def _scroll_on(self) -> bool:
+        self._traffic.begin_step()
+        return bool(await self._tab.call_all("scrollOn"))
+
+    async def _news(self, selector: str, before: int, seen: set[int], grace: float) -> int | None:
+        """Settle after a click. If the page then shows something new, add that to `seen` and return it.
+
+        No news is given the full wait. Some pages ignore a script's clicks, so one that has not changed at
+        all is clicked once more with the real mouse, which is slower and cannot reach a covered button.
+        """
+        content = await self._settled_content(grace)
+        if content in seen:
+            content = await self._settled_content(QUIET_SECONDS)
+        if content == before and await self._click_by_mouse(selector):
+            content = await self._settled_content(QUIET_SECONDS)
+        if content in seen:
+            return None
+        seen.add(content)
+        return content
+
+    async def _settled_content(self, grace: float) -> int:
+        await self._settle(grace=grace)
+        return await self._content()
+
+    async def _click_by_mouse(self, selector: str) -> bool:
+        if self._traffic.open:  # the first click may have been heard after all
+            return False
+        with suppress(Refused):
+            if point := await self._tab.call(self._tab.main, "aim", selector):
+                self._clock.step(f"it was clicking {selector!r}")
+                await self._mark()
+                await self._tab.click_at(**point)
                 return True
         return False
 

@@ -142,6 +142,11 @@ class Tab:
         await (asyncio.gather(*map(ask, frames)) if len(frames) > 1 else ask(self.main))
         return {frame: answers[frame] for frame in frames if answers.get(frame)}
 
+    async def click_at(self, x: float, y: float) -> None:
+        """Click with the real mouse, at a point of the top frame's view."""
+        for kind in ("mousePressed", "mouseReleased"):
+            await self.send("Input.dispatchMouseEvent", type=kind, x=x, y=y, button="left", clickCount=1)
+
     async def accepts(self, selector: str) -> bool:
         """Whether this is a selector to the browser."""
         if selector not in self._accepted:

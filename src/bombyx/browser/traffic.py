@@ -35,7 +35,7 @@ class Asked:
 
     url: str
     is_repeat: bool
-    """Whether the page has sent the very same before, as one that polls does."""
+    """Whether the page sends the very same again and again by itself, as one that polls does."""
     id: str | None
     """The page's own name for it. A navigation of the page has none, as it outlives its document."""
 
@@ -66,7 +66,9 @@ class Traffic:
         self._outgoing: list[asyncio.Task[None]] = []
         self._stays = False
         self._ready: HtmlResponse | None = None
-        self._sent: set[int] = set()
+        self._sent: dict[int, str] = {}
+        """What has been asked since the last click or scroll, with the request that first asked it."""
+        self._polled: set[int] = set()
         self._capturing: set[str] = set()
         self._site = ""
 
@@ -88,6 +90,10 @@ class Traffic:
         """From now on, a navigation that a rule forbids leaves the page as it is, and does not end it."""
         self._stays = True
 
+    def begin_step(self) -> None:
+        """A click or scroll is coming. What it asks for is no poll, even if the last one asked the very same."""
+        self._sent.clear()
+
     def paused(self, event: Event) -> None:
         """Take on a request that Chromium has made."""
         if event["resourceType"] in _UNSEEN or event["request"]["url"].endswith("/favicon.ico"):
@@ -96,11 +102,13 @@ class Traffic:
         url, kind = event["request"]["url"], event["resourceType"]
         is_page = kind == "Document" and event["frameId"] == self._tab.main
         identity = hash((url, event["request"].get("postData")))
+        chain = _chain(event)
+        if self._sent.setdefault(identity, chain) != chain:
+            self._polled.add(identity)
         task = self._tasks.start(
             self._serve(event, url, "page" if is_page else "code" if kind in _CODE else "data")
         )
-        self.open[task] = Asked(url, identity in self._sent, None if is_page else event.get("networkId"))
-        self._sent.add(identity)
+        self.open[task] = Asked(url, identity in self._polled, None if is_page else event.get("networkId"))
         task.add_done_callback(self._served)
 
     def _served(self, task: asyncio.Task[None]) -> None:
@@ -157,7 +165,7 @@ class Traffic:
                 self._refuse(event)
                 whole = url + event["request"].get("urlFragment", "")
                 return await self.show(answer, whole, headers.get("referer", ""), storage)
-        chain: str = event.get("networkId") or event["requestId"]
+        chain = _chain(event)
         if role != "page" and self._capture and (chain in self._capturing or re.search(self._capture, url)):
             self._capturing.add(chain)
             if not answer.is_redirect and "access-control-request-method" not in headers:
@@ -213,6 +221,11 @@ class Traffic:
 
     def _refuse(self, event: Event, reason: str = "Aborted") -> None:
         self._tab.send("Fetch.failRequest", requestId=event["requestId"], errorReason=reason)
+
+
+def _chain(event: Event) -> str:
+    """A name for the request that stays the same through its redirects."""
+    return str(event.get("networkId") or event["requestId"])
 
 
 def _body(request: Event) -> bytes | None:

@@ -7,8 +7,21 @@ function offered(selector) {
     && !element.matches(DISABLED) && !element.closest('button:disabled, [aria-disabled="true"]'));
 }
 
+// A pointer would land on the control inside a wrapper, such as the link in a list item.
+function controlOf(selector) {
+  const CONTROLS = "a, button, input, [role=button]", element = offered(selector);
+  if (!element || element.matches(CONTROLS)) return element;
+  const inner = (element.shadowRoot ?? element).querySelectorAll(CONTROLS);
+  return inner.length === 1 ? inner[0] : element;
+}
+
+function middleOf(element) {
+  const {x, y, width, height} = element.getBoundingClientRect();
+  return {x: x + width / 2, y: y + height / 2};
+}
+
 Object.defineProperty(window, Symbol.for("bombyx"), {value: Object.freeze({
-  mark, ignoreTheRest, digest, beginRound, scrollOn, hasGrown,
+  mark, ignoreTheRest, digest, someTexts, textsAmong, beginRound, scrollOn, hasGrown,
 
   async look(horizon, wanted, clickable) {
     const pending = await rest(horizon);
@@ -22,19 +35,24 @@ Object.defineProperty(window, Symbol.for("bombyx"), {value: Object.freeze({
   offers: selector => Boolean(offered(selector)),
 
   click(selector) {
-    let element = offered(selector);
-    // A pointer would land on the control inside a wrapper, such as the link in a list item.
-    const CONTROLS = "a, button, input, [role=button]";
-    if (element && !element.matches(CONTROLS)) {
-      const inner = (element.shadowRoot ?? element).querySelectorAll(CONTROLS);
-      if (inner.length === 1) element = inner[0];
-    }
-    const {x, y, width, height} = element?.getBoundingClientRect() ?? {};
+    const element = controlOf(selector);
+    if (!element) return;
+    const {x, y} = middleOf(element);
     const how = {bubbles: true, cancelable: true, composed: true, view: window, detail: 1, isPrimary: true,
-                 pointerType: "mouse", clientX: x + width / 2, clientY: y + height / 2};
+                 pointerType: "mouse", clientX: x, clientY: y};
     for (const type of ["pointerdown", "mousedown", "pointerup", "mouseup", "click"]) {
-      element?.dispatchEvent(new PointerEvent(type, how));
+      element.dispatchEvent(new PointerEvent(type, how));
     }
+  },
+
+  // Where the real mouse must click, or nothing if it would hit something that covers the control.
+  async aim(selector) {
+    const element = controlOf(selector);
+    if (!element) return;
+    element.scrollIntoView({block: "center", inline: "center", behavior: "instant"});
+    if (canRun) await twoFrames();
+    const {x, y} = middleOf(element);
+    if (element.contains(element.getRootNode().elementFromPoint?.(x, y) ?? null)) return {x, y};
   },
 
   read() {

@@ -58,6 +58,27 @@ function digest() {
   return String(hash);
 }
 
+// The start of each text in the page, once.
+function texts() {
+  const found = new Set();
+  for (const root of roots()) {
+    const walker = document.createTreeWalker(root.body ?? root, NodeFilter.SHOW_TEXT);
+    while (walker.nextNode()) found.add(walker.currentNode.data.trim().slice(0, 80).toWellFormed());
+  }
+  found.delete("");
+  return found;
+}
+
+function someTexts() {
+  const all = [...texts()], step = Math.ceil(all.length / 300);
+  return all.filter((_, place) => place % step === 0);
+}
+
+function textsAmong(sought) {
+  const all = texts();
+  return sought.filter(text => all.has(text));
+}
+
 function html(extra) {
   const root = document.documentElement;
   const doctype = document.doctype ? new XMLSerializer().serializeToString(document.doctype) : "";
