@@ -3,7 +3,7 @@
 from contextlib import chdir, closing
 
 import pytest
-from helpers import Titles, collect
+from helpers import Titles, collect, reasons
 from rendering import chromium, javascript, scripted  # noqa: F401
 from server import Raw, Reply, Site, redirect
 
@@ -332,3 +332,57 @@ def test_more_on_a_pager_fails_the_page_and_names_next(serve, page):
     (failure,) = report.failures
     assert (report.ok, items, failure.reason) == (False, [], "rows_replaced")
     assert "use next=" in failure.message
+
+
+LISTS = {
+    "more": (MORE % ("if (!await load()) return SORRY", "$('button').remove()"), Render(more="button")),
+    "next": (
+        PAGER % "if (!await load()) return SORRY; $('button').disabled = (at += 2) == 6",
+        Render(next="button"),
+    ),
+    "scroll": (
+        """add(2); new IntersectionObserver(async ([seen]) => seen.isIntersecting
+            && $("#list").children.length < 8 && await load() && add(2)).observe($("button"))""",
+        Render(scroll=True),
+    ),
+}
+
+
+def list_from(site, how, method="GET", sorry="null"):
+    """Crawl a list of 8 rows, of which the last 6 need three calls to /rows."""
+    load = f"""let calls = 0; const load = async () => {{
+        await fetch("/who-am-i");
+        return fetch(`/rows/${{++calls}}`, {{method: "{method}"}}).then(answer => answer.ok, () => false) }};"""
+    script, render = LISTS[how]
+    page = scripted(load + script.replace("SORRY", sorry), "<style>.row {height: 600px}</style>" + BUTTON)
+    site.routes |= {"/": page, "/who-am-i": Reply("", 401)}
+    return collect(Rows(Request(site.url + "/", render=render, cb_kwargs={"case": ""})), retries=0)
+
+
+@pytest.mark.parametrize("how", LISTS)
+@pytest.mark.parametrize("calls", [1, 3], ids=["ended by a 404", "ended by the page"])
+def test_a_call_that_is_always_refused_does_not_fail_a_list(serve, how, calls):
+    report, items = list_from(serve({f"/rows/{n + 1}": "ok" for n in range(calls)}), how)
+    assert (report.ok, len(items)) == (True, 2 + 2 * calls)
+
+
+@pytest.mark.parametrize(
+    ("how", "status", "method", "sorry"),
+    [
+        ("more", 403, "GET", "null"),
+        ("more", 500, "POST", "$('button').remove()"),
+        ("next", 401, "GET", "show('Please log in')"),
+        ("scroll", 403, "GET", "null"),
+    ],
+)
+def test_a_list_whose_later_rows_are_refused_fails_its_page(serve, how, status, method, sorry):
+    site = serve({"/rows/1": "ok", "/rows/2": Reply("", status), "/rows/3": "ok"})
+    report, items = list_from(site, how, method, sorry)
+    assert (report.ok, items, reasons(report)) == (False, [], [f"http_{status}"])
+    assert f"{site.url}/rows/2" in report.failures[0].message
+
+
+def test_a_first_click_that_is_refused_fails_its_page(serve):
+    report, _ = list_from(serve({"/rows/1": Reply("", 403)}), "more")
+    assert not report.ok
+    assert "the list is cut short" in report.failures[0].message

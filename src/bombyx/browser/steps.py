@@ -106,6 +106,8 @@ class Steps:
         selector, seen = self._how.next, set[int]()
         while True:
             await self._expand()
+            if self._how.more or self._how.next or self._how.scroll:
+                self._traffic.check_refusals()
             take = await self._take()
             if seen and take.status in (404, 410):
                 self._result.hint("dead_end", selector=selector)
@@ -195,6 +197,8 @@ class Steps:
         content = await self._settled_content(grace)
         if content in seen:
             content = await self._settled_content(QUIET_SECONDS)
+        if content in seen:
+            self._traffic.check_refusals(click_was_vain=True)
         if content == before and await self._click_by_mouse(selector):
             content = await self._settled_content(QUIET_SECONDS)
         if content in seen:

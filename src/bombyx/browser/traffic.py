@@ -14,6 +14,7 @@ from bombyx.base.secrets import redact
 from bombyx.browser.assets import Assets
 from bombyx.browser.crawl import Crawl, Role
 from bombyx.browser.protocol import Event, Refused
+from bombyx.browser.refusals import Refusals
 from bombyx.browser.state import State
 from bombyx.browser.tab import Tab
 from bombyx.browser.tasks import Tasks
@@ -63,6 +64,8 @@ class Traffic:
         self._captured: list[HtmlResponse] = []
         self.unloaded: list[str] = []
         """Each resource that could not be loaded, with the cause."""
+        self._refusals = Refusals()
+        self.check_refusals = self._refusals.check
         self._outgoing: list[asyncio.Task[None]] = []
         self._stays = False
         self._ready: HtmlResponse | None = None
@@ -93,6 +96,7 @@ class Traffic:
     def begin_step(self) -> None:
         """A click or scroll is coming. What it asks for is no poll, even if the last one asked the very same."""
         self._sent.clear()
+        self._refusals.begin_step()
 
     def paused(self, event: Event) -> None:
         """Take on a request that Chromium has made."""
@@ -101,8 +105,7 @@ class Traffic:
             return
         url, kind = event["request"]["url"], event["resourceType"]
         is_page = kind == "Document" and event["frameId"] == self._tab.main
-        identity = hash((url, event["request"].get("postData")))
-        chain = _chain(event)
+        identity, chain = _identity(event), _chain(event)
         if self._sent.setdefault(identity, chain) != chain:
             self._polled.add(identity)
         task = self._tasks.start(
@@ -133,6 +136,8 @@ class Traffic:
             if self._cannot_do_without(url, role == "page", error):
                 raise
             self.note_unloaded(url, error)
+            if isinstance(error, HttpError):
+                self._note_call(event, url, error)
             self._refuse(event, "Aborted" if role == "page" else "Failed")
 
     def _cannot_do_without(self, url: str, is_page: bool, error: Exception) -> bool:
@@ -140,6 +145,11 @@ class Traffic:
             return not (self._stays and isinstance(error, SkipRequest))
         may_pass = isinstance(error, HttpError) and error.transient
         return isinstance(error, StopCrawl) or (may_pass and site_of(urls.hostname_of(url)) == self._site)
+
+    def _note_call(self, event: Event, url: str, result: HtmlResponse | HttpError) -> None:
+        is_call = event["resourceType"] in ("Fetch", "XHR") and event["request"]["method"] != "OPTIONS"
+        if is_call:
+            self._refusals.hear(_identity(event), url, result, site_of(urls.hostname_of(url)) == self._site)
 
     def note_unloaded(self, url: str, cause: Exception) -> None:
         """Count a resource that the page must do without."""
@@ -156,6 +166,7 @@ class Traffic:
         if await self._state.bring_cookies(url) and "access-control-request-method" not in headers:
             return await self._fulfil(event, _ask_again(url, headers.get("origin")))
         answer = await self._fetch(event, headers, role)
+        self._note_call(event, url, answer)
         if role != "page" and answer.status >= (400 if role == "code" else 500):
             self.note_unloaded(url, answer.status_error())
         if role == "page" and not answer.is_redirect and answer.status not in (204, 205):
@@ -221,6 +232,11 @@ class Traffic:
 
     def _refuse(self, event: Event, reason: str = "Aborted") -> None:
         self._tab.send("Fetch.failRequest", requestId=event["requestId"], errorReason=reason)
+
+
+def _identity(event: Event) -> int:
+    """What is the same for two requests that ask the very same."""
+    return hash((event["request"]["url"], event["request"].get("postData")))
 
 
 def _chain(event: Event) -> str:
