@@ -10,6 +10,13 @@ import pytest
 from helpers import Titles, program
 from server import Raw, Reply, Site
 
+LIST = "<div id=list></div>"
+MORE = """add(2); $("button").onclick = async () => {
+    %s; add(2); if ($("#list").children.length == 8) %s }"""
+PAGER = """let at = 0; const draw = () => $("#list").innerHTML = rows(at, 2); draw();
+    $("button").onclick = async () => { %s; draw() }"""
+BUTTON = LIST + "<button>on</button>"
+
 
 @pytest.fixture(autouse=True, scope="module")
 def chromium():

@@ -3,13 +3,12 @@
 from contextlib import chdir, closing
 
 import pytest
-from helpers import Titles, collect, reasons
-from rendering import chromium, javascript, scripted  # noqa: F401
+from helpers import Titles, collect
+from rendering import BUTTON, LIST, MORE, PAGER, chromium, javascript, scripted  # noqa: F401
 from server import Raw, Reply, Site, redirect
 
 from bombyx import Render, Request
 
-LIST = "<div id=list></div>"
 TALL = "<style>.row {height: 100px; margin: 0}</style>"
 ON_SIGHT = """add(10); new IntersectionObserver(async ([seen]) => {
     if (seen.isIntersecting && $("#list").children.length < 50) await fetch("/api"), add(10) }).observe($("#end"))"""
@@ -19,11 +18,6 @@ WINDOWED = """const draw = () => {
 BOX = (
     "<style>.row {height: 50px; margin: 0}</style><div id=box style='height: 350px; overflow: auto'>%s</div>"
 )
-MORE = """add(2); $("button").onclick = async () => {
-    %s; add(2); if ($("#list").children.length == 8) %s }"""
-PAGER = """let at = 0; const draw = () => $("#list").innerHTML = rows(at, 2); draw();
-    $("button").onclick = async () => { %s; draw() }"""
-BUTTON = LIST + "<button>on</button>"
 FAR_BUTTON = LIST + "<p style='height: 3000px'></p><button>on</button>"
 ONLY_PEOPLE = ";addEventListener('click', event => event.isTrusted || event.stopPropagation(), true)"
 
@@ -313,76 +307,3 @@ def test_the_summary_says_where_a_rule_had_to_guess(crawled):
         "render_dead_end",
     }
     assert "/long-polling was taken while it was still loading" in report.hints["render_unsettled"]
-
-
-@pytest.mark.parametrize(
-    "page",
-    [
-        scripted("add(5); $('button').onclick = () => document.body.innerHTML = rows(5, 4)", BUTTON),
-        "".join(f"<p class=row>row {n}</p>" for n in range(5))
-        + "<form action=/row><button>on</button></form>",
-    ],
-    ids=["by a script", "by a new page"],
-)
-def test_more_on_a_pager_fails_the_page_and_names_next(serve, page):
-    site = serve({"/": page, "/row": ROUTES["/row"]})
-    report, items = collect(
-        Rows(Request(site.url + "/", render=Render(more="button"), cb_kwargs={"case": ""}))
-    )
-    (failure,) = report.failures
-    assert (report.ok, items, failure.reason) == (False, [], "rows_replaced")
-    assert "use next=" in failure.message
-
-
-LISTS = {
-    "more": (MORE % ("if (!await load()) return SORRY", "$('button').remove()"), Render(more="button")),
-    "next": (
-        PAGER % "if (!await load()) return SORRY; $('button').disabled = (at += 2) == 6",
-        Render(next="button"),
-    ),
-    "scroll": (
-        """add(2); new IntersectionObserver(async ([seen]) => seen.isIntersecting
-            && $("#list").children.length < 8 && await load() && add(2)).observe($("button"))""",
-        Render(scroll=True),
-    ),
-}
-
-
-def list_from(site, how, method="GET", sorry="null"):
-    """Crawl a list of 8 rows, of which the last 6 need three calls to /rows."""
-    load = f"""let calls = 0; const load = async () => {{
-        await fetch("/who-am-i");
-        return fetch(`/rows/${{++calls}}`, {{method: "{method}"}}).then(answer => answer.ok, () => false) }};"""
-    script, render = LISTS[how]
-    page = scripted(load + script.replace("SORRY", sorry), "<style>.row {height: 600px}</style>" + BUTTON)
-    site.routes |= {"/": page, "/who-am-i": Reply("", 401)}
-    return collect(Rows(Request(site.url + "/", render=render, cb_kwargs={"case": ""})), retries=0)
-
-
-@pytest.mark.parametrize("how", LISTS)
-@pytest.mark.parametrize("calls", [1, 3], ids=["ended by a 404", "ended by the page"])
-def test_a_call_that_is_always_refused_does_not_fail_a_list(serve, how, calls):
-    report, items = list_from(serve({f"/rows/{n + 1}": "ok" for n in range(calls)}), how)
-    assert (report.ok, len(items)) == (True, 2 + 2 * calls)
-
-
-@pytest.mark.parametrize(
-    ("how", "status", "method", "sorry"),
-    [
-        ("more", 403, "GET", "null"),
-        ("more", 500, "POST", "$('button').remove()"),
-        ("next", 401, "GET", "show('Please log in')"),
-        ("scroll", 403, "GET", "null"),
-    ],
-)
-def test_a_list_whose_later_rows_are_refused_fails_its_page(serve, how, status, method, sorry):
-    site = serve({"/rows/1": "ok", "/rows/2": Reply("", status), "/rows/3": "ok"})
-    report, items = list_from(site, how, method, sorry)
-    assert (report.ok, items, reasons(report)) == (False, [], [f"http_{status}"])
-    assert f"{site.url}/rows/2" in report.failures[0].message
-
-
-def test_a_first_click_that_is_refused_fails_its_page(serve):
-    report, _ = list_from(serve({"/rows/1": Reply("", 403)}), "more")
-    assert not report.ok
-    assert "the list is cut short" in report.failures[0].message

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from bombyx.base.secrets import redact
+from bombyx.browser.calls import FailedCall
 from bombyx.http.response import HtmlResponse
 
 _HINTS = {
@@ -29,6 +30,9 @@ class Rendered:
     """What the summary should say about it, by kind."""
     unloaded: int = 0
     """How many resources it had to do without."""
+    working: list[str] = field(default_factory=list)
+    refused: list[FailedCall] = field(default_factory=list)
+    """These two are as in `Calls`."""
     has_own_url: bool = True
     """Whether the last take's URL would bring the same page, so that two requests which end there are one."""
 

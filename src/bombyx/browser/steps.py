@@ -6,6 +6,7 @@ from contextlib import aclosing, suppress
 from typing import Any
 
 from bombyx.base.errors import HttpError, SpiderError
+from bombyx.browser.calls import Calls
 from bombyx.browser.clock import Clock
 from bombyx.browser.protocol import Refused
 from bombyx.browser.rendered import Rendered
@@ -29,13 +30,14 @@ class Steps:
         how: Render,
         tab: Tab,
         traffic: Traffic,
+        calls: Calls,
         settler: Settler,
         clock: Clock,
         taker: Taker,
         result: Rendered,
     ) -> None:
         self._how, self._tab, self._traffic, self._settler = how, tab, traffic, settler
-        self._clock, self._taker, self._result = clock, taker, result
+        self._calls, self._clock, self._taker, self._result = calls, clock, taker, result
         self._to_click, self._to_await = how.click, how.wait_for
 
     async def run(self) -> None:
@@ -107,7 +109,7 @@ class Steps:
         while True:
             await self._expand()
             if self._how.more or self._how.next or self._how.scroll:
-                self._traffic.check_refusals()
+                self._calls.check_list()
             take = await self._take()
             if seen and take.status in (404, 410):
                 self._result.hint("dead_end", selector=selector)
@@ -198,7 +200,7 @@ class Steps:
         if content in seen:
             content = await self._settled_content(QUIET_SECONDS)
         if content in seen:
-            self._traffic.check_refusals(click_was_vain=True)
+            self._calls.check_list(click_was_vain=True)
         if content == before and await self._click_by_mouse(selector):
             content = await self._settled_content(QUIET_SECONDS)
         if content in seen:

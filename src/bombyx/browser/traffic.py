@@ -12,9 +12,9 @@ from bombyx.base.errors import HttpError, Signal, SkipRequest, StopCrawl
 from bombyx.base.logs import log
 from bombyx.base.secrets import redact
 from bombyx.browser.assets import Assets
+from bombyx.browser.calls import Calls
 from bombyx.browser.crawl import Crawl, Role
 from bombyx.browser.protocol import Event, Refused
-from bombyx.browser.refusals import Refusals
 from bombyx.browser.state import State
 from bombyx.browser.tab import Tab
 from bombyx.browser.tasks import Tasks
@@ -51,11 +51,12 @@ class Traffic:
         crawl: Crawl,
         assets: Assets,
         tasks: Tasks,
+        calls: Calls,
         session: str | None,
         capture: str | None,
     ) -> None:
         self._tab, self._state, self._crawl, self._assets, self._tasks = tab, state, crawl, assets, tasks
-        self._session, self._capture = session, capture
+        self._calls, self._session, self._capture = calls, session, capture
         self.open: dict[asyncio.Task[None], Asked] = {}
         self.answered: set[str] = set()
         """Each address that has been dealt with, without its query."""
@@ -64,8 +65,6 @@ class Traffic:
         self._captured: list[HtmlResponse] = []
         self.unloaded: list[str] = []
         """Each resource that could not be loaded, with the cause."""
-        self._refusals = Refusals()
-        self.check_refusals = self._refusals.check
         self._outgoing: list[asyncio.Task[None]] = []
         self._stays = False
         self._ready: HtmlResponse | None = None
@@ -96,7 +95,7 @@ class Traffic:
     def begin_step(self) -> None:
         """A click or scroll is coming. What it asks for is no poll, even if the last one asked the very same."""
         self._sent.clear()
-        self._refusals.begin_step()
+        self._calls.begin_step()
 
     def paused(self, event: Event) -> None:
         """Take on a request that Chromium has made."""
@@ -149,7 +148,7 @@ class Traffic:
     def _note_call(self, event: Event, url: str, result: HtmlResponse | HttpError) -> None:
         is_call = event["resourceType"] in ("Fetch", "XHR") and event["request"]["method"] != "OPTIONS"
         if is_call:
-            self._refusals.hear(_identity(event), url, result, site_of(urls.hostname_of(url)) == self._site)
+            self._calls.hear(_identity(event), url, result, site_of(urls.hostname_of(url)) == self._site)
 
     def note_unloaded(self, url: str, cause: Exception) -> None:
         """Count a resource that the page must do without."""

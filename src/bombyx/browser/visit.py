@@ -6,6 +6,7 @@ from contextlib import suppress
 from bombyx.base import urls
 from bombyx.base.errors import SelectorError
 from bombyx.browser.assets import Assets
+from bombyx.browser.calls import Calls
 from bombyx.browser.clock import Clock
 from bombyx.browser.crawl import Crawl
 from bombyx.browser.protocol import CRASHED, Gone, Refused
@@ -41,13 +42,16 @@ class Visit:
         self._result = result = Rendered(source.url)
         self._tasks = tasks = Tasks()
         self._state = state = State(tab, held, crawl)
+        self._calls = calls = Calls(_address(source))
         self._traffic = traffic = Traffic(
-            tab, state, crawl, assets, tasks, source.request.session, how.capture
+            tab, state, crawl, assets, tasks, calls, source.request.session, how.capture
         )
         self._sockets = Sockets(tab, state, traffic, crawl, tasks)
         self._settler = settler = Settler(tab, traffic, timeout)
         self._clock = clock = Clock(timeout, settler.explain)
-        self._steps = Steps(how, tab, traffic, settler, clock, Taker(tab, traffic, source, result), result)
+        self._steps = Steps(
+            how, tab, traffic, calls, settler, clock, Taker(tab, traffic, source, result), result
+        )
 
     async def run(self) -> Rendered:
         """Render the page. The tab is fit for another only if this returns."""
@@ -60,6 +64,7 @@ class Visit:
             raise
         await asyncio.wait_for(self._state.leave(), _LEAVE_SECONDS)
         self._result.unloaded = len(self._traffic.unloaded)
+        self._result.working, self._result.refused = self._calls.working, self._calls.refused
         if self._clock.steps:  # where clicks end says nothing of what they showed
             self._result.has_own_url = False
         if self._settler.cut_short:

@@ -174,11 +174,11 @@ class Symptom(Struct, array_like=True, gc=False):
 
 
 class Recall(Message):
-    """For a browser: the session's cookies for a URL's site, or its local storage for an origin."""
+    """For a browser: the session's cookies for a site, its storage for an origin, or whether an endpoint worked."""
 
     session: str | None
     url: str
-    what: Literal["cookies", "storage"]
+    what: Literal["cookies", "storage", "endpoint"]
 
 
 class Recalled(Message):
@@ -186,6 +186,7 @@ class Recalled(Message):
 
     cookies: list[Cookie] = []
     storage: dict[str, str] = {}
+    has_worked: bool = False
 
 
 class Remember(Message):
@@ -197,6 +198,8 @@ class Remember(Message):
     """By origin."""
     login: int = 0
     """As in `Cookies`."""
+    endpoints: list[str] = []
+    """Those that answered the page's scripts."""
 
 
 class NextTry(NamedTuple):

@@ -13,7 +13,7 @@ _MAX_LOGIN_STEPS = 100
 
 
 class Sessions:
-    """Owns the sessions' cookie jars, local storage, passwords and proxies, which live in the job."""
+    """Owns the sessions' cookies, local storage, passwords, proxies and working endpoints, all in the job."""
 
     def __init__(self, job: Job) -> None:
         self._jars = Jars(job.store("cookies", list[Cookie]))
@@ -21,6 +21,7 @@ class Sessions:
         self._userinfo: Store[str] = job.store("userinfo", str)
         self._logins: Store[dict[str, str]] = job.store("logins", dict[str, str])
         self._storage: Store[dict[str, str]] = job.store("storage", dict[str, str])
+        self._endpoints: Store[bool] = job.store("endpoint", bool)
         self.cookie_header = self._jars.header
 
     def keep(self, cookies: Cookies) -> None:
@@ -31,11 +32,16 @@ class Sessions:
         """What a browser needs of a session."""
         if query.what == "cookies":
             return Recalled(cookies=self._jars.cookies(query.session, query.url))
-        return Recalled(storage=self._storage.get(f"{query.url} {query.session or ''}") or {})
+        key = f"{query.url} {query.session or ''}"
+        if query.what == "endpoint":
+            return Recalled(has_worked=bool(self._endpoints.get(key)))
+        return Recalled(storage=self._storage.get(key) or {})
 
     def remember(self, changes: Remember) -> None:
         """Take in what a rendered page changed. It comes key by key, so that tabs do not undo each other."""
         self._jars.take(changes.session, changes.cookies)
+        for endpoint in changes.endpoints:
+            self._endpoints.put(f"{endpoint} {changes.session or ''}", True)
         for origin, changed in changes.storage.items():
             key = f"{origin} {changes.session or ''}"
             merged = {**(self._storage.get(key) or {}), **changed}

@@ -5,6 +5,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from bombyx.base.errors import HttpError
 from bombyx.engine.messages import FailedDownload, Permit, Purpose, Refusal
 from bombyx.http.request import Request
 from bombyx.http.response import HtmlResponse
@@ -38,6 +39,8 @@ class Attempt(Struct):
     moved_to: str = ""
     """Where the last redirect led, whether or not it could be followed."""
     was_rendered: bool = False
+    refused_data: HttpError | None = None
+    """What a rendered page fails with, unless `logged_out` explains it."""
     takes: list[HtmlResponse] = []
     """For a rendered page that was taken several times: all but the last take."""
     fetching: int = 0

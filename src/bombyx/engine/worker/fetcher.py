@@ -124,6 +124,8 @@ class Fetcher:
         answer = self._prepared(answer, attempt)
         if self._logged_out and attempt.login and attempt.purpose != "asset" and not attempt.browser:
             await self._check_login(self._logged_out, answer, attempt)
+        if attempt.refused_data:
+            raise attempt.refused_data
         # A robots.txt must take the same way out as any request, but is no page for a middleware to judge.
         for hook in self._on_response if attempt.purpose != "robots" else ():
             if (result := hook(answer, self._spider)) is not None:

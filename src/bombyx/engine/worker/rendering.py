@@ -8,6 +8,7 @@ from bombyx import meta_keys
 from bombyx.base import urls
 from bombyx.base.errors import HttpError, Retry, SpiderError
 from bombyx.browser.browser import Browser, Died
+from bombyx.browser.calls import FailedCall
 from bombyx.browser.crawl import Role
 from bombyx.config import RunConfig
 from bombyx.engine.messages import Channel, Purpose, Recall, Remember
@@ -63,7 +64,21 @@ class Renderer:
         attempt.hints, attempt.has_own_url = rendered.hints, rendered.has_own_url
         if rendered.unloaded:
             last.unreadable = {"page_resource": rendered.unloaded}
+        session = source.request.session
+        if rendered.working:
+            self._channel.tell(Remember(session, [], {}, endpoints=rendered.working))
+        # With `wait_for`, the spider has said what it needs. A login's own pages are refused until it is done.
+        if not (how.wait_for or attempt.ungated):
+            attempt.refused_data = await self._first_to_have_worked(rendered.refused, session)
         return last
+
+    async def _first_to_have_worked(self, calls: list[FailedCall], session: str | None) -> HttpError | None:
+        for call in calls:
+            if (await self._channel.ask(Recall(session, call.endpoint, "endpoint"))).has_worked:
+                return call.error(
+                    ". Other pages could. If this one can do without, name its rows in wait_for"
+                )
+        return None
 
 
 class _PageCrawl:
