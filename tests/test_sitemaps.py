@@ -83,16 +83,19 @@ def followed(body):
         ("""<feed><entry><link href="/wiki/Moore's_law"/></entry></feed>""", ["/wiki/Moore's_law"]),
         ("<a:feed xmlns:a='urn:a'><a:entry><a:link href='/1'/></a:entry></a:feed>", ["/1"]),
         (
-            "<feed xml:base='/x/'><entry xml:base='y/'><link href='1'/></entry><entry><link href='2'/>",
+            "<feed xml:base='/x/'><entry xml:base='y/'><link href='1'/></entry><entry><link href='2'/></feed>",
             ["/x/y/1", "/x/2"],
         ),
         ("<feed><entry><source><link href='/no'/></source><link href='/1'/></entry></feed>", ["/1"]),
         ("<feed><entry><link type='application/pdf' href='/no'/><link href='/1'/></entry></feed>", ["/1"]),
-        ("<feed><entry><content><div><link href='/no'/></div></content><id>http://a.test/1</id>", ["/1"]),
+        (
+            "<feed><entry><content><div><link href='/no'/></div></content><id>http://a.test/1</id></feed>",
+            ["/1"],
+        ),
         ("<rss><item><atom:link href='/no'/><link>/1</link></item><item><title>None</title></item>", ["/1"]),
         ("<rss><item><title>a<link>/1<description>b<item><link>/2</rss>", ["/1", "/2"]),
         (
-            "<rss><item><guid isPermaLink='false'>http://a.test/no</guid><item><guid>http://a.test/1</guid>",
+            "<rss><item><guid isPermaLink='false'>http://a.test/no</guid><item><guid>http://a.test/1</guid></rss>",
             ["/1"],
         ),
         (
@@ -171,3 +174,24 @@ def test_robots_txt_to_an_index_that_lists_itself_to_50000_urls(serve):
 def test_what_is_no_sitemap_fails(body, reason):
     body = body or gzip.compress(bytes(65 * 2**20), 1)
     assert reasons(run_offline(Mapped(), {"http://a.test/map": body}).report) == [reason]
+
+
+@pytest.mark.parametrize(
+    ("opening", "entry", "end"),
+    [
+        ("<urlset>", "<url><loc>{}</loc></url>", "</urlset>"),
+        ("<rss>", "<item><link>{}</link></item>", "</rss>"),
+    ],
+)
+def test_a_sitemap_that_breaks_off_gives_its_pages_and_fails_until_it_comes_whole(serve, opening, entry, end):
+    site = serve({"*": "a page"})
+    pages = [f"{site.url}/page-{n}" for n in (10, 20, 30)]
+    whole = opening + "".join(map(entry.format, pages)) + end
+    site.routes["/map"] = whole[: whole.index("-30") + 2]
+    settings = {"job": "job", "retries": 0, "retry_failed": True}
+    report, items = collect(Mapped(site.url + "/map"), **settings)
+    assert (report.ok, sorted(items)) == (False, pages[:2])
+    assert "breaks off" in report.failures[0].message
+    site.routes["/map"] = whole
+    report, items = collect(Mapped(site.url + "/map"), **settings)
+    assert (report.ok, items) == (True, pages[2:])

@@ -15,7 +15,8 @@ from bombyx.html.decoding import decode
 
 MAX_SITEMAP_BYTES = 64 * 2**20
 
-_ROOT = re.compile(r"<([\w.-]+:)?(?:urlset|(?P<index>sitemapindex)|(?P<feed>rss|feed|RDF))[\s/>]", re.I)
+_ROOT = re.compile(r"<([\w.-]+:)?(urlset|(?P<index>sitemapindex)|(?P<feed>rss|feed|RDF))[\s/>]", re.I)
+_WHOLE_ENTRY = re.compile(r"</(?:[\w.-]+:)?(?:url|sitemap|item|entry|channel)\s*>\s*\Z", re.I)
 _BARE_URL = re.compile(r"<(?![\w.-]+:(?!url|sitemap|link))[^<>]*>\s*(https?://[^<]*)", re.I)
 _DATE = re.compile(r"<(?:[\w.-]+:)?lastmod\s*>([^<]*)", re.I)
 _DAY_OR_LONGER = re.compile(r"\d{4}(?:-\d\d){0,2}")
@@ -50,19 +51,31 @@ class Listed(NamedTuple):
         return changed.replace(tzinfo=changed.tzinfo or UTC) < moment
 
 
-def read(body: bytes, content_type: str, url: str) -> Iterator[Listed]:
-    """The entries of the body at `url`, which may be gzipped. Raises HttpError if it is no kind of list."""
+class Listing(NamedTuple):
+    """The entries of one body, and whether it breaks off in the middle, as when its generator has crashed."""
+
+    entries: Iterator[Listed]
+    is_cut_short: bool = False
+
+
+def read(body: bytes, content_type: str, url: str) -> Listing:
+    """What the body at `url` lists. It may be gzipped. Raises HttpError if it is no kind of list."""
     text = decode(_unzipped(body), content_type)[0]
     if root := _ROOT.search(text, 0, 65_536):
         text = text[root.start() :]  # a browser that saves the file wraps it in a page
+        has_end = re.search(rf"</{re.escape(root[1] or '')}{root[2]}\s*>", text, re.I)
+        is_cut_short = not (has_end or re.match(r"<[^>]*/>", text) or _WHOLE_ENTRY.search(text[-200:]))
+        if is_cut_short:  # half a URL would name another page
+            text = text[: text.rfind(">") + 1]
         if root["feed"]:
-            return (Listed(link, changed=changed) for link, changed in feeds.entries(text, url))
-        return _sitemap(xml.tidy(text), root[1] or "", bool(root["index"]))
+            entries = (Listed(link, changed=changed) for link, changed in feeds.entries(text, url))
+            return Listing(entries, is_cut_short)
+        return Listing(_sitemap(xml.tidy(text), root[1] or "", bool(root["index"])), is_cut_short)
     text = "" if text.lstrip().startswith("<") else text.replace("\r", "\n")
     if sitemaps := _ROBOTS_LINE.findall(text):
-        return (Listed(sitemap, is_sitemap=True) for sitemap in sitemaps)
+        return Listing(Listed(sitemap, is_sitemap=True) for sitemap in sitemaps)
     if _URL_LINE.search(text):
-        return (Listed(line[1].strip()) for line in _URL_LINE.finditer(text))
+        return Listing(Listed(line[1].strip()) for line in _URL_LINE.finditer(text))
     raise HttpError("this is no sitemap, feed or URL list, and it names no sitemap", "not_sitemap")
 
 

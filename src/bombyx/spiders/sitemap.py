@@ -7,7 +7,7 @@ from typing import Any
 
 from bombyx import meta_keys
 from bombyx.base import urls
-from bombyx.base.errors import ConfigError
+from bombyx.base.errors import ConfigError, Retry
 from bombyx.html import sitemaps
 from bombyx.http import hrefs
 from bombyx.http.links import Links, leave_out
@@ -78,7 +78,10 @@ class SitemapSpider(Spider):
     def parse_sitemap(self, response: HtmlResponse) -> Iterator[Any]:
         """The callback for a sitemap: it follows the sitemaps and the wanted pages that `response` lists."""
         moment, pages = self._moment(), []
-        for entry in sitemaps.read(response.body, response.content_type, response.url):
+        entries, is_cut_short = sitemaps.read(response.body, response.content_type, response.url)
+        if is_cut_short:  # to fail here would lose the entries that did come
+            yield response.request.replace(callback=self._parse_whole_sitemap, dont_filter=True)
+        for entry in entries:
             url = (entry.url and urls.join(response.url, entry.url)) or ""
             if entry.is_sitemap:
                 yield response.follow(url or None, **self._as_sitemap())
@@ -95,3 +98,8 @@ class SitemapSpider(Spider):
             leave_out("no_sitemap_rule", len(pages))
             pages = []
         yield Links.like(template, pages, unusable)
+
+    def _parse_whole_sitemap(self, response: HtmlResponse) -> Iterator[Any]:
+        if sitemaps.read(response.body, response.content_type, response.url).is_cut_short:
+            raise Retry("the sitemap breaks off in the middle, so pages are missing")
+        return self.parse_sitemap(response)
