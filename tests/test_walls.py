@@ -151,13 +151,25 @@ def test_a_brief_wall_is_seen_whole_though_it_falls_on_two_callbacks(serve):
 @pytest.mark.parametrize("wall", ["404", "home"])
 @pytest.mark.parametrize("gap", [17, 20, 25])
 def test_walls_that_follow_one_another_cost_no_page(serve, wall, gap):
+    # With gaps all alike, the last pages can fall in step with the walls, and then rightly fail every time.
+    rng = random.Random(gap)
+    is_shut = [shut for _ in range(100) for shut in [False] * (gap + rng.randrange(4)) + [True] * 12]
+
     def flapping(hit):
-        return WALLS[wall](hit) if len(site.log) % (12 + gap) >= gap else page(hit.path[1:])
+        return WALLS[wall](hit) if is_shut[len(site.log) % len(is_shut)] else page(hit.path[1:])
 
     site = serve(Walled(None).routes | {"*": flapping})
     settings = {"job": "job", "output": "out.csv", "patience": 0, "retry_failed": True}
     assert any(run_spider(Titles(site.url), **settings).ok for _ in range(50))
     assert_whole()
+
+
+def test_retry_failed_lets_a_page_that_met_twelve_walls_meet_as_many_again(serve):
+    spider = Titles(serve(Walled(WALLS["404"], pages=210).routes).url)
+    settings = {"job": "job", "patience": 0}
+    assert any("wall" in reasons(run_spider(spider, **settings)) for _ in range(20))
+    report = run_spider(spider, retry_failed=True, **settings)
+    assert (report.reason, report.failures, report.pending) == ("wall", [], 10)
 
 
 def test_an_outage_at_the_second_asking_vouches_for_nothing(serve):

@@ -146,7 +146,7 @@ class Results:
                     self._rows.hold(*item)
                 continue
             kinds, entries, _ = zip(*group, strict=True)
-            entry = replace(entries[0], tries=0, excused=0)
+            entry = replace(entries[0], tries=0, excused=0, walls=0)
             if kinds[0] == "item":
                 entry.only = [place for each in entries for place in each.only]
                 self._totals.pages -= 1
