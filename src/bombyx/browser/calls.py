@@ -41,7 +41,7 @@ class Calls:
         """Each endpoint that has answered, and whether it is on the page's own site."""
         self._at_load: dict[int, FailedCall] = {}
         self._in_steps: dict[int, FailedCall] = {}
-        """The calls that have failed and not worked since, by identity: before any click or scroll, and after."""
+        """Failed calls by identity: before any click or scroll, and after. The latter go once they have worked."""
         self._has_stepped = self._home_serves_steps = False
 
     def _endpoint(self, url: str) -> str:

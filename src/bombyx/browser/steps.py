@@ -66,14 +66,14 @@ class Steps:
         if not frames:
             return False
         self._traffic.stay()
-        self._clock.step(f"it was clicking {selector!r}")
-        await self._mark()
+        await self._begin_step(f"it was clicking {selector!r}")
         with suppress(Refused):  # the click has begun a navigation
             await self._tab.call(next(iter(frames)), "click", selector)
         return True
 
-    async def _mark(self) -> None:
-        """Tell what the next action starts from what the page was already running."""
+    async def _begin_step(self, doing: str) -> None:
+        """Give the next action its own time, and tell what it starts from what the page was already running."""
+        self._clock.step(doing)
         self._settler.restart()
         self._traffic.begin_step()
         await self._tab.call_all("mark")
@@ -83,8 +83,7 @@ class Steps:
 
         doing = f"it was running {getattr(actions, '__qualname__', 'the actions')}"
         self._traffic.stay()
-        self._clock.step(doing)
-        await self._mark()
+        await self._begin_step(doing)
         with judging_actions():
             running = actions(self._tab.page)
             if isinstance(running, AsyncGenerator):
@@ -93,8 +92,7 @@ class Steps:
                         self._settler.restart()
                         await self._settle(grace=_TAKE_GRACE_SECONDS)
                         await self._take_all()
-                        self._clock.step(doing)
-                        await self._mark()
+                        await self._begin_step(doing)
             elif inspect.isawaitable(running):
                 await running
             else:
@@ -217,8 +215,7 @@ class Steps:
             return False
         with suppress(Refused):
             if point := await self._tab.call(self._tab.main, "aim", selector):
-                self._clock.step(f"it was clicking {selector!r}")
-                await self._mark()
+                await self._begin_step(f"it was clicking {selector!r}")
                 await self._tab.click_at(**point)
                 return True
         return False

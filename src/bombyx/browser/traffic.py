@@ -143,12 +143,15 @@ class Traffic:
         if is_page:
             return not (self._stays and isinstance(error, SkipRequest))
         may_pass = isinstance(error, HttpError) and error.transient
-        return isinstance(error, StopCrawl) or (may_pass and site_of(urls.hostname_of(url)) == self._site)
+        return isinstance(error, StopCrawl) or (may_pass and self._is_home(url))
+
+    def _is_home(self, url: str) -> bool:
+        return site_of(urls.hostname_of(url)) == self._site
 
     def _note_call(self, event: Event, url: str, result: HtmlResponse | HttpError) -> None:
         is_call = event["resourceType"] in ("Fetch", "XHR") and event["request"]["method"] != "OPTIONS"
         if is_call:
-            self._calls.hear(_identity(event), url, result, site_of(urls.hostname_of(url)) == self._site)
+            self._calls.hear(_identity(event), url, result, self._is_home(url))
 
     def note_unloaded(self, url: str, cause: Exception) -> None:
         """Count a resource that the page must do without."""

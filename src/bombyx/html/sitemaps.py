@@ -63,9 +63,7 @@ def read(body: bytes, content_type: str, url: str) -> Listing:
     text = decode(_unzipped(body), content_type)[0]
     if root := _ROOT.search(text, 0, 65_536):
         text = text[root.start() :]  # a browser that saves the file wraps it in a page
-        has_end = re.search(rf"</{re.escape(root[1] or '')}{root[2]}\s*>", text, re.I)
-        is_cut_short = not (has_end or re.match(r"<[^>]*/>", text) or _WHOLE_ENTRY.search(text[-200:]))
-        if is_cut_short:  # half a URL would name another page
+        if is_cut_short := _is_cut_short(text, (root[1] or "") + root[2]):  # half a URL names another page
             text = text[: text.rfind(">") + 1]
         if root["feed"]:
             entries = (Listed(link, changed=changed) for link, changed in feeds.entries(text, url))
@@ -77,6 +75,15 @@ def read(body: bytes, content_type: str, url: str) -> Listing:
     if _URL_LINE.search(text):
         return Listing(Listed(line[1].strip()) for line in _URL_LINE.finditer(text))
     raise HttpError("this is no sitemap, feed or URL list, and it names no sitemap", "not_sitemap")
+
+
+def _is_cut_short(text: str, root: str) -> bool:
+    """Whether the root neither ends nor is empty, and the text stops inside an entry."""
+    end, tail = re.compile(rf"</{re.escape(root)}\s*>", re.I), text[-200:]
+    # Nearly every sitemap is decided by its tail, which spares a search through it all.
+    return not (
+        end.search(tail) or _WHOLE_ENTRY.search(tail) or re.match(r"<[^>]*/>", text) or end.search(text)
+    )
 
 
 def _unzipped(body: bytes) -> bytes:

@@ -12,6 +12,11 @@ from bombyx.net.cookies import Cookie, Jars, site_of
 _MAX_LOGIN_STEPS = 100
 
 
+def _key(place: str, session: str | None) -> str:
+    """Under which the job keeps what a session has for a site, an origin or an endpoint."""
+    return f"{place} {session or ''}"
+
+
 class Sessions:
     """Owns the sessions' cookies, local storage, passwords, proxies and working endpoints, all in the job."""
 
@@ -32,7 +37,7 @@ class Sessions:
         """What a browser needs of a session."""
         if query.what == "cookies":
             return Recalled(cookies=self._jars.cookies(query.session, query.url))
-        key = f"{query.url} {query.session or ''}"
+        key = _key(query.url, query.session)
         if query.what == "endpoint":
             return Recalled(has_worked=bool(self._endpoints.get(key)))
         return Recalled(storage=self._storage.get(key) or {})
@@ -41,9 +46,9 @@ class Sessions:
         """Take in what a rendered page changed. It comes key by key, so that tabs do not undo each other."""
         self._jars.take(changes.session, changes.cookies)
         for endpoint in changes.endpoints:
-            self._endpoints.put(f"{endpoint} {changes.session or ''}", True)
+            self._endpoints.put(_key(endpoint, changes.session), True)
         for origin, changed in changes.storage.items():
-            key = f"{origin} {changes.session or ''}"
+            key = _key(origin, changes.session)
             merged = {**(self._storage.get(key) or {}), **changed}
             self._storage.put(key, {name: value for name, value in merged.items() if value is not None})
 
@@ -51,21 +56,21 @@ class Sessions:
         """The session's "user:password" for this origin, and the steps by which it logged in to the site."""
         if self._userinfo.is_empty and self._logins.is_empty:
             return "", None
-        site, name = site_of(urls.hostname_of(origin + "/")), session or ""
-        return self._userinfo.get(f"{origin} {name}") or "", self._logins.get(f"{site} {name}")
+        site = site_of(urls.hostname_of(origin + "/"))
+        return self._userinfo.get(_key(origin, session)) or "", self._logins.get(_key(site, session))
 
     def identify(self, identity: Identity) -> None:
         """Add to what `identity` will say."""
-        origin, name = urls.origin_of(identity.url), identity.session or ""
-        userinfo, logins = self.identity(identity.session, origin)
+        origin, session = urls.origin_of(identity.url), identity.session
+        userinfo, logins = self.identity(session, origin)
         if identity.userinfo:
             if userinfo and userinfo.partition(":")[0] != identity.userinfo.partition(":")[0]:
                 log.warning("two users share a session, and links will use the later one", origin=origin)
-            self._userinfo.put(f"{origin} {name}", identity.userinfo)
+            self._userinfo.put(_key(origin, session), identity.userinfo)
         if identity.logins:
             steps = list(((logins or {}) | identity.logins).items())
             del steps[_MAX_LOGIN_STEPS:-1]  # the first steps say who it is, and the last what it just did
-            self._logins.put(f"{site_of(urls.hostname_of(identity.url))} {name}", dict(steps))
+            self._logins.put(_key(site_of(urls.hostname_of(identity.url)), session), dict(steps))
 
     def proxy(self, session: str | None, asked_for: str | None) -> str | None:
         """A session keeps the proxy that one of its requests was last given."""
