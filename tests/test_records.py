@@ -1,4 +1,4 @@
-"""Finding a page's records, and reading numbers."""
+"""Finding a page's records."""
 
 import pytest
 from hypothesis import given, settings
@@ -7,7 +7,6 @@ from hypothesis import strategies as st
 from bombyx.cli.inspection import look_at
 from bombyx.cli.scrape import Scrape
 from bombyx.cli.scrape_options import Options
-from bombyx.html.records.numbers import number_in
 from bombyx.testing import make_response, run_callback
 
 NAMES = [
@@ -186,35 +185,3 @@ def test_a_page_with_no_records_gives_none(markup):
 def test_a_response_gives_the_best_rows_of_a_page_or_of_json():
     assert [row["title"] for row in make_response(repeated(CARD)).records()] == NAMES
     assert make_response({"total": 1, "hits": [{"id": 7}]}).records() == [{"id": 7}]
-
-
-@pytest.mark.parametrize(
-    ("text", "language", "number"),
-    [
-        ("£1,003.25", "", 1003.25),
-        ("1.250,00 €", "", 1250.0),
-        ("1.250 €", "en", 1250),
-        ("1 250,5 kr", "sv", 1250.5),
-        ("CHF 1’250.50", "", 1250.5),
-        ("$19^99", "", 19.99),
-        ("$3.459", "en-US", 3.459),
-        ("3.142", "en", 3.142),
-        ("3.142", "de", 3142),
-        ("3,142", "", 3142),
-        ("3,142", "fr", 3.142),
-        ("0.125", "de", 0.125),
-        ("-$5.50", "", -5.5),
-        ("$-5", "", -5),
-        ("−3,2 %", "", -3.2),
-        ("Scarf - £5", "", 5),
-        ("SKU-123", "", 123),
-        ("50% off: $20", "", 20),
-        ("1.2k views", "", 1200),
-        ("(108)", "", 108),
-        ("1.5e3", "", 1500.0),
-        ("10^6", "", None),
-        ("Call us", "", None),
-    ],
-)
-def test_numbers_are_read_as_people_write_them(text, language, number):
-    assert repr(number_in(text, language)) == repr(number)

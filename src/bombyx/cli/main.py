@@ -151,7 +151,7 @@ def inspect(url: str, like: str | None, as_json: bool, **options: Any) -> int:
     "--field",
     multiple=True,
     metavar="NAME=CSS[@ATTR]",
-    help="A column. NAME[]= lists every match, and NAME:number= reads an amount.",
+    help="A column. NAME[]= lists every match, NAME:number= reads an amount, and NAME:date= a date.",
 )
 @click.option("--detail", metavar="CSS", help="The link from each row to its own page.")
 @click.option("--detail-field", multiple=True, metavar="NAME=CSS[@ATTR]", help="A column from that page.")

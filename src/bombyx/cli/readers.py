@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterator, Sequence
-from functools import cache, lru_cache
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from bombyx.base import urls
@@ -13,6 +13,8 @@ from bombyx.cli.scrape_options import Options
 from bombyx.html.element import HtmlElement, Selectable
 from bombyx.html.records import json_data
 from bombyx.html.records.fields import Field, is_xpath, matches
+from bombyx.html.scripts.data import jsonp
+from bombyx.html.values import reader
 from bombyx.http.link_rules import site_of
 from bombyx.http.links import leave_out
 from bombyx.http.response import HtmlResponse
@@ -33,7 +35,7 @@ class Found(NamedTuple):
 
 def count_unreadable(response: HtmlResponse, reason: str, count: int = 1) -> None:
     """Have the summary say that something on this page could not be read."""
-    response.unreadable = {**response.unreadable, reason: response.unreadable.get(reason, 0) + count}
+    response.unreadable[reason] = response.unreadable.get(reason, 0) + count
 
 
 class Columns:
@@ -42,42 +44,29 @@ class Columns:
     def __init__(self, fields: Sequence[Field]) -> None:
         self.fields = fields
         self.names = [field.name for field in fields]
-        self._numbers = [field.name for field in fields if field.number]
+        self._typed = [field for field in fields if field.kind]
 
     def of_element(self, scope: Selectable, response: HtmlResponse) -> dict[str, Any]:
         absolute = response.urljoin
-        row = {field.name: field.read(scope, absolute) for field in self.fields}
-        if self._numbers:
-            self._convert(row, response, response.attr_from(":root", "lang") or "")
-        return row
+        return {field.name: field.read(scope, absolute) for field in self.fields}
 
     def of_json(self, value: Any, response: HtmlResponse) -> dict[str, Any]:
         row = {field.name: _search(field.source)(value) for field in self.fields}
-        if self._numbers:
-            self._convert(row, response, "")
+        for field in self._typed:
+            row[field.name] = _typed(field.kind, row[field.name], response)
         return row
 
-    def _convert(self, row: dict[str, Any], response: HtmlResponse, language: str) -> None:
-        number_in = _number_reader()
 
-        def converted(value: Any) -> Any:
-            if isinstance(value, list):
-                return [converted(member) for member in value]
-            if not isinstance(value, str):
-                return value
-            if (number := number_in(value, language)) is None and value:
-                count_unreadable(response, "number")
-            return number
-
-        for name in self._numbers:
-            row[name] = converted(row[name])
-
-
-@cache
-def _number_reader() -> Callable[[str, str], int | float | None]:
-    from bombyx.html.records.numbers import number_in  # only now, as its library is slow to import
-
-    return number_in
+def _typed(kind: str, value: Any, response: HtmlResponse) -> Any:
+    """The number or the date in a JSON value, or in each member of a list."""
+    if isinstance(value, list):
+        return [_typed(kind, member, response) for member in value]
+    if value is None or (kind == "number" and type(value) in (int, float)):
+        return value
+    typed = reader(kind)(value, "") if isinstance(value, str) else None
+    if typed is None and value != "":
+        count_unreadable(response, kind)
+    return typed
 
 
 @lru_cache(maxsize=256)
@@ -297,9 +286,11 @@ def _document(response: HtmlResponse) -> Any:
     try:
         return response.json()
     except HttpError:
+        if (wrapped := jsonp(response.text)) is not None:
+            return wrapped
         if not response.looks_like_html:
             raise
-        return json_data.embedded(response, response.json_ld())
+        return response.script_data()
 
 
 def reader_for(options: Options) -> Reader:

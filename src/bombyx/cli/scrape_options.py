@@ -71,7 +71,9 @@ class Options:
         """The fields that these --field options stand for."""
         found = [Field.parse(text) for text in texts]
         if self.edition == 1:
-            return [Field(old.name + ":number" * old.number, old.source, many=old.many) for old in found]
+            return [
+                Field(old.name + (old.kind and f":{old.kind}"), old.source, many=old.many) for old in found
+            ]
         return found
 
     def listed(self) -> Iterator[url_lists.Listed]:

@@ -16,8 +16,10 @@ from bombyx.base.logs import log
 from bombyx.html import habits
 from bombyx.html.causes import likely_cause
 from bombyx.html.page import Page, needs_text
+from bombyx.html.values import reader
 
 T = TypeVar("T")
+_STRUCK_OUT = "del, s, strike"
 
 
 def _regex(pattern: str | Pattern[str]) -> Pattern[str]:
@@ -130,6 +132,14 @@ class Selectable:
         if required and value is None:
             raise SelectorError(f"{name!r} is required, and the first match of {selector!r} has none")
         return value
+
+    def number_from(self, selector: str) -> int | float | None:
+        """The `number()` of the first element that matches the CSS `selector`, or None if none does."""
+        return element.number() if (element := self.select_first(selector)) else None
+
+    def date_from(self, selector: str) -> str | None:
+        """The `date()` of the first element that matches the CSS `selector`, or None if none does."""
+        return element.date() if (element := self.select_first(selector)) else None
 
     def select_texts(self, selector: str) -> list[str]:
         """The text of every element that matches the CSS `selector`, as a reader sees it."""
@@ -277,6 +287,34 @@ class HtmlElement(Selectable):
     def attr(self, name: str, default: str | None = None) -> str | None:
         """The value of the attribute `name`, or `default` if the element lacks it."""
         return self._node.attr(name, default)
+
+    def number(self) -> int | float | None:
+        """The number that a person reads here, as in "£1,003.25" or "1,2 Mio. €". Struck-out text is passed over.
+
+        A text with no number, or with several to choose from, gives None and is counted in the report.
+        """
+        node, text_of = self._node, self._page.text_of
+        text = text_of(node)
+        if node.select_one(_STRUCK_OUT) is not None:
+            node = copy.copy(node)
+            for old in node.select(_STRUCK_OUT):
+                old.extract()
+            text = text_of(node) or text
+        return self._page.typed("number", text, self._language())  # type: ignore[no-any-return]
+
+    def date(self) -> str | None:
+        """The date here in ISO 8601, read in the page's language, or from the `datetime` of a <time>.
+
+        A text with no whole date, or whose day and month cannot be told apart, gives None and is counted.
+        """
+        times = [self._node] if self.tag == "time" else self._node.select("time")
+        stated = times[0].attr("datetime") if len(times) == 1 else None
+        text = stated if stated and reader("date")(stated, "") else self.text
+        return self._page.typed("date", text, self._language())  # type: ignore[no-any-return]
+
+    def _language(self) -> str | None:
+        holder = self._node.closest("[lang]")
+        return None if holder is None else holder.attr("lang")
 
     def markdown(self) -> str:
         """The element and all that it holds as Markdown, with absolute links."""

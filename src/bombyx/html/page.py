@@ -12,6 +12,7 @@ from bombyx.html import links, parsing, xml, xpath
 from bombyx.html.decoding import Source
 from bombyx.html.text import reader_text, reader_texts, xml_text
 from bombyx.html.usage import SelectorUsage
+from bombyx.html.values import reader
 
 _STRING = r""""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'"""
 _OWN_PSEUDO = re.compile(
@@ -42,8 +43,12 @@ class Page:
     text_of = staticmethod(reader_text)
     _namespaces: tuple[tuple[str, str], ...] = ()
 
-    def __init__(self, source: Source, usage: SelectorUsage, url: str = "") -> None:
+    def __init__(
+        self, source: Source, usage: SelectorUsage, url: str = "", unreadable: dict[str, int] | None = None
+    ) -> None:
         self.source, self.usage, self.url = source, usage, url
+        self.unreadable = {} if unreadable is None else unreadable
+        """How many values could not be read, by kind. A response shares its own count."""
         if xml.is_xml(source.body, source.content_type):
             self.document, self._namespaces = xml.parse(source.text)
             self.is_xml, self.text_of = True, xml_text
@@ -60,6 +65,22 @@ class Page:
         href = links.base_href(self.document)
         declared = None if href is None else urls.join(self.url, href, self.source.encoding)
         return (declared and urls.usable(declared)) or self.url
+
+    @cached_property
+    def language(self) -> str:
+        """The language that the page declares, as in "de-AT", or ""."""
+        root = self.document.root
+        if declared := root and (root.attr("lang") or root.attr("xml:lang")):
+            return declared.strip()
+        meta = self.document.select_one("meta[http-equiv=content-language i], meta[property='og:locale']")
+        return ((meta and meta.attr("content")) or "").strip()
+
+    def typed(self, kind: str, text: str, language: str | None = None) -> Any:
+        """The "number" or the "date" in a text. One that has none gives None, and is counted unless it is empty."""
+        value = reader(kind)(text, language or self.language)
+        if value is None and text:
+            self.unreadable[kind] = self.unreadable.get(kind, 0) + 1
+        return value
 
     def urljoin(self, href: str) -> str:
         """`href` made absolute. What is no URL comes back unchanged."""
@@ -83,7 +104,8 @@ class Page:
 
         content = main_content(self.document)
         markup = f"<!doctype html><body>{content.html}".encode(errors="replace")
-        page = Page(Source(markup, "text/html; charset=utf-8"), self.usage, self.base_url)
+        page = Page(Source(markup, "text/html; charset=utf-8"), self.usage, self.base_url, self.unreadable)
+        page.language = self.language
         body = page.document.select("body")[0]
         return next(body.iter_elements(content.tag, include_self=True), body), page
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from http import HTTPStatus
 from typing import Any
 
@@ -48,9 +48,6 @@ class Response(Following):
         history: The redirects that led here, oldest first.
     """
 
-    unreadable: Mapping[str, int] = {}
-    """What could not be read on this page, by reason, for the report."""
-
     captured: Sequence[HtmlResponse] = ()
     """For a rendered page, the answers that `Render(capture=...)` asked for."""
 
@@ -75,6 +72,8 @@ class Response(Following):
         self.request = Request(url) if request is None else request
         self.history = history
         """The redirects that led here, oldest first."""
+        self.unreadable: dict[str, int] = {}
+        """What could not be read on this page, by reason, for the report."""
         self._own_proxy: str | None = None
         """The proxy that the spider itself gave the request, as opposed to a middleware."""
 
@@ -187,7 +186,8 @@ class HtmlResponse(Response, PageFollowing):
     @property
     def _page(self) -> Page:  # type: ignore[override]
         if self._parsed is None:
-            self._parsed = Page(self._source(), self._usage or SelectorUsage(reports=False), self.url)
+            usage = self._usage or SelectorUsage(reports=False)
+            self._parsed = Page(self._source(), usage, self.url, self.unreadable)
         return self._parsed
 
     @property
@@ -205,8 +205,22 @@ class HtmlResponse(Response, PageFollowing):
 
         objects, unreadable = data.json_ld(self._node)
         if unreadable:
-            self.unreadable = {**self.unreadable, "json_ld": unreadable}
+            self.unreadable["json_ld"] = unreadable
         return objects
+
+    def script_data(self) -> dict[str, Any]:
+        """What the page's scripts carry, by each script's id or variable's name. No script is run.
+
+        It has JSON blocks, assigned objects and arrays, JSON-LD as "json_ld", Nuxt's "__NUXT_DATA__" with its
+        indexes resolved, and the props of Next.js's components as the list "__next_f". In a literal, what
+        would need running is None. Blocks that cannot be read are counted in the report.
+        """
+        from bombyx.html.scripts.data import script_data
+
+        found, unreadable = script_data(self._node)
+        if unreadable:
+            self.unreadable["script_data"] = unreadable
+        return found
 
     def records(self, like: str | None = None) -> list[dict[str, Any]]:
         """The page's repeating records, such as its products or posts, as `bombyx inspect` first suggests them.

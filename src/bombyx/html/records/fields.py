@@ -12,7 +12,7 @@ from bombyx.html.element import HtmlElement, Selectable
 
 URL_ATTRIBUTES = frozenset({"href", "src", "action", "poster", "data-src", "data-lazy-src", "data-original"})
 
-_FIELD = re.compile(r"(?P<name>[^=\[]+?)(?P<marks>(?::number|\[\])*)=(?P<source>.*)", re.S)
+_FIELD = re.compile(r"(?P<name>[^=\[]+?)(?P<marks>(?::number|:date|\[\])*)=(?P<source>.*)", re.S)
 _ATTRIBUTE = re.compile(r"(.*?)(?:/?@([\w:-]+))?", re.S)
 _AXIS = r"(?:ancestor|child|descendant|following|parent|preceding|self)[a-z-]*::"
 _XPATH = re.compile(rf"\(|\.{{0,2}}/|\.\.?$|[a-z][a-z-]*\(|{_AXIS}|[\w*-]+(?:/|\[@|\[\d)")
@@ -40,8 +40,10 @@ def matches(scope: Selectable, selector: str) -> list[Any]:
 class Field:
     """One column: its name, and where its value is."""
 
-    def __init__(self, name: str, source: str, *, many: bool = False, number: bool = False) -> None:
-        self.name, self.many, self.number = name, many, number
+    def __init__(self, name: str, source: str, *, many: bool = False, kind: str = "") -> None:
+        self.name, self.many = name, many
+        self.kind = kind
+        """What it reads in place of text, if anything: a "number" or a "date"."""
         self.source = source
         """A selector, which may end in @attribute; or a JMESPath expression, for JSON."""
         parts = _ATTRIBUTE.fullmatch(source)
@@ -55,14 +57,19 @@ class Field:
 
     @classmethod
     def parse(cls, text: str) -> Field:
-        """From `name=SOURCE`, where the name may end in `[]`, `:number` or both."""
+        """From `name=SOURCE`, where the name may end in `[]`, and in `:number` or `:date`."""
         if (parts := _FIELD.fullmatch(text)) is None:
             raise ConfigError(f"a field is name=CSS or name=CSS@attribute, not {text!r}.")
         marks = parts["marks"]
-        return cls(parts["name"].strip(), parts["source"].strip(), many="[]" in marks, number=":" in marks)
+        kind = marks.replace("[]", "").rpartition(":")[2]
+        return cls(parts["name"].strip(), parts["source"].strip(), many="[]" in marks, kind=kind)
 
     def read(self, scope: Selectable, absolute: Callable[[str], str]) -> Any:
-        """The first match's text or None, or the list of every match's. `absolute` is the page's `urljoin`."""
+        """The first match's value or None, or the list of every match's. `absolute` is the page's `urljoin`."""
+        if self.kind:
+            found = matches(scope, self.selector) if self.selector else [scope]
+            typed = (self._typed(each, scope) for each in found if self._is_there(each))
+            return list(typed) if self.many else next(typed, None)
         if self._is_css and not self.many:
             return self._value(scope.select_first(self.selector) if self.selector else scope, absolute)
         if self._is_css and self.attribute is None:
@@ -70,6 +77,15 @@ class Field:
         values = (self._value(found, absolute) for found in matches(scope, self.selector))
         given = (value for value in values if value is not None)
         return list(given) if self.many else next(given, None)
+
+    def _is_there(self, found: Any) -> bool:
+        return not (self.attribute and type(found) is HtmlElement and found.attr(self.attribute) is None)
+
+    def _typed(self, found: Any, scope: Selectable) -> Any:
+        if type(found) is HtmlElement and self.attribute is None:
+            return found.number() if self.kind == "number" else found.date()
+        value = self._value(found, str)
+        return scope._page.typed(self.kind, value) if isinstance(value, str) else value
 
     def _value(self, found: Any, absolute: Callable[[str], str]) -> Any:
         if type(found) is not HtmlElement:  # XPath also gives strings, numbers and booleans

@@ -5,45 +5,12 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Iterator
-from contextlib import suppress
 from typing import Any
 
-from bombyx.base.items import unique_name
-from bombyx.html.element import Selectable
 from bombyx.html.records.suggestion import Suggestion
 
-_ASSIGNMENT = re.compile(
-    r"""(?<![\w$])([A-Za-z_$][\w$]*)(?:["']\])?\s*=\s*(?=\{\s*"|\[\s*\{\s*"|JSON\.parse\(")"""
-)
 _NEXT_KEY = re.compile(r"(?i)[@_]?(?:odata\.)?next[_-]?(?:page)?[_-]?(?:url|uri|link|href|cursor|token)?")
-_LEAST_BYTES = 60
-"""A smaller value in a script is a setting, not data."""
-_MOST_TRIES = 200
 _MAX_DEPTH = 12
-
-
-def embedded(page: Selectable, json_ld: list[dict[str, Any]]) -> dict[str, Any]:
-    """The JSON in a page's scripts, by each script's id or variable's name, and its JSON-LD as `json_ld`."""
-    found: dict[str, Any] = {"json_ld": json_ld} if json_ld else {}
-    decode = json.JSONDecoder(strict=False).raw_decode
-    for script in page.select("script"):
-        kind, source = (script.attr("type") or "").lower(), script.raw_text.strip()
-        if "json" in kind:
-            with suppress(ValueError, RecursionError):
-                if "ld+json" not in kind:
-                    found[unique_name(script.attr("id") or "script", found)] = decode(source)[0]
-            continue
-        position = 0
-        for _ in range(_MOST_TRIES):  # each failure costs a scan of the script
-            if (assignment := _ASSIGNMENT.search(source, position)) is None:
-                break
-            position = assignment.end()
-            with suppress(ValueError, RecursionError):
-                is_quoted = source.startswith("JSON", position)
-                value, position = decode(source, position + is_quoted * len("JSON.parse("))
-                if position - assignment.end() >= _LEAST_BYTES:
-                    found[unique_name(assignment[1], found)] = decode(value)[0] if is_quoted else value
-    return found
 
 
 def _below(path: str, key: str) -> str:

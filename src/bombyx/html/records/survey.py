@@ -11,7 +11,6 @@ from typing import Any
 
 from bombyx.base.errors import SelectorError
 from bombyx.base.items import unique_name
-from bombyx.html import data
 from bombyx.html.decoding import Source
 from bombyx.html.element import HtmlElement
 from bombyx.html.page import Page
@@ -19,6 +18,7 @@ from bombyx.html.records import columns, groups, hooks, json_data, paging
 from bombyx.html.records.fields import Field
 from bombyx.html.records.outline import Box, outline
 from bombyx.html.records.suggestion import Suggestion, squeezed
+from bombyx.html.scripts.data import script_data
 from bombyx.html.text import reader_text
 from bombyx.html.usage import SelectorUsage
 
@@ -62,10 +62,7 @@ class Survey:
     @cached_property
     def scripts(self) -> dict[str, Any]:
         """The JSON that the page carries, by name."""
-        root = self._page.document.root
-        if root is None or self._page.is_xml:
-            return {}
-        return json_data.embedded(HtmlElement(root, self._page), data.json_ld(self._page.document)[0])
+        return {} if self._page.is_xml else script_data(self._page.document)[0]
 
     def in_scripts(self, like: str | None = None) -> Iterator[Suggestion]:
         """The lists of objects in that JSON, best first."""
