@@ -9,8 +9,8 @@ from bombyx.base.errors import HttpError
 from bombyx.base.logs import log
 from bombyx.browser import program
 from bombyx.browser.assets import Assets
+from bombyx.browser.backend import Backend
 from bombyx.browser.chromium import Chromium
-from bombyx.browser.crawl import Crawl
 from bombyx.browser.protocol import Gone, Refused, Target
 from bombyx.browser.rendered import Rendered
 from bombyx.browser.state import Held
@@ -84,12 +84,12 @@ class Browser:
         self._assets = Assets()
         self._unsandboxed = program.why_no_sandbox()
 
-    async def render(self, source: HtmlResponse, how: Render, crawl: Crawl, timeout: float) -> Rendered:
+    async def render(self, source: HtmlResponse, how: Render, backend: Backend, timeout: float) -> Rendered:
         """What `source` becomes once its scripts have run. The timeout begins when it has a tab."""
         async with self._turns:
             self._in_use += 1
             try:
-                rendered = await self._render(source, how, crawl, timeout)
+                rendered = await self._render(source, how, backend, timeout)
             except Gone:
                 raise Died("the browser died", "browser", transient=True) from None
             except (Refused, TimeoutError) as error:
@@ -102,12 +102,12 @@ class Browser:
             rendered.hints["no_sandbox"] = f"Chromium ran without its sandbox, because {self._unsandboxed}."
         return rendered
 
-    async def _render(self, source: HtmlResponse, how: Render, crawl: Crawl, timeout: float) -> Rendered:
+    async def _render(self, source: HtmlResponse, how: Render, backend: Backend, timeout: float) -> Rendered:
         seat = await self._seat(source.request.session, is_driven=how.actions is not None)
         seat.pages += 1
         seat.process.pages += 1
         try:
-            rendered = await Visit(seat.tab, seat.held, self._assets, crawl, source, how, timeout).run()
+            rendered = await Visit(seat.tab, seat.held, self._assets, backend, source, how, timeout).run()
         except BaseException:
             await self._retire(seat)
             raise

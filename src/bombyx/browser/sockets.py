@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from bombyx.base import urls
 from bombyx.base.errors import HttpError, SkipRequest
-from bombyx.browser.crawl import Crawl
+from bombyx.browser.backend import Backend
 from bombyx.browser.protocol import Event, Refused
 from bombyx.browser.state import State
 from bombyx.browser.tab import BINDING, Tab
@@ -26,8 +26,9 @@ _MAX_SOCKETS = 255  # as in Chromium
 class Sockets:
     """Owns the WebSockets of one page."""
 
-    def __init__(self, tab: Tab, state: State, traffic: Traffic, crawl: Crawl, tasks: Tasks) -> None:
-        self._tab, self._state, self._traffic, self._crawl, self._tasks = tab, state, traffic, crawl, tasks
+    def __init__(self, tab: Tab, state: State, traffic: Traffic, backend: Backend, tasks: Tasks) -> None:
+        self._tab, self._state, self._traffic = tab, state, traffic
+        self._backend, self._tasks = backend, tasks
         self._outboxes: dict[tuple[int, int], _Outbox] = {}
         self._carriers: list[asyncio.Task[None]] = []
 
@@ -67,7 +68,7 @@ class Sockets:
         with suppress(Refused):  # its frame has gone
             try:
                 request, same_origin = await self._handshake(context, url)
-                async with self._crawl.connect(request, protocols, same_origin) as socket:
+                async with self._backend.connect(request, protocols, same_origin) as socket:
                     await tell(("open", socket.protocol))
                     inbox = asyncio.Queue[_News](_MAX_WAITING)
                     pumps = [

@@ -8,7 +8,7 @@ from contextlib import suppress
 from msgspec.structs import replace
 
 from bombyx.base import urls
-from bombyx.browser.crawl import Crawl
+from bombyx.browser.backend import Backend
 from bombyx.browser.protocol import Event, Refused
 from bombyx.browser.tab import Tab
 from bombyx.net.cookies import Cookie, site_of
@@ -36,8 +36,8 @@ class Held:
 class State:
     """Owns one page's view of its session. Each site is brought in when the page first turns to it."""
 
-    def __init__(self, tab: Tab, held: Held, crawl: Crawl) -> None:
-        self._tab, self._held, self._crawl = tab, held, crawl
+    def __init__(self, tab: Tab, held: Held, backend: Backend) -> None:
+        self._tab, self._held, self._backend = tab, held, backend
         self._sites: dict[str, asyncio.Future[bool]] = {}
         self._bound: list[Cookie] = []
         self._origins: list[str] = []
@@ -50,7 +50,7 @@ class State:
         done = self._sites[site] = asyncio.get_running_loop().create_future()
         changed = False
         try:
-            changed = await self._set_cookies(site, await self._crawl.cookies(url), urls.origin_of(url))
+            changed = await self._set_cookies(site, await self._backend.cookies(url), urls.origin_of(url))
         finally:
             done.set_result(changed)
         return changed
@@ -88,7 +88,7 @@ class State:
         """The local storage to `write` before the page may show this origin, or None if the tab has it."""
         if origin in self._origins:
             return None
-        stored = await self._crawl.storage(origin)
+        stored = await self._backend.storage(origin)
         self._origins.append(origin)
         return None if stored == self._held.storage.get(origin, {}) else stored
 
@@ -128,7 +128,7 @@ class State:
         cookies += [cookie for key, cookie in now.items() if cookie != before.get(key)]
         self._held.cookies = now
         if cookies or storage:
-            self._crawl.keep(cookies, storage)
+            self._backend.keep(cookies, storage)
 
     async def _cookies(self) -> dict[_Key, Cookie]:
         found = (await self._tab.send("Network.getAllCookies"))["cookies"]

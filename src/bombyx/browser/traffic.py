@@ -12,8 +12,8 @@ from bombyx.base.errors import HttpError, Signal, SkipRequest, StopCrawl
 from bombyx.base.logs import log
 from bombyx.base.secrets import redact
 from bombyx.browser.assets import Assets
+from bombyx.browser.backend import Backend, Role
 from bombyx.browser.calls import Calls
-from bombyx.browser.crawl import Crawl, Role
 from bombyx.browser.protocol import Event, Refused
 from bombyx.browser.state import State
 from bombyx.browser.tab import Tab
@@ -48,14 +48,14 @@ class Traffic:
         self,
         tab: Tab,
         state: State,
-        crawl: Crawl,
+        backend: Backend,
         assets: Assets,
         tasks: Tasks,
         calls: Calls,
         session: str | None,
         capture: str | None,
     ) -> None:
-        self._tab, self._state, self._crawl, self._assets, self._tasks = tab, state, crawl, assets, tasks
+        self._tab, self._state, self._backend, self._assets, self._tasks = tab, state, backend, assets, tasks
         self._calls, self._session, self._capture = calls, session, capture
         self.open: dict[asyncio.Task[None], Asked] = {}
         self.answered: set[str] = set()
@@ -201,7 +201,7 @@ class Traffic:
         )
         origin = urls.origin_of(url)
         same_origin = frame is not None and frame.origin == origin == headers.get("origin", origin)
-        fetch = partial(self._crawl.fetch, request, role, same_origin)
+        fetch = partial(self._backend.fetch, request, role, same_origin)
         if role != "code":
             return await fetch()
         return await self._assets.get((self._session, self._site, url, headers.get("origin")), fetch)

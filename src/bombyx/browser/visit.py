@@ -6,9 +6,9 @@ from contextlib import suppress
 from bombyx.base import urls
 from bombyx.base.errors import SelectorError
 from bombyx.browser.assets import Assets
+from bombyx.browser.backend import Backend
 from bombyx.browser.calls import Calls
 from bombyx.browser.clock import Clock
-from bombyx.browser.crawl import Crawl
 from bombyx.browser.protocol import CRASHED, Gone, Refused
 from bombyx.browser.rendered import Rendered
 from bombyx.browser.settling import Settler
@@ -33,7 +33,7 @@ class Visit:
         tab: Tab,
         held: Held,
         assets: Assets,
-        crawl: Crawl,
+        backend: Backend,
         source: HtmlResponse,
         how: Render,
         timeout: float,
@@ -41,12 +41,12 @@ class Visit:
         self._tab, self._source, self._how = tab, source, how
         self._result = result = Rendered(source.url)
         self._tasks = tasks = Tasks()
-        self._state = state = State(tab, held, crawl)
+        self._state = state = State(tab, held, backend)
         self._calls = calls = Calls(_address(source))
         self._traffic = traffic = Traffic(
-            tab, state, crawl, assets, tasks, calls, source.request.session, how.capture
+            tab, state, backend, assets, tasks, calls, source.request.session, how.capture
         )
-        self._sockets = Sockets(tab, state, traffic, crawl, tasks)
+        self._sockets = Sockets(tab, state, traffic, backend, tasks)
         self._settler = settler = Settler(tab, traffic, timeout)
         self._clock = clock = Clock(timeout, settler.explain)
         self._steps = Steps(
