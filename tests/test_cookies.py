@@ -1,3 +1,5 @@
+from datetime import datetime
+
 import msgspec
 import pytest
 from helpers import Doing, Titles, collect
@@ -58,6 +60,14 @@ def test_a_redirect_replaces_a_cookie_that_was_set_by_hand(serve):
         ("127.0.0.1/", ["a=1", "b=2; Domain=0.0.1"], "127.0.0.1/x", "a=1"),
         ("example.com/", ["a=1; Secure"], "example.com/x", None),
         ("example.com/d/x", ["a=1", "b=2; Path=/", "c=3; Path=/d/y"], "example.com/d/yes", "a=1; b=2"),
+        ("example.com/", ["a=1; Path=/d/", "b=2; Path=/d"], "example.com/d", "b=2"),
+        ("example.com/", ["a=1; Domain=example.com; Domain="], "www.example.com/", "a=1"),
+        (
+            "example.com/",
+            ["a=1; Max-Age=0; Max-Age=x", "b=2; Max-Age=0_0", "c=x\ty"],
+            "example.com/x",
+            "b=2; c=x\ty",
+        ),
         (
             "example.com/",
             ["a=1", "a=; Max-Age=0", "b=1; Expires=Thu, 01-Jan-1970 00:00:01 GMT"],
@@ -125,3 +135,39 @@ def test_a_secure_cookie_cannot_be_set_without_tls():
     jars = Jars(MemoryStore())
     jars.receive(None, "http://shop.test/", ["a=1; Secure", "__Secure-b=1; Secure", "c=1"], {})
     assert jars.header(None, "https://shop.test/") == "c=1"
+
+
+def test_a_secure_cookie_cannot_be_replaced_without_tls():
+    jars = Jars(MemoryStore())
+    jars.receive(None, "https://shop.test/", ["sid=real; Secure"], {})
+    jars.receive(None, "http://shop.test/", ["sid=anonymous", "sid=wide; Domain=shop.test; Path=/a"], {})
+    assert jars.header(None, "https://shop.test/a") == "sid=real"
+
+
+@pytest.mark.parametrize(
+    ("text", "moment"),
+    [
+        ("Wed, 09 Jun 2060 10:18:14 GMT", "2060-06-09 10:18:14"),
+        ("Wednesday, 09-Jun-69 10:18:14 GMT", "2069-06-09 10:18:14"),
+        ("Wed Jun  9 1:2:3 2060", "2060-06-09 01:02:03"),
+        ("Wed Jun 09 2060 10:18:14 GMT+0200 (Central European Summer Time)", "2060-06-09 10:18:14"),
+        ("Wed, 09 Jun 2060 10:18:14 -0800", "2060-06-09 10:18:14"),
+        ('"2060 JUNE 9th 10:18:14.500"', "2060-06-09 10:18:14"),
+        ("10:18:14 9/Jun/2060", "2060-06-09 10:18:14"),
+        ("Fri, 31 Dec 9999 23:59:59 GMT", "9999-12-31 23:59:59"),
+        ("1/Jan/70 0:0:0", "past"),
+        ("Mon, 01 Jan 1601 00:00:00 GMT", "past"),
+        ("Sat, 01 Jan 1600 00:00:00 GMT", "session"),
+        ("Mon, 31 Feb 2000 00:00:00 GMT", "session"),
+        ("Sat, 01 Jan 2000 24:00:00 GMT", "session"),
+        ("Sat, 01 Jan 2000 00:00 GMT", "session"),
+        ("2000-01-01T00:00:00Z", "session"),
+    ],
+)
+def test_a_cookie_s_date_is_read_as_rfc_6265_says(text, moment):
+    jars = Jars(MemoryStore())
+    jars.receive(None, "https://shop.test/", [f"a=1; Expires={text}"], {})
+    expected = {"past": [], "session": [None]}.get(moment)
+    assert [cookie.expires for cookie in jars.cookies(None, "https://shop.test/")] == (
+        [datetime.fromisoformat(f"{moment}Z").timestamp()] if expected is None else expected
+    )

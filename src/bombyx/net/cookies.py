@@ -3,22 +3,29 @@
 import re
 import time
 from collections.abc import Collection, Iterable, Mapping
-from contextlib import suppress
+from datetime import UTC, datetime
 from functools import cache, lru_cache
 from typing import Any, Protocol
 
 import msgspec
 
 from bombyx.base import urls
-from bombyx.base.headers import http_date
 from bombyx.net.addresses import is_loopback, is_private
 
 MAX_COOKIE_LENGTH = 8192
 MAX_COOKIES_PER_SITE = 300
 
 _BLANKS = " \t"  # str.strip() would also take a no-break space, which is part of the value
-_CONTROLS = re.compile(r"[\x00-\x1f\x7f]")
+_CONTROLS = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
 _SAME_SITE = {"strict": "Strict", "lax": "Lax", "none": "None"}
+_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+_DATE_DELIMITERS = r"[\t -/;-@\[-`{-~]+"
+_DATE_PARTS = {
+    "time": r"(\d\d?):(\d\d?):(\d\d?)(?!\d)",
+    "day": r"(\d\d?)(?!\d)",
+    "month": f"({'|'.join(_MONTHS)})",
+    "year": r"(\d{2,4})(?!\d)",
+}
 
 
 class Cookie(msgspec.Struct, array_like=True):
@@ -38,7 +45,7 @@ class Cookie(msgspec.Struct, array_like=True):
     """One of "Strict", "Lax" and "None", or "" if the cookie does not say."""
 
 
-class Store(Protocol):
+class CookieStore(Protocol):
     """Where `Jars` keeps its cookies: one list for each site and session."""
 
     def get(self, key: str) -> list[Cookie] | None: ...
@@ -54,12 +61,14 @@ def _suffixes() -> Any:
     return PublicSuffixList()
 
 
+def _is_address(hostname: str) -> bool:
+    return is_private(hostname) is not None and not hostname.endswith(".localhost")
+
+
 @lru_cache(maxsize=1024)
 def site_of(hostname: str) -> str:
     """The widest domain that a cookie of this host may cover."""
-    if is_private(hostname) is not None and not hostname.endswith(".localhost"):
-        return hostname
-    return str(_suffixes().privatesuffix(hostname) or hostname)
+    return hostname if _is_address(hostname) else str(_suffixes().privatesuffix(hostname) or hostname)
 
 
 def _within(hostname: str, domain: str) -> bool:
@@ -96,11 +105,39 @@ def merged(*headers: str, without: Collection[str] = ()) -> str:
     return "; ".join(pair for pair in kept if _name(pair) not in without)
 
 
-def _expiry(attributes: Mapping[str, str]) -> float | None:
-    if "max-age" in attributes:
-        with suppress(ValueError):
-            return time.time() + int(attributes["max-age"][:18])
-    return http_date(attributes["expires"]) if "expires" in attributes else None
+@lru_cache(maxsize=64)
+def _date(text: str) -> float | None:
+    """A date by RFC 6265, 5.1.1: each token is the first missing part that it can be, and zones are ignored."""
+    parts: dict[str, tuple[str, ...]] = {}
+    for token in re.split(_DATE_DELIMITERS, text):
+        for name, pattern in _DATE_PARTS.items():
+            if name not in parts and (found := re.match(pattern, token, re.I | re.A)):
+                parts[name] = found.groups()
+                break
+    try:
+        year, month = int(parts["year"][0]), _MONTHS.index(parts["month"][0].lower()) + 1
+        year += 2000 if year < 70 else 1900 if year < 100 else 0
+        day, hour, minute, second = map(int, parts["day"] + parts["time"])
+        return (
+            datetime(year, month, day, hour, minute, second, tzinfo=UTC).timestamp() if year > 1600 else None
+        )
+    except (KeyError, ValueError):
+        return None
+
+
+def _attributes(parts: list[str]) -> tuple[dict[str, str], float | None]:
+    """A cookie's attributes, and its expiry. Of a repeated one, the last that is valid counts."""
+    attributes, by_age, by_date = {}, None, None
+    for part in parts:
+        key, _, text = part.partition("=")
+        key, text = key.strip(_BLANKS).lower(), text.strip(_BLANKS)
+        if key == "max-age" and re.fullmatch(r"-?[0-9]+", text):
+            by_age = time.time() + max(min(float(text), 1e11), -1)
+        elif key == "expires" and (date := _date(text)) is not None:
+            by_date = date
+        elif text or key != "domain":
+            attributes[key] = text
+    return attributes, by_date if by_age is None else by_age
 
 
 def _parse(line: str, url: str, hostname: str) -> Cookie | None:
@@ -110,10 +147,7 @@ def _parse(line: str, url: str, hostname: str) -> Cookie | None:
     name, value = name.strip(_BLANKS), value.strip(_BLANKS)
     if not (name or value) or len(pair) > MAX_COOKIE_LENGTH or _CONTROLS.search(name + value):
         return None
-    attributes = {}
-    for part in rest:
-        key, _, text = part.partition("=")
-        attributes[key.strip().lower()] = text.strip()
+    attributes, expires = _attributes(rest)
     domain = attributes.get("domain", "").removeprefix(".").lower()
     if domain and not (_within(hostname, domain) and _within(domain, site_of(hostname))):
         return None
@@ -128,9 +162,18 @@ def _parse(line: str, url: str, hostname: str) -> Cookie | None:
     if not path.startswith("/"):
         path = urls.path_of(url).rpartition("/")[0] or "/"
     same_site = _SAME_SITE.get(attributes.get("samesite", "").lower(), "")
-    expires, http_only = _expiry(attributes), "httponly" in attributes
+    host_only = not domain or _is_address(hostname)
     return Cookie(
-        name, value, domain or hostname, path, not domain, secure, expires, "", http_only, same_site
+        name,
+        value,
+        domain or hostname,
+        path,
+        host_only,
+        secure,
+        expires,
+        "",
+        "httponly" in attributes,
+        same_site,
     )
 
 
@@ -143,6 +186,11 @@ def _replaces(new: Cookie, old: Cookie, hostname: str) -> bool:
     )
 
 
+def _shadows(new: Cookie, old: Cookie) -> bool:
+    overlaps = _within(new.domain, old.domain) or _within(old.domain, new.domain)
+    return new.name == old.name and overlaps and new.path.startswith(old.path)
+
+
 def _key(session: str | None, hostname: str) -> str:
     return f"{site_of(hostname)} {session or ''}"
 
@@ -150,7 +198,7 @@ def _key(session: str | None, hostname: str) -> str:
 class Jars:
     """The cookie jar of every session. It decides which cookies to accept, and which go with a request."""
 
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: CookieStore) -> None:
         self._store = store
 
     def header(self, session: str | None, url: str) -> str:
@@ -161,12 +209,12 @@ class Jars:
         cookies = self._store.get(_key(session, hostname))
         if not cookies:
             return ""
-        path, now, secure = urls.path_of(url) + "/", time.time(), _is_secure(url, hostname)
+        path, now, secure = urls.path_of(url), time.time(), _is_secure(url, hostname)
         matching = [
             cookie
             for cookie in cookies
             if (hostname == cookie.domain or (not cookie.host_only and _within(hostname, cookie.domain)))
-            and path.startswith(cookie.path if cookie.path.endswith("/") else cookie.path + "/")
+            and (path.startswith(cookie.path.removesuffix("/") + "/") or path == cookie.path)
             and (secure or not cookie.secure)
             and (cookie.expires is None or cookie.expires > now)
             and (not cookie.origin or cookie.origin == urls.origin_of(url))
@@ -186,8 +234,12 @@ class Jars:
         hostname = urls.hostname_of(url)
         for name, value in by_hand.items():
             self._add(session, hostname, Cookie(name, value, hostname, origin=urls.origin_of(url)))
+        # Anyone on the way can forge an answer that has no TLS, so it may not replace a Secure cookie.
+        guarded = (
+            [] if _is_secure(url, hostname) else [each for each in self.cookies(session, url) if each.secure]
+        )
         for line in lines:
-            if cookie := _parse(line, url, hostname):
+            if (cookie := _parse(line, url, hostname)) and not any(_shadows(cookie, old) for old in guarded):
                 self._add(session, hostname, cookie)
 
     def take(self, session: str | None, cookies: Iterable[Cookie]) -> None:
