@@ -268,6 +268,18 @@ def test_any_cookie_can_be_stored_as_text(raw):
         ("Disallow: /café", "/caf%c3%a9/x", False),
         ("Disallow: /%7Ea b", "/~a%20b", False),
         ("Disallow: /a%2Fb", "/a/b", True),
+        ("Disallow: /*?a[]=", "/list?a%5B%5D=1", False),
+        ("Disallow: /*?a%5b%5d=", "/list?a[]=1", False),
+        ("Disallow: /*:", "/wiki/Talk%3APage", False),
+        ("Disallow: /wiki/Talk%3A", "/wiki/Talk:Page", False),
+        ("Disallow: /foo/bar?baz=https://foo.bar", "/foo/bar?baz=https%3A%2F%2Ffoo.bar", False),
+        ("Disallow: /foo/bar?baz=https%3A%2F%2Ffoo.bar", "/foo/bar?baz=https://foo.bar", False),
+        ("Disallow: /*%2f", "/go?to=%2Fa", False),
+        ("Disallow: /*?", "/wiki/Why%3F", True),
+        ("Disallow: /a%252F", "/a%2F", True),
+        ("Disallow: /price%24", "/price$1", False),
+        ("Allow: /a:b\nDisallow: /a%3A", "/a:b", True),
+        ("Disclaimer: ours\nUser-agent: other\nDisallow: /", "/a", False),
         ("Disallow: /a%2A", "/a*", False),
         ("Disallow: /a$b", "/a$b", False),
         ("Disallow: *?sort=", "/a?sort=1", False),
@@ -282,6 +294,14 @@ def test_any_cookie_can_be_stored_as_text(raw):
 )
 def test_the_longest_matching_robots_rule_decides(rules, path, allowed):
     assert Rules(f"User-agent: *\n{rules}", "bombyx/1").allow(f"https://a.test{path}") is allowed
+
+
+@pytest.mark.parametrize("encoding", ["latin-1", "utf-8-sig", "utf-16"])
+def test_a_robots_rule_holds_in_the_site_s_own_encoding(serve, encoding):
+    rules, link = "User-agent: *\rDisallow: /café", "/caf%E9" if encoding == "latin-1" else "/caf%C3%A9"
+    site = serve({"/robots.txt": Reply(rules.encode(encoding)), "/": page("", link, "/tea"), "*": ""})
+    collect(Titles(site.url))
+    assert site.targets == ["/", "/tea"]
 
 
 @pytest.mark.parametrize(

@@ -1,8 +1,9 @@
 """robots.txt by RFC 9309."""
 
+import codecs
 import re
 from contextlib import suppress
-from urllib.parse import quote_from_bytes, unquote_to_bytes
+from urllib.parse import quote_from_bytes, unquote
 
 from bombyx.html.decoding import decode
 
@@ -10,21 +11,32 @@ MAX_ROBOTS_BYTES = 512 * 1024
 MAX_CRAWL_DELAY = 600.0
 
 # The colon may be missing, and "Disallow" is often misspelt. Either way the intent is plain.
-_LINE = re.compile(r"\s*(?:(user[ _-]?agent)|(allow)|(dis\w*)|crawl[ _-]?delay)(?:\s*:|\s)(.*)", re.I)
+_LINE = re.compile(
+    r"\s*(?:(user[ _-]?agent)|(allow)|(dis+a?l\w*|diasl\w*)|crawl[ _-]?delay)(?:\s*:|\s)(.*)", re.I
+)
 _TOKEN = r"(?i)[\w-]+(?:\.[a-z][\w-]*)*|\*"
 _COMPATIBLE = r"(?i)compatible[;,]?\s+([^;,)]+)"
 _PRODUCT = r"(?:^|(?<=[\s;(]))([\w.-]+)/\d"
 _BROWSER_WORDS = frozenset(
     {"mozilla", "applewebkit", "gecko", "chrome", "safari", "firefox", "version", "mobile", "edg", "msie"}
 )
-_TO_ESCAPE = re.compile(r"%[0-9a-fA-F]{2}|[^A-Za-z0-9._~:/?@!&()+,;=\[\]-]")
+# Each byte is compared as itself, however it is written. Only a path's own "/" and "?" differ from their escapes.
+_ESCAPE = re.compile(r"%[0-9a-fA-F]{2}")
+_SLASH, _QUESTION = "\u012f", "\u013f"  # no byte has these codes
+_KEPT = {"%2F": _SLASH, "%3F": _QUESTION}
+_BARE, _ESCAPED = str.maketrans(_SLASH + _QUESTION, "/?"), str.maketrans("/?", _SLASH + _QUESTION)
 
 
 def text_of(body: bytes) -> str:
     """The text of a robots.txt, without the last line if the size limit cut it."""
     if len(body) >= MAX_ROBOTS_BYTES:
-        body = body.rpartition(b"\n")[0]  # half a rule would be another rule
-    return decode(body, "text/plain; charset=utf-8")[0]
+        body = body[: max(body.rfind(b"\n"), body.rfind(b"\r"), 0)]  # half a rule would be another rule
+    text, encoding = decode(body, "text/plain; charset=utf-8")
+    if (
+        "\ufffd" in text and encoding == "UTF-8"
+    ):  # a site in a legacy encoding has those bytes in its URLs too
+        return quote_from_bytes(body.removeprefix(codecs.BOM_UTF8), safe=bytes(range(128)))
+    return text
 
 
 def _token(text: str) -> str:
@@ -40,9 +52,17 @@ def _names(agent: str) -> list[str]:
     return [name for name in named if name and name not in _BROWSER_WORDS] + ["*"]
 
 
-def _comparable(path: str) -> str:
-    """The path with one spelling for each byte, so that /café, /caf%c3%a9 and /%63af%C3%A9 are equal."""
-    return _TO_ESCAPE.sub(lambda found: quote_from_bytes(unquote_to_bytes(found[0]), safe=""), path)
+def _octets(text: str) -> str:
+    """One character for each byte, so that /café:, /caf%c3%a9%3A and /%63af%C3%A9: are equal."""
+    text = text.encode(errors="replace").decode("latin-1")
+    return _ESCAPE.sub(lambda found: _KEPT.get(found[0].upper()) or chr(int(found[0][1:], 16)), text)
+
+
+def _spellings(url: str) -> set[str]:
+    """The path and query. In the query "/" and "?" are data, so a rule may name them either way."""
+    path, mark, query = url[url.find("/", 8) :].partition("#")[0].partition("?")
+    path, query = _octets(path) + mark, _octets(query)
+    return {path + query.translate(_BARE), path + query.translate(_ESCAPED)}
 
 
 class _Rule:
@@ -52,8 +72,10 @@ class _Rule:
 
     def __init__(self, pattern: str, allows: bool) -> None:
         self.allows, self.is_anchored = allows, pattern.endswith("$")
-        self.prefix, *self.rest = parts = list(map(_comparable, pattern.removesuffix("$").split("*")))
-        self.length = len("*".join(parts).encode()) + self.is_anchored
+        path, mark, query = pattern.removesuffix("$").partition("?")
+        pattern = path + mark + re.sub(r"(?i)%[23]F", lambda found: unquote(found[0]), query)
+        self.prefix, *self.rest = parts = list(map(_octets, pattern.split("*")))
+        self.length = len("*".join(parts)) + self.is_anchored
         """In octets. The longest rule that matches decides."""
 
     def matches_after_prefix(self, path: str) -> bool:
@@ -106,8 +128,9 @@ class Rules:
         """Whether the agent may fetch this URL."""
         if not self._rules:
             return True
-        path = _comparable(url[url.find("/", 8) :].partition("#")[0])
+        paths = _spellings(url)
         for rule in self._rules:
-            if path.startswith(rule.prefix) and rule.matches_after_prefix(path):
-                return rule.allows or path == "/robots.txt"
+            for path in paths:
+                if path.startswith(rule.prefix) and rule.matches_after_prefix(path):
+                    return rule.allows or path == "/robots.txt"
         return True
