@@ -1,4 +1,4 @@
-"""A PDF as Markdown. pdf-inspector finds headings and tables, and PDFium gives the text of the pages that it fails on."""
+"""A PDF as Markdown. pdf-inspector finds headings and tables, and PDFium reads the pages that it fails on."""
 
 import re
 from contextlib import closing
