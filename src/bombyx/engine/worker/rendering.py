@@ -7,9 +7,9 @@ from typing import NamedTuple
 from bombyx import meta_keys
 from bombyx.base import urls
 from bombyx.base.errors import HttpError, Retry, SpiderError
+from bombyx.browser.backend import Role
 from bombyx.browser.browser import Browser, Died
 from bombyx.browser.calls import FailedCall
-from bombyx.browser.crawl import Role
 from bombyx.config import RunConfig
 from bombyx.engine.messages import Channel, Purpose, Recall, Remember
 from bombyx.engine.worker.attempt import Attempt
@@ -48,9 +48,9 @@ class Renderer:
         """The page that `source` becomes once its scripts have run. Earlier takes go into the attempt."""
         if how.if_needed and how.wait_for and source.select_first(how.wait_for) is not None:
             return source
-        crawl = _PageCrawl(source, attempt, self._channel, self._network)
+        page = _PageBackend(source, attempt, self._channel, self._network)
         try:
-            rendered = await self._browser.render(source, how, crawl, source.request.timeout or self._timeout)
+            rendered = await self._browser.render(source, how, page, source.request.timeout or self._timeout)
         except Died as error:
             if self._retries and source.request.idempotent and attempt.excused < _EXCUSED_DEATHS:
                 raise Retry(delay=0, counted=False) from error
@@ -81,8 +81,8 @@ class Renderer:
         return None
 
 
-class _PageCrawl:
-    """The `Crawl` of one page: its requests go with the page's session, proxy and headers."""
+class _PageBackend:
+    """The `Backend` of one page: its requests go with the page's session, proxy and headers."""
 
     def __init__(self, source: HtmlResponse, attempt: Attempt, channel: Channel, network: Network) -> None:
         self._page, self._attempt, self._channel, self._network = source.request, attempt, channel, network
