@@ -186,7 +186,7 @@ def test_too_few_items_is_not_ok(serve):
 @pytest.mark.parametrize("seed", range(4))
 def test_property_the_frontier_goes_by_priority_then_fifo(serve, seed, monkeypatch):
     monkeypatch.setattr(
-        "bombyx.engine.coordinator.queue._IN_MEMORY_ENTRIES", 100
+        "bombyx.engine.coordinator.schedule.queue._IN_MEMORY_ENTRIES", 100
     )  # so that most wait on disk
     rng, sites = random.Random(seed), [serve({"*": ""}) for _ in range(seed + 1)]
     children = {n: [] for n in range(900)}

@@ -15,10 +15,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from bombyx import CallbackPipeline, HtmlResponse
-from bombyx.engine.coordinator import queue
-from bombyx.engine.coordinator.frontier import Frontier
-from bombyx.engine.coordinator.pace import Pace, Throttle
-from bombyx.engine.coordinator.stats import Stats
+from bombyx.engine.coordinator.observe.stats import Stats
+from bombyx.engine.coordinator.schedule import queue
+from bombyx.engine.coordinator.schedule.frontier import Frontier
+from bombyx.engine.coordinator.schedule.pace import Pace, Throttle
 from bombyx.engine.run import plan_for, run_blocking
 from bombyx.job import job as job_module
 from bombyx.job.entries import Entry, Recipe

@@ -470,7 +470,7 @@ def test_rows_are_synced_in_the_job_before_the_file_and_in_the_file_before_the_j
 def test_property_each_page_comes_once_however_little_stays_in_memory(serve, seed, monkeypatch):
     rng = random.Random(seed)
     monkeypatch.setattr("bombyx.job.job._KEY_BYTES", rng.randrange(2000, 12_000))
-    monkeypatch.setattr("bombyx.engine.coordinator.queue._IN_MEMORY_ENTRIES", rng.choice([1, 30]))
+    monkeypatch.setattr("bombyx.engine.coordinator.schedule.queue._IN_MEMORY_ENTRIES", rng.choice([1, 30]))
     monkeypatch.setattr("bombyx.engine.coordinator.crawl._COMMIT_BYTES", 10**6 if seed % 2 else 200)
     sites = [serve(), serve()]
     addresses = [f"{rng.choice(sites).url}/{n}" for n in range(400)]

@@ -3,13 +3,13 @@
 from collections.abc import Callable
 from typing import Any
 
-from bombyx.engine.coordinator.dispatcher import Dispatcher
-from bombyx.engine.coordinator.logins import Logins
-from bombyx.engine.coordinator.results import Results
-from bombyx.engine.coordinator.sessions import Sessions
-from bombyx.engine.coordinator.stalls import Stalls
+from bombyx.engine.coordinator.access.dispatcher import Dispatcher
+from bombyx.engine.coordinator.access.logins import Logins
+from bombyx.engine.coordinator.access.sessions import Sessions
+from bombyx.engine.coordinator.blocking.walls import Walls
+from bombyx.engine.coordinator.commit.results import Results
+from bombyx.engine.coordinator.observe.stalls import Stalls
 from bombyx.engine.coordinator.stopping import Stopping
-from bombyx.engine.coordinator.walls import Walls
 from bombyx.engine.messages import (
     Ask,
     Cookies,

@@ -12,18 +12,18 @@ from typing import Any
 from bombyx.base.calls import cancel_all
 from bombyx.base.errors import BombyxError, ConfigError, SpiderError, StopCrawl
 from bombyx.base.logs import log
-from bombyx.engine.coordinator.admission import Admission
-from bombyx.engine.coordinator.frontier import Frontier
-from bombyx.engine.coordinator.pace import Paces
-from bombyx.engine.coordinator.pipelines import Pipelines, reserved
+from bombyx.engine.coordinator.commit.pipelines import Pipelines, reserved
+from bombyx.engine.coordinator.commit.results import Results
+from bombyx.engine.coordinator.fetching import Fetching
+from bombyx.engine.coordinator.intake.admission import Admission
+from bombyx.engine.coordinator.intake.scope import Scope, allowed_domains
+from bombyx.engine.coordinator.intake.seeds import Seeds
+from bombyx.engine.coordinator.intake.traps import Traps
+from bombyx.engine.coordinator.observe.stats import Stats
 from bombyx.engine.coordinator.plan import Ending, Plan, Progress
-from bombyx.engine.coordinator.results import Results
-from bombyx.engine.coordinator.scope import Scope, allowed_domains
-from bombyx.engine.coordinator.seeds import Seeds
-from bombyx.engine.coordinator.stats import Stats
+from bombyx.engine.coordinator.schedule.frontier import Frontier
+from bombyx.engine.coordinator.schedule.pace import Paces
 from bombyx.engine.coordinator.stopping import Stopping
-from bombyx.engine.coordinator.traffic import Traffic
-from bombyx.engine.coordinator.traps import Traps
 from bombyx.engine.failures import run_hook
 from bombyx.engine.messages import RunInfo
 from bombyx.job import reports
@@ -77,17 +77,17 @@ class Coordinator:
         )
         allow_live = not config.distributed and (config.job is None or plan.job_is_automatic)
         info = RunInfo(time.time(), proxies.from_environment(), allow_live)
-        self._traffic = traffic = Traffic(
+        self._fetching = fetching = Fetching(
             plan, info, job, frontier, scope, results, self._stats, stopping, self._spawn
         )
-        stack.push_async_callback(traffic.close)
-        self._codec = traffic.codec
+        stack.push_async_callback(fetching.close)
+        self._codec = fetching.codec
         self._seeds = Seeds(
-            job.state, admission, traffic.room, results, 2 * config.concurrency, stopping.wake
+            job.state, admission, fetching.room, results, 2 * config.concurrency, stopping.wake
         )
-        self._on_tick = [traffic.tick]
+        self._on_tick = [fetching.tick]
         if config.metrics is not None:
-            from bombyx.engine.coordinator.metrics import Metrics
+            from bombyx.engine.coordinator.observe.metrics import Metrics
 
             metrics = stack.enter_context(
                 closing(Metrics(with_name(str(config.metrics), spider.name), job.state))
@@ -103,7 +103,7 @@ class Coordinator:
         """Crawl until the job is finished or the crawl is stopped. Errors from here on end up in the report."""
         job, state, stopping = self._job, self._state, self._stopping
         if has_work := self._prepare():
-            current_fetch.set(partial(self._traffic.fetch, "start", None))
+            current_fetch.set(partial(self._fetching.fetch, "start", None))
             current_stop.set(stopping.by_spider)
             current_crawl.set(self._pipelines)
             current_counters.set(self._totals.counters)
@@ -157,7 +157,7 @@ class Coordinator:
         self._plan.on_tick(self._progress, stopping.signal is not None)
 
     def _progress(self) -> Progress:
-        slowed, notices = self._frontier.slowed()[:100], self._traffic.notices()
+        slowed, notices = self._frontier.slowed()[:100], self._fetching.notices()
         return Progress(self._totals, slowed, notices, self._stats.latest_item, self._stopping.reason)
 
     def _spawn(self, step: Callable[[], Awaitable[Any]]) -> asyncio.Task[None]:
@@ -202,13 +202,13 @@ class Coordinator:
         await run_hook(SpiderError, "open", spider.open)
         self._spider_is_open = True
         await self._pipelines.open()
-        await self._traffic.start_workers()
+        await self._fetching.start_workers()
         if not self._state.seeds_done:
             read = partial(run_hook, SpiderError, "start_requests", self._seeds.read, spider, self._codec)
             self._seeding = self._spawn(read)
             self._seeding.add_done_callback(lambda _: stopping.wake())
         # What the spider's hooks fetch, the user has named. What a pipeline fetches comes from a page.
-        current_fetch.set(partial(self._traffic.fetch, "link", None))
+        current_fetch.set(partial(self._fetching.fetch, "link", None))
         await self._work()
 
     async def _work(self) -> None:
@@ -224,13 +224,13 @@ class Coordinator:
                 if self._pipelines.run_user_code:  # that may be slow, and the network need not idle meanwhile
                     await self._dispatch_and_commit()
             await self._dispatch_and_commit()
-            if stopping.is_overdue() or (self._traffic.is_idle and self._is_over()):
+            if stopping.is_overdue() or (self._fetching.is_idle and self._is_over()):
                 return
             await stopping.sleep()
 
     async def _dispatch_and_commit(self) -> None:
         wanted = self._may_go_on() and self._stopping.reason is None and not self._outputs.are_behind
-        self._traffic.dispatch(leases_too=wanted)
+        self._fetching.dispatch(leases_too=wanted)
         self._seeds.nudge()
         is_due = time.monotonic() - self._committed_at >= self._commit_seconds
         if is_due or self._rows.uncommitted_bytes >= _COMMIT_BYTES:
@@ -250,7 +250,7 @@ class Coordinator:
         """With no lease out: whether this run has nothing more to do."""
         if self._stopping.reason is not None or self._is_finished():
             return True
-        if (walls := self._traffic.walls) and self._seeds.are_spent and self._frontier.is_walled_in:
+        if (walls := self._fetching.walls) and self._seeds.are_spent and self._frontier.is_walled_in:
             for sentence in walls[:5]:
                 self._stopping.request("wall", sentence)
         return self._stopping.reason is not None
@@ -273,7 +273,7 @@ class Coordinator:
             await self._pipelines.flush()
             self._committed_at = time.monotonic()
             self._totals.elapsed = self._elapsed_before + self._committed_at - self._began
-            self._state.notices = self._traffic.notices() if self._stopping.reason is None else []
+            self._state.notices = self._fetching.notices() if self._stopping.reason is None else []
             self._job.commit()
             self._outputs.deliver()
 
@@ -288,7 +288,7 @@ class Coordinator:
         state, stopping = self._state, self._stopping
         if self._seeding is not None:
             await self._guarded(partial(cancel_all, [self._seeding]))
-        await self._guarded(self._traffic.halt)
+        await self._guarded(self._fetching.halt)
         await self._step(self._commit)
         await self._step(self._pipelines.close)
         if self._spider_is_open:

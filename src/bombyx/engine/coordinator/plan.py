@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from bombyx.base.errors import BombyxError
 from bombyx.config import RunConfig
-from bombyx.engine.coordinator.shared_hosts import SharedHosts
+from bombyx.engine.coordinator.schedule.shared_hosts import SharedHosts
 from bombyx.job.state import Command, Totals
 from bombyx.net.transport import Transport
 from bombyx.outputs.clashes import Use

@@ -10,15 +10,15 @@ from typing import Literal
 from msgspec.structs import replace
 
 from bombyx.base import urls
-from bombyx.engine.coordinator.frontier import Frontier
-from bombyx.engine.coordinator.hosts import Host
-from bombyx.engine.coordinator.logins import Logins
+from bombyx.engine.coordinator.access.logins import Logins
+from bombyx.engine.coordinator.access.robots import Robots
+from bombyx.engine.coordinator.access.sessions import Sessions
+from bombyx.engine.coordinator.blocking.walls import Walls
+from bombyx.engine.coordinator.commit.results import Results
+from bombyx.engine.coordinator.intake.scope import Scope
 from bombyx.engine.coordinator.plan import Plan
-from bombyx.engine.coordinator.results import Results
-from bombyx.engine.coordinator.robots import Robots
-from bombyx.engine.coordinator.scope import Scope
-from bombyx.engine.coordinator.sessions import Sessions
-from bombyx.engine.coordinator.walls import Walls
+from bombyx.engine.coordinator.schedule.frontier import Frontier
+from bombyx.engine.coordinator.schedule.hosts import Host
 from bombyx.engine.messages import Ask, Lease, Permit, Refusal, Release, Sending, Workers
 from bombyx.job.state import State, latency_step
 

@@ -11,7 +11,7 @@ from bombyx.base.calls import cancel_all, is_interruption
 from bombyx.base.errors import HttpError, Retry, SkipRequest, StopCrawl
 from bombyx.base.headers import Headers
 from bombyx.config import RunConfig
-from bombyx.engine.coordinator.frontier import Frontier
+from bombyx.engine.coordinator.schedule.frontier import Frontier
 from bombyx.engine.coordinator.stopping import Stopping
 from bombyx.engine.failures import fault_from
 from bombyx.engine.messages import NextTry, Refusal

@@ -3,20 +3,20 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 
+from bombyx.engine.coordinator.access.dispatcher import Dispatcher
+from bombyx.engine.coordinator.access.logins import Logins
+from bombyx.engine.coordinator.access.robots import Robots
+from bombyx.engine.coordinator.access.sessions import Sessions
+from bombyx.engine.coordinator.blocking.walls import Walls
+from bombyx.engine.coordinator.blocking.witnesses import Witnesses
 from bombyx.engine.coordinator.channel import Inbox
-from bombyx.engine.coordinator.dispatcher import Dispatcher
-from bombyx.engine.coordinator.frontier import Frontier
-from bombyx.engine.coordinator.logins import Logins
+from bombyx.engine.coordinator.commit.results import Results
+from bombyx.engine.coordinator.intake.scope import Scope
+from bombyx.engine.coordinator.observe.stalls import Stalls
+from bombyx.engine.coordinator.observe.stats import Stats
 from bombyx.engine.coordinator.plan import Plan
-from bombyx.engine.coordinator.results import Results
-from bombyx.engine.coordinator.robots import Robots
-from bombyx.engine.coordinator.scope import Scope
-from bombyx.engine.coordinator.sessions import Sessions
-from bombyx.engine.coordinator.stalls import Stalls
-from bombyx.engine.coordinator.stats import Stats
+from bombyx.engine.coordinator.schedule.frontier import Frontier
 from bombyx.engine.coordinator.stopping import Stopping
-from bombyx.engine.coordinator.walls import Walls
-from bombyx.engine.coordinator.witnesses import Witnesses
 from bombyx.engine.messages import RunInfo, Workers
 from bombyx.engine.serialization.requests import Codec
 from bombyx.engine.worker.fetcher import Fetcher
@@ -24,7 +24,7 @@ from bombyx.engine.worker.worker import Worker
 from bombyx.job.job import Job
 
 
-class Traffic:
+class Fetching:
     """Owns the workers and the parts that answer them: dispatch, robots.txt, sessions, logins and walls.
 
     It also owns this process's fetcher, which serves those parts and the spider's hooks in every mode.

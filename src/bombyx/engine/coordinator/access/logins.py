@@ -12,9 +12,9 @@ from bombyx.base import urls
 from bombyx.base.calls import cancel_all
 from bombyx.base.errors import BombyxError, HttpError, SpiderError, StopCrawl
 from bombyx.base.logs import log, printable
-from bombyx.engine.coordinator.sessions import Sessions
+from bombyx.engine.coordinator.access.sessions import Sessions
+from bombyx.engine.coordinator.blocking.witnesses import Witnesses
 from bombyx.engine.coordinator.stopping import Stopping
-from bombyx.engine.coordinator.witnesses import Witnesses
 from bombyx.engine.failures import run_hook
 from bombyx.engine.messages import Cookies, LoggedIn, LoggedOut, Refusal
 from bombyx.engine.worker.attempt import Attempt

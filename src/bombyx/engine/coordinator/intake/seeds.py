@@ -10,8 +10,8 @@ from typing import Any
 from bombyx.base import urls
 from bombyx.base.errors import HttpError, SpiderError
 from bombyx.base.logs import log
-from bombyx.engine.coordinator.admission import Admission
-from bombyx.engine.coordinator.results import Results
+from bombyx.engine.coordinator.commit.results import Results
+from bombyx.engine.coordinator.intake.admission import Admission
 from bombyx.engine.failures import fault_from
 from bombyx.engine.serialization.requests import Codec
 from bombyx.http.links import Links

@@ -3,7 +3,7 @@
 import time
 
 from bombyx.base.logs import log, printable
-from bombyx.engine.coordinator.frontier import Frontier
+from bombyx.engine.coordinator.schedule.frontier import Frontier
 from bombyx.engine.messages import Stalled
 
 

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 
-from bombyx.engine.coordinator.hosts import Host
+from bombyx.engine.coordinator.schedule.hosts import Host
 
 
 class _Load:

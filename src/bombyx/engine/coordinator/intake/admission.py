@@ -1,9 +1,9 @@
 """The way into the frontier: scope, depth and dedupe, with every refusal counted."""
 
 from bombyx.base import urls
-from bombyx.engine.coordinator.frontier import Frontier
-from bombyx.engine.coordinator.scope import Scope
-from bombyx.engine.coordinator.traps import Traps
+from bombyx.engine.coordinator.intake.scope import Scope
+from bombyx.engine.coordinator.intake.traps import Traps
+from bombyx.engine.coordinator.schedule.frontier import Frontier
 from bombyx.engine.keys import dedupe_keys
 from bombyx.engine.messages import Batch
 from bombyx.job.entries import Entry

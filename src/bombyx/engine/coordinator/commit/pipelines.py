@@ -12,8 +12,8 @@ from bombyx.base.calls import is_interruption
 from bombyx.base.errors import ConfigError, DropItem, PipelineError, StopCrawl
 from bombyx.base.items import encode_item
 from bombyx.config import RunConfig
+from bombyx.engine.coordinator.commit.suspects import Suspects
 from bombyx.engine.coordinator.stopping import Stopping
-from bombyx.engine.coordinator.suspects import Suspects
 from bombyx.engine.failures import run_hook
 from bombyx.job.job import Job
 from bombyx.job.rows import EVERY_OUTPUT, FINAL, FIRST_OUTPUT, STREAM

@@ -3,11 +3,11 @@
 import asyncio
 from typing import NamedTuple
 
-from bombyx.engine.coordinator.frontier import Frontier
-from bombyx.engine.coordinator.hosts import Host
-from bombyx.engine.coordinator.logins import Logins
-from bombyx.engine.coordinator.watch import Doubt, Watch
-from bombyx.engine.coordinator.witnesses import Witnesses
+from bombyx.engine.coordinator.access.logins import Logins
+from bombyx.engine.coordinator.blocking.watch import Doubt, Watch
+from bombyx.engine.coordinator.blocking.witnesses import Witnesses
+from bombyx.engine.coordinator.schedule.frontier import Frontier
+from bombyx.engine.coordinator.schedule.hosts import Host
 from bombyx.engine.messages import Symptom
 
 _ANSWERS_PER_QUESTION = 100

@@ -7,10 +7,10 @@ from msgspec.structs import replace
 
 from bombyx.base.logs import log, printable
 from bombyx.config import RunConfig
-from bombyx.engine.coordinator.admission import Admission
-from bombyx.engine.coordinator.frontier import Frontier
-from bombyx.engine.coordinator.pipelines import Passage, Pipelines
-from bombyx.engine.coordinator.stats import Stats
+from bombyx.engine.coordinator.commit.pipelines import Passage, Pipelines
+from bombyx.engine.coordinator.intake.admission import Admission
+from bombyx.engine.coordinator.observe.stats import Stats
+from bombyx.engine.coordinator.schedule.frontier import Frontier
 from bombyx.engine.coordinator.stopping import Stopping
 from bombyx.engine.failures import error_from, fault_from
 from bombyx.engine.keys import landing_key

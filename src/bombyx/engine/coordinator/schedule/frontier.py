@@ -8,9 +8,9 @@ from itertools import count
 from typing import Any
 
 from bombyx.base import urls
-from bombyx.engine.coordinator.hosts import Host
-from bombyx.engine.coordinator.pace import Pace
-from bombyx.engine.coordinator.queue import Queue
+from bombyx.engine.coordinator.schedule.hosts import Host
+from bombyx.engine.coordinator.schedule.pace import Pace
+from bombyx.engine.coordinator.schedule.queue import Queue
 from bombyx.job.entries import Entry
 from bombyx.job.queue import QueueTable
 from bombyx.job.state import State

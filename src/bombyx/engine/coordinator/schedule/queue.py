@@ -5,7 +5,7 @@ from collections import deque
 from contextlib import closing
 from operator import attrgetter
 
-from bombyx.engine.coordinator.hosts import Host
+from bombyx.engine.coordinator.schedule.hosts import Host
 from bombyx.job.entries import Entry
 from bombyx.job.queue import QueueTable
 

@@ -6,7 +6,7 @@ import asyncio
 import math
 from collections import deque
 
-from bombyx.engine.coordinator.pace import Pace, Throttle
+from bombyx.engine.coordinator.schedule.pace import Pace, Throttle
 from bombyx.engine.messages import Ask, Permit, Refusal, Release
 from bombyx.job.entries import Entry
 from bombyx.job.queue import Order

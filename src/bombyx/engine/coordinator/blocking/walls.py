@@ -16,14 +16,14 @@ from msgspec.structs import replace
 from bombyx.base import urls
 from bombyx.base.calls import cancel_all
 from bombyx.base.logs import log, printable
-from bombyx.engine.coordinator.frontier import Frontier
-from bombyx.engine.coordinator.hosts import Host
-from bombyx.engine.coordinator.logins import Logins
-from bombyx.engine.coordinator.results import Results
-from bombyx.engine.coordinator.second_answers import SecondAnswers
-from bombyx.engine.coordinator.stats import Stats
-from bombyx.engine.coordinator.watch import RUN, Doubt, Lane, Watch
-from bombyx.engine.coordinator.witnesses import Witness, Witnesses
+from bombyx.engine.coordinator.access.logins import Logins
+from bombyx.engine.coordinator.blocking.second_answers import SecondAnswers
+from bombyx.engine.coordinator.blocking.watch import RUN, Doubt, Lane, Watch
+from bombyx.engine.coordinator.blocking.witnesses import Witness, Witnesses
+from bombyx.engine.coordinator.commit.results import Results
+from bombyx.engine.coordinator.observe.stats import Stats
+from bombyx.engine.coordinator.schedule.frontier import Frontier
+from bombyx.engine.coordinator.schedule.hosts import Host
 from bombyx.engine.messages import Outcome, Symptom
 from bombyx.engine.worker.fetcher import Fetcher
 from bombyx.engine.worker.symptoms import place_of

@@ -1,0 +1,1 @@
+"""Entering outcomes in the job, through the item pipelines."""

@@ -1,0 +1,1 @@
+"""Which requests enter the crawl: start requests, scope, dedupe and traps."""

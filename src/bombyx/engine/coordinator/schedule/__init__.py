@@ -1,0 +1,1 @@
+"""Which request goes next, and how soon its host may be asked."""
