@@ -132,6 +132,17 @@ def test_a_short_page_of_a_manual_comes_without_its_sidebar(layout, links):
 
 
 @pytest.mark.parametrize(
+    "links", [menu("Topic"), f"<div>{' | '.join(['<a href=/t>A topic</a>'] * 12)}</div>"]
+)
+@pytest.mark.parametrize("layout", ["{}{}", "{}<div>{}</div>", "<table><tr><td>{}<td>{}</table>"])
+def test_a_page_in_one_big_form_loses_its_menu_and_keeps_a_list_under_its_text(links, layout):
+    text = "<p>Bins go out on Monday.</p><p>Glass is on Friday.</p>"
+    form = f'<form id="aspnetForm"><input type="hidden" name="__VIEWSTATE">{layout}</form>'
+    assert markdown(form.format(links, text), main=True) == "Bins go out on Monday.\n\nGlass is on Friday."
+    assert markdown(form.format(text, links), main=True).count("https://a.test/") == 12
+
+
+@pytest.mark.parametrize(
     ("markup", "text"),
     [
         ("", ""),
@@ -271,6 +282,7 @@ def test_code_that_names_no_language_is_given_none(markup):
         ("<select><option>pip<option>conda</select>", "pip conda"),
         ('<a href="javascript:a()">pip</a><a href=" JavaScript:b()">conda</a>', "pip conda"),
         ('pip<a href="#conda"> </a>conda', "pip conda"),
+        ("<ruby>明日<rt>あした</rt></ruby>は<ruby>晴<rp>(<rt>は<rp>)</ruby>れ", "明日は晴れ"),
         ("<center>pip</center><center>conda</center>", "pip\n\nconda"),
         ("<p>a<script>b</script><style>c</style><noscript>d</noscript><iframe>e</iframe></p>", "a"),
         ('<p><span style="display:none">0000548</span>548<span hidden>9</span></p>', "548"),

@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 from bisect import bisect
 from collections.abc import Iterator
+from functools import cached_property
 
 from turbohtml import Document, Element
 
@@ -32,6 +33,9 @@ _SHORT_PAGE = 3000
 """In characters of text."""
 _SMALL_BLOCK = 60
 """A block with fewer characters is not picked apart, unless it is much of the page."""
+_MENU_LINKS = 5
+_MENU_LABEL = 30
+"""A menu has at least so many links, of at most so many characters on average."""
 _MENUS = frozenset({"menu", "sidebar", "footer"})
 _CONTENT = frozenset({"content"})
 
@@ -129,6 +133,22 @@ class Layout:
         # On a short page the measures say little, and any block is much of the content.
         return self.root.size < _SHORT_PAGE
 
+    @cached_property
+    def _opening(self) -> Block | None:
+        """On a short page with paragraphs: the first of them, or a heading before it."""
+        body = self.root.elements[-1]
+        if self.root.size >= _SHORT_PAGE or body.select_one("p") is None:
+            return None
+        texts = (each for each in body.iter_elements(_TEXT) if each.text.strip())
+        return _block_of(next(texts, None), self.root)
+
+    def _is_top_menu(self, block: Block) -> bool:
+        """Whether the block is a run of short links above the text of a page too short for the scores to tell."""
+        if block.links * 3 < block.size * 2 or _place(block, self._opening) != "before":
+            return False
+        links = len(block.elements[-1].select("a[href]"))
+        return links >= _MENU_LINKS and block.links <= links * _MENU_LABEL
+
     def suspects(self, parent: Block) -> list[tuple[Block, list[Feature]]]:
         """Each part of `parent` that might be furniture, with its features. The others go with `parent`."""
         if parent.size < _SMALL_BLOCK and parent.size * 4 < self.root.size:
@@ -138,6 +158,8 @@ class Layout:
             if parent.has_own_text and block.elements[-1].tag in _INLINE:
                 continue  # it is part of a sentence
             named = roles(block.elements)
+            if self._is_top_menu(block):
+                named.add("menu")
             if not named <= _CONTENT or not (_is_text(block) or self._is_safe(block)):
                 found.append((block, named))
         return list(self._described(parent, found)) if found else []

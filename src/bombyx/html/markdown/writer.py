@@ -15,7 +15,8 @@ from bombyx.html.markdown.tables import tidy_tables
 from bombyx.html.noscript import show_fallback
 from bombyx.html.text import apply_reading_rules
 
-_UNSEEN = "script,style,template,svg,iframe,title,head,datalist,noembed,noframes,rp,annotation,annotation-xml"
+_UNSEEN = "script,style,template,svg,iframe,title,head,datalist,noembed,noframes,rp,rt,rtc,annotation,annotation-xml"
+"""The reading above a ruby text goes too: in line, it would split each word from its ending."""
 _CONTAINERS = frozenset({"body", "main", "article", "section", "div"})
 _NESTED_EMPHASIS = ":is(b,strong)>:is(b,strong),:is(i,em)>:is(i,em)"
 _HEADINGS = "h1,h2,h3,h4,h5,h6"
@@ -60,7 +61,7 @@ def _tidy_images(root: Element, absolute: Callable[[str], str]) -> None:
             image.attrs["src"] = absolute(source)
 
 
-def _tidy_links(root: Element, absolute: Callable[[str], str]) -> None:
+def _tidy_links(root: Element, absolute: Callable[[str], str], keep_targets: bool) -> None:
     for link in root.select("a[href]"):
         href, text = link.attr("href") or "", link.text
         is_sign = not text.strip(_PERMALINK_SIGNS) and not text.isspace()
@@ -73,9 +74,10 @@ def _tidy_links(root: Element, absolute: Callable[[str], str]) -> None:
             and link.closest("pre,code") is None
         ):
             link.insert_after(Text(" "))  # tabs and menus are set apart by their style alone
-        url = absolute(href)
-        if url[:11].lower().startswith(("javascript:", "vbscript:", "data:")) or (
-            not text.strip() and link.select_one("img") is None
+        if (
+            not keep_targets
+            or (url := absolute(href))[:11].lower().startswith(("javascript:", "vbscript:", "data:"))
+            or (not text.strip() and link.select_one("img") is None)
         ):
             link.tag = "span"
         else:
@@ -103,7 +105,9 @@ def _without_html(found: re.Match[str]) -> str:
     return inner.replace(text, f"{mark}{text}{mark}", 1)
 
 
-def markdown(element: Element, absolute: Callable[[str], str]) -> str:
+def markdown(
+    element: Element, absolute: Callable[[str], str], links: bool = True, images: bool = True
+) -> str:
     """`element` and all that it holds. `absolute` makes the address of each link and image absolute."""
     root = copy.copy(element)
     tidy_code(root, element)
@@ -116,9 +120,12 @@ def markdown(element: Element, absolute: Callable[[str], str]) -> str:
     if root.tag not in _CONTAINERS:
         # Selectors find only what is below the root. Containers are spared this, as it is a slow second copy.
         root = root.wrap(Element("div"))
-    _tidy_images(root, absolute)
+    if images:
+        _tidy_images(root, absolute)
+    else:
+        root.remove("img,noscript")
     _unlink_headings(root)
-    _tidy_links(root, absolute)
+    _tidy_links(root, absolute, links)
     for control in root.select(_CONTROLS):
         control.insert_before(Text(" "))
         control.insert_after(Text(" "))
