@@ -68,7 +68,7 @@ def read(path: str | os.PathLike[str]) -> list[Cookie]:
         text = decode(Path(path).expanduser().read_bytes(), "text/plain; charset=utf-8")[0]
     except OSError as error:
         raise ConfigError(f"cannot read the cookies in {path}: {error.strerror}.") from None
-    cookies = []
+    cookies: list[Cookie] = []
     for number, raw in enumerate(re.split(r"\r*\n|\r", text), 1):
         line = raw.lstrip(" \t\ufeff")
         if not line.strip(" \t\x1a") or (line.startswith("#") and not line.startswith("#HttpOnly_")):
