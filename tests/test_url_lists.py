@@ -1,0 +1,35 @@
+"""Lists of URLs lose no row to a guess."""
+
+from pathlib import Path
+
+import openpyxl
+import pytest
+from openpyxl.worksheet.hyperlink import Hyperlink
+
+from bombyx import Spider
+
+
+def start_urls(name):
+    spider = type("Listed", (Spider,), {"start_urls": Path(name)})()
+    return list(spider.start_requests())
+
+
+@pytest.mark.parametrize("name", ["l.csv", "l.txt"])
+@pytest.mark.parametrize("heading", ["", "url\n", "Our clients\n\nsite\n"])
+def test_hosts_in_capitals_or_another_script_are_no_title(name, heading):
+    Path(name).write_text(f"{heading}Example.COM\nпример.рф\nhttps://c.test/\n")
+    assert start_urls(name) == ["https://Example.COM", "https://пример.рф", "https://c.test/"]
+
+
+@pytest.mark.parametrize("line", ["'{}'", "<{}>", "“{}”", "7,'{}',Zoe"])
+def test_a_url_may_stand_in_any_quotes(line):
+    Path("l.csv").write_text("\n".join(map(line.format, both := ["https://a.test/", "https://b.test/it's"])))
+    assert start_urls("l.csv") == both
+
+
+def test_a_workbooks_link_keeps_its_fragment():
+    book = openpyxl.Workbook()
+    book.active["A1"] = "Shop"
+    book.active["A1"].hyperlink = Hyperlink("A1", location="/lamps", target="https://a.test/app")
+    book.save("l.xlsx")
+    assert start_urls("l.xlsx") == ["https://a.test/app#/lamps"]
