@@ -13,7 +13,7 @@ from bombyx.cli.display import Display, show, terminal
 from bombyx.cli.flags import View, flag_name
 from bombyx.cli.loading import names_scrapy_spider, spiders_in
 from bombyx.engine.coordinator.plan import Plan
-from bombyx.engine.coordinator.shared_hosts import SharedHosts
+from bombyx.engine.coordinator.schedule.shared_hosts import SharedHosts
 from bombyx.engine.failures import user_traceback
 from bombyx.engine.run import run_side_by_side
 from bombyx.job.files import with_name
