@@ -33,6 +33,19 @@ def open_file_limit() -> int:
     return soft if soft > 0 else 2**20
 
 
+def limit_memory(size: int) -> None:
+    """Refuse this process more memory than `size` bytes, where the system can, and let no crash dump its core."""
+    for kind, most in ((resource.RLIMIT_DATA, size), (resource.RLIMIT_CORE, 0)):
+        with suppress(ValueError, OSError):
+            resource.setrlimit(kind, (most, most))
+
+
+def limit_time(seconds: float) -> None:
+    """End this process after so many more seconds of CPU, or ten times as long on the clock. 0 lifts the limit."""
+    signal.setitimer(signal.ITIMER_PROF, seconds)
+    signal.setitimer(signal.ITIMER_REAL, 10 * seconds)
+
+
 def try_lock(descriptor: int, *, shared: bool = False) -> bool:
     """Lock an open file until it is closed. False if another process or descriptor holds it."""
     try:
