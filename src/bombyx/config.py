@@ -162,6 +162,7 @@ class RunConfig:
     max_body_bytes: int = _setting(64 * 2**20, _POSITIVE, "The largest body, after decompression.")
     user_agent: str | None = _setting(None, _TEXT, "The User-Agent, in place of bombyx/VERSION.")
     headers: Mapping[str, str] | None = _setting(None, _HEADERS, "Headers for every request.", secret=True)
+    cookies_file: PathLike | None = _setting(None, _PATH, "A browser's cookies.txt, to start logged in.")
     proxy: str | None = _setting(None, _PROXY, "An HTTP, HTTPS or SOCKS5 proxy.", secret=True)
     impersonate: str | None = _setting(None, _TEXT, "Look like this browser on the wire, such as chrome.")
     ca_file: PathLike | None = _setting(None, _PATH, "PEM certificates to trust besides the system's.")

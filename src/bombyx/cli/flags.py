@@ -25,7 +25,7 @@ class View:
 
 
 def flag_name(setting: str) -> str:
-    return "--" + setting.replace("_", "-")
+    return "--cookies" if setting == "cookies_file" else "--" + setting.replace("_", "-")
 
 
 def _option(field: dataclasses.Field[Any]) -> click.Option:
@@ -36,7 +36,10 @@ def _option(field: dataclasses.Field[Any]) -> click.Option:
     if kind.parse is None:
         return click.Option([f"{flag}/--no-{flag[2:]}"], default=None, help=help)
     return click.Option(
-        [*_SHORT.get(field.name, []), flag], metavar=kind.metavar, multiple=kind.repeats, help=help
+        [*_SHORT.get(field.name, []), flag, field.name],
+        metavar=kind.metavar,
+        multiple=kind.repeats,
+        help=help,
     )
 
 

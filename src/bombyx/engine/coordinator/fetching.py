@@ -50,7 +50,8 @@ class Fetching:
         def fetcher() -> Fetcher:
             return self._fetcher
 
-        sessions, witnesses = Sessions(job), Witnesses(job, spider, config.offline, self.codec, fetcher)
+        sessions = Sessions(job, config.cookies_file)
+        witnesses = Witnesses(job, spider, config.offline, self.codec, fetcher)
         self._robots = Robots(job, config, frontier, stopping, fetcher)
         self._logins = logins = Logins(spider, job, sessions, witnesses, stopping, fetcher)
         self._walls = walls = Walls(

@@ -30,7 +30,7 @@ from bombyx.spiders.spider import Spider, optional_hook
 
 if TYPE_CHECKING:
     from bombyx.engine.worker.rendering import Renderer
-    from bombyx.net.cache import Cache
+    from bombyx.net.cache.cache import Cache
 
 _RULES = {
     "robots": "robots.txt forbids this URL. If the site allows you anyway, set obey_robots=False",
@@ -48,7 +48,7 @@ def broken_rule(skip: SkipRequest) -> HttpError | None:
 def _open_cache(config: RunConfig, began: float) -> Cache | None:
     if config.cache is None:
         return None
-    from bombyx.net.cache import Cache  # most crawls never need it
+    from bombyx.net.cache.cache import Cache  # most crawls never need it
 
     return Cache(Path(config.cache).expanduser(), config, began)
 

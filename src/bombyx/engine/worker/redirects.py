@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import TYPE_CHECKING
 
 from bombyx import meta_keys
@@ -23,7 +24,7 @@ from bombyx.net.robots import MAX_ROBOTS_BYTES
 from bombyx.net.transport import Hop, Transport
 
 if TYPE_CHECKING:
-    from bombyx.net.cache import Cache
+    from bombyx.net.cache.cache import Cache
 
 MAX_REDIRECTS = 20
 
@@ -67,13 +68,11 @@ class Redirects:
         hop = self._first_hop(request, url, attempt)
         carried, purpose, resent = Carried(hop.headers, request.cookies), attempt.purpose, 0
         if lines := request.meta.get(meta_keys.SET_COOKIES):
-            from bombyx.net import logins  # most crawls never need it
+            from bombyx.net.cache import users  # most crawls never need it
 
             self._channel.tell(Cookies(request.session, url, list(lines), {}))
             self.give_back(attempt)  # the lease's permit was made without these cookies
-            carried.logins = logins.given_cookies(
-                parse_header(";".join(line.split(";")[0] for line in lines))
-            )
+            carried.logins = users.given_cookies(parse_header(";".join(line.split(";")[0] for line in lines)))
         history: list[Response] = []
         while True:
             if "@" in hop.url:
@@ -190,26 +189,18 @@ class Redirects:
         self, hop: Hop, carried: Carried, permit: Permit, release: Release, attempt: Attempt
     ) -> HtmlResponse:
         """The cache's answer for this session's user, or else the site's. Either may be a login."""
-        from bombyx.net import logins
+        from bombyx.net.cache import users
 
         assert self._cache is not None
-        known, new = permit.logins or {}, carried.logins | logins.given_cookies(carried.cookies)
-        steps = known | new | ({"Cookie": logins.digest(carried.pasted)} if carried.pasted else {})
-        purpose = "seed" if attempt.purpose == "start" and attempt.permit_for else attempt.purpose
-        stored = self._cache.look_up(hop, steps, purpose, attempt.retrying)
-        if stored.fresh and stored.response is not None:
-            response, login = stored.response, logins.login_in(hop, stored.response, purpose)
-        else:
-            hop.headers |= stored.validators()
-            response = stored.confirmed(await self._exchange(hop, permit, release, attempt))
-            if login := logins.login_in(hop, response, purpose):
-                self._cache.note_login(hop.url)
-            attempt.to_cache += self._cache.rows(stored, hop, response, bool(login))
-        if response.status >= 400:
-            login = {}
-        carried.logins |= login  # with single sign-on, the redirects of a login lead through other sites
-        if known | new | login != known:
-            self._channel.tell(Identity(hop.request.session, hop.url, logins=new | login))
+        known, new = permit.logins or {}, carried.logins | users.given_cookies(carried.cookies)
+        steps = known | new | ({"Cookie": users.digest(carried.pasted)} if carried.pasted else {})
+        send = partial(self._exchange, hop, permit, release, attempt)
+        in_hook, live = attempt.purpose == "login", attempt.retrying or attempt.ungated
+        response, rows, step = await self._cache.answer(hop, send, steps, in_hook, live)
+        attempt.to_cache += rows
+        carried.logins |= step  # with single sign-on, the redirects of a login lead through other sites
+        if users.joined(known, new | step) != known:
+            self._channel.tell(Identity(hop.request.session, hop.url, logins=new | step))
         return response
 
 

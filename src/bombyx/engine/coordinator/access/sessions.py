@@ -4,12 +4,11 @@ from __future__ import annotations
 
 from bombyx.base import urls
 from bombyx.base.logs import log
+from bombyx.config import PathLike
 from bombyx.engine.messages import Cookies, Identity, Recall, Recalled, Remember
 from bombyx.job.job import Job
 from bombyx.job.stores import Store
-from bombyx.net.cookies import Cookie, Jars, site_of
-
-_MAX_LOGIN_STEPS = 100
+from bombyx.net.cookies import Cookie, CookieStore, Jars, site_of
 
 
 def _key(place: str, session: str | None) -> str:
@@ -20,13 +19,18 @@ def _key(place: str, session: str | None) -> str:
 class Sessions:
     """Owns the sessions' cookies, local storage, passwords, proxies and working endpoints, all in the job."""
 
-    def __init__(self, job: Job) -> None:
-        self._jars = Jars(job.store("cookies", list[Cookie]))
+    def __init__(self, job: Job, cookies_file: PathLike | None = None) -> None:
         self._proxies: Store[str] = job.store("proxy", str)
         self._userinfo: Store[str] = job.store("userinfo", str)
         self._logins: Store[dict[str, str]] = job.store("logins", dict[str, str])
         self._storage: Store[dict[str, str]] = job.store("storage", dict[str, str])
         self._endpoints: Store[bool] = job.store("endpoint", bool)
+        cookies: CookieStore = job.store("cookies", list[Cookie])
+        if cookies_file is not None:
+            from bombyx.net.cookies_file import Preloaded  # most crawls never need it
+
+            cookies = Preloaded(cookies_file, cookies, self._logins)
+        self._jars = Jars(cookies)
         self.cookie_header = self._jars.header
 
     def keep(self, cookies: Cookies) -> None:
@@ -68,9 +72,10 @@ class Sessions:
                 log.warning("two users share a session, and links will use the later one", origin=origin)
             self._userinfo.put(_key(origin, session), identity.userinfo)
         if identity.logins:
-            steps = list(((logins or {}) | identity.logins).items())
-            del steps[_MAX_LOGIN_STEPS:-1]  # the first steps say who it is, and the last what it just did
-            self._logins.put(_key(site_of(urls.hostname_of(identity.url)), session), dict(steps))
+            from bombyx.net.cache import users  # most crawls never need it
+
+            steps = users.joined(logins or {}, identity.logins)
+            self._logins.put(_key(site_of(urls.hostname_of(identity.url)), session), steps)
 
     def proxy(self, session: str | None, asked_for: str | None) -> str | None:
         """A session keeps the proxy that one of its requests was last given."""
