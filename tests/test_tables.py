@@ -61,7 +61,6 @@ def test_spacer_rows_do_not_make_a_label_and_its_value_a_heading():
 
 def test_a_heading_may_have_an_empty_corner_and_a_group_title_below_it():
     assert rows("<tr><td><th>S<th>L<tr><th colspan=3>Ties<tr><th>red<td>1<td>2") == [
-        {"column_1": "Ties", "S": "Ties", "L": "Ties"},
         {"column_1": "red", "S": "1", "L": "2"},
     ]
 
@@ -77,7 +76,7 @@ def test_a_hidden_cell_with_no_heading_shifts_no_value():
 
 def test_a_span_past_the_last_column_adds_none():
     found = rows("<tr><th>a<th>b<tr><td colspan=1000>note" + "<tr><td>1<td>2" * 5000)
-    assert found == [{"a": "note", "b": "note"}] + [{"a": "1", "b": "2"}] * 5000
+    assert found == [{"a": "1", "b": "2"}] * 5000
 
 
 def test_many_repeated_headings_each_get_a_name():
@@ -88,3 +87,59 @@ def test_many_repeated_headings_each_get_a_name():
 def test_one_long_row_above_many_short_ones_is_refused():
     with pytest.raises(SelectorError, match="short rows"):
         rows("<tr>" + "<td>" * 3000 + "<tr><td>" * 3000)
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        [("Alice", "London"), ("Bob", "Paris"), ("Cy", "Rome")],
+        [("Alien", "1979"), ("Heat", "1995")],
+        [("Lamp", "N/A"), ("Desk", "12")],
+        [("Lamp", "<b>new</b>"), ("Desk", "<b>used</b>")],
+    ],
+)
+def test_a_table_with_no_heading_keeps_every_row(cells):
+    found = rows("".join(f"<tr><td>{one}<td>{other}" for one, other in cells))
+    assert [row["column_1"] for row in found] == [one for one, _ in cells]
+
+
+def test_a_group_heading_a_repeated_heading_and_a_pager_are_no_records():
+    head, pager = "<tr><th>a<th>b", "<tr><td colspan=2><table><tr><td>1<td><a href=?p=2>2</a></table>"
+    page = parse_html(f"<table>{head}<tr><td colspan=2>Europe<tr><td>1<td>2{head}<tr><td>3{pager}</table>")
+    assert page.select_first("table").table() == [{"a": "1", "b": "2"}, {"a": "3", "b": ""}]
+    assert page.unreadable == {"full_width_row": 3}
+
+
+def test_links_stand_beside_their_texts_and_a_footnotes_mark_is_no_part_of_a_value():
+    note = '<sup><a href="#note">{}</a></sup>'.format
+    markup = f"<tr><th>Filing<th>People{note('[a]')}<tr><td><a href=/f/1>view</a><td>950{note(2)}<tr><td>none"
+    page = parse_html(f"<table>{markup}</table>", "https://a.test/")
+    assert page.select_first("table").table(links=True) == [
+        {"Filing": "view", "Filing_url": "https://a.test/f/1", "People": "950"},
+        {"Filing": "none", "Filing_url": "", "People": ""},
+    ]
+    assert page.number_from("td:column(people)") == 950
+
+
+def test_a_grids_rows_are_joined_and_put_in_the_order_that_they_state():
+    def row(index, role="gridcell", **cells):
+        inner = (f"<div role={role} aria-colindex={name[1:]}>{text}</div>" for name, text in cells.items())
+        return f"<div role=row aria-rowindex={index}>{''.join(inner)}</div>"
+
+    head = row(1, "columnheader", c1="id", c2="name", c3="left")
+    grid = f"<div role=grid>{head}{row(3, c1=8)}{row(2, c1=7)}{row(3, c3=0)}{row(2, c3=5, c2='tie')}</div>"
+    assert parse_html(grid).select_first("[role=grid]").table() == [
+        {"id": "7", "name": "tie", "left": "5"},
+        {"id": "8", "name": "", "left": "0"},
+    ]
+
+
+def test_a_column_is_selected_by_its_heading_wherever_it_stands():
+    page = parse_html("<table><tr><th>Kind<th>Net  price<tr><td rowspan=2>tie<td>1<tr><td>2</table>")
+    assert [row.text_from('td:column("net price")') for row in page.select("tr:has(td)")] == ["1", "2"]
+
+
+def test_spans_that_would_grow_with_the_square_of_the_rows_are_refused():
+    with pytest.raises(SelectorError, match="would add over 110,000 cells"):
+        rows("<tr><td rowspan=0>x" * 1000)
+    assert rows("<tr><th>a<th>b<tr><td rowspan=0>x<td>1" + "<tr><td>2" * 5000)[-1] == {"a": "x", "b": "2"}

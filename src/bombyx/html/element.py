@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable
 from functools import partial
 from re import Pattern
-from typing import Any, Literal, NoReturn, TypeVar, overload
+from typing import TYPE_CHECKING, Any, Literal, NoReturn, TypeVar, overload
 
 import turbohtml
 
@@ -17,6 +17,9 @@ from bombyx.html import habits
 from bombyx.html.causes import likely_cause
 from bombyx.html.page import Page, needs_text
 from bombyx.html.values import reader
+
+if TYPE_CHECKING:
+    from bombyx.html.tables import Table
 
 T = TypeVar("T")
 _STRUCK_OUT = "del, s, strike"
@@ -320,17 +323,30 @@ class HtmlElement(Selectable):
         """The element and all that it holds as Markdown, with absolute links."""
         return self._page.markdown(self._node)
 
-    def table(self) -> list[dict[str, str]]:
-        """The rows of this <table>, or of the first one inside, as dicts with spans filled in.
+    def table(self, links: bool = False) -> list[dict[str, str]]:
+        """The rows of this table, or of the first one inside, as dicts with spans filled in.
 
-        The heading names the columns. In a table with none they are "column_1", "column_2" and so on.
+        A table is a <table>, or has the role "table" or "grid". Its heading names the columns. With none they
+        are "column_1", "column_2" and so on. A row across the whole width, such as a pager, is only counted.
+
+        Args:
+            links: Give the links of a column such as "Filing" beside it, as "Filing_url".
         """
-        from bombyx.html import tables  # most crawls never need it
+        return self._table().records(self._page.urljoin if links else None)
 
-        table = self._node if self.tag == "table" else self._node.select_one("table")
-        if table is None:
+    def _table(self) -> Table:
+        from bombyx.html.tables import TABLES, Table  # most crawls never need it
+
+        node = self._node if self._node.matches(TABLES) else self._node.select_one(TABLES)
+        if node is None:
             raise SelectorError(f"table() needs a <table>, and this <{self.tag}> holds none")
-        return tables.records(table)
+        if node.tag != "table" and node.select_one("[role=row]") is None:  # a wrapper of a real one
+            node = node.select_one("table") or node
+        table = Table(node)
+        if table.passed_over:
+            unreadable = self._page.unreadable
+            unreadable["full_width_row"] = unreadable.get("full_width_row", 0) + table.passed_over
+        return table
 
 
 habits.advise(HtmlElement, habits.ON_ELEMENTS)

@@ -16,14 +16,15 @@ from bombyx.html.values import reader
 
 _STRING = r""""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'"""
 _OWN_PSEUDO = re.compile(
-    rf"""\\.|{_STRING}|(?P<empty>:empty\b)|:(?:-soup-)?contains\(\s*(?P<text>{_STRING}|[^"'()]*?)\s*\)"""
+    rf"""\\.|{_STRING}|(?P<empty>:empty\b)|:(?:(?P<column>column)|(?:-soup-)?contains)"""
+    rf"""\(\s*(?P<text>{_STRING}|[^"'()]*?)\s*\)"""
 )
 _CSS_ESCAPE = re.compile(r"\\(?:([0-9a-fA-F]{1,5})\s?|(.))")
 
 
 def needs_text(selector: str) -> bool:
     """Whether this CSS selector may be one that only `Page.select_by_text` reads rightly."""
-    return ":empty" in selector or "contains(" in selector
+    return ":empty" in selector or "contains(" in selector or ":column(" in selector
 
 
 class _Twin:
@@ -130,9 +131,9 @@ class Page:
         return None if strict is None else _Twin(self.document, strict)
 
     def select_by_text(self, node: Node, selector: str) -> list[Element]:
-        """`node.select`, with `:contains()`, and with an `:empty` that does not match white space.
+        """`node.select`, with `:contains()`, `:column()`, and an `:empty` that does not match white space.
 
-        The library has neither. So each becomes a test for an attribute, which is set in a copy of the tree.
+        The library has none of them. So each becomes a test for an attribute, which is set in a copy of the tree.
         """
         marked = _OWN_PSEUDO.sub(self._as_attribute, selector)
         if marked == selector:
@@ -154,7 +155,8 @@ class Page:
         if pseudo[0] not in self._marks:
             name = self._marks[pseudo[0]] = f"bombyx-mark-{len(self._marks)}"
             document = self._marked.document
-            for element in _empty(document) if pseudo["empty"] else _containing(document, pseudo["text"]):
+            find = _in_column if pseudo["column"] else _containing
+            for element in _empty(document) if pseudo["empty"] else find(document, _unquoted(pseudo["text"])):
                 element.attrs[name] = ""
         return f"[{self._marks[pseudo[0]]}]"
 
@@ -163,10 +165,21 @@ def _empty(document: Document) -> list[Element]:
     return [found for found in document.select(":empty") if Text not in map(type, found)]
 
 
-def _containing(document: Document, argument: str) -> list[Element]:
-    """The elements whose raw text holds the argument of `:contains()`. Only they need be searched further."""
+def _unquoted(argument: str) -> str:
     text = argument[1:-1] if argument.startswith(("'", '"')) else argument
-    text = _CSS_ESCAPE.sub(lambda escape: escape[2] or chr(int(escape[1], 16)), text)
+    return _CSS_ESCAPE.sub(lambda escape: escape[2] or chr(int(escape[1], 16)), text)
+
+
+def _in_column(document: Document, heading: str) -> list[Element]:
+    """The cells under that heading, in any table."""
+    from bombyx.html.tables import TABLES, Table, is_for_data
+
+    tables = (Table(table) for table in document.select(TABLES) if is_for_data(table))
+    return [cell for table in tables for cell in table.column(heading) if cell is not None]
+
+
+def _containing(document: Document, text: str) -> list[Element]:
+    """The elements whose raw text holds `text`. Only they need be searched further."""
     found: list[Any] = [document]
     for parent in found:
         found += [child for child in parent if type(child) is Element and text in child.text]

@@ -67,6 +67,14 @@ def apply_reading_rules(node: Element) -> None:
             element.insert_before(Text("^"))
 
 
+def _drop_note_marks(node: Element) -> None:
+    """Drop each raised link, such as the [a] after a name. It leads to a footnote, and is no part of the value."""
+    for raised in node.select("sup"):
+        text, link = raised.text.strip(), raised.select_one("a") or raised.closest("a[href^='#']")
+        if link is not None and len(text) < 20 and link.text.strip(" []") == text.strip(" []"):
+            raised.extract()
+
+
 def _is_exponent(raised: Element) -> bool:
     return bool(_EXPONENT.match(raised.text)) and (
         (base := _character_before(raised)).isalnum() or base == ")"
@@ -131,6 +139,7 @@ def _nested_texts(outer: Element, wanted: set[Element], tags: set[str]) -> dict[
 
 def _make_plain(node: Element) -> list[str]:
     """Leave only what `to_text` gets right. Returns the preformatted texts, for which numbered marks now stand."""
+    _drop_note_marks(node)
     apply_reading_rules(node)
     node.tag = "div"
     kept: list[str] = []
