@@ -54,6 +54,6 @@ def is_running(path: Path) -> bool:
 
 
 def delete(path: Path) -> None:
-    """Remove the job, with SQLite's files beside it."""
-    for suffix in ("-wal", "-shm", ""):
+    """Remove the job, with SQLite's files beside it, and any notes on a Scrapy spider's feeds."""
+    for suffix in ("-wal", "-shm", "-feeds", ""):
         Path(f"{path}{suffix}").unlink(missing_ok=True)

@@ -9,7 +9,7 @@ import shutil
 import sqlite3
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any
@@ -48,6 +48,12 @@ def read(path: Path) -> tuple[State, Report]:
         if (state := _state_in(sql, path)) is None:
             raise ConfigError(f"the job {path} never started. Run the spider again.")
         return state, report(state, Failures(sql, state.totals), job=str(path))
+
+
+def seen_keys(path: Path) -> Iterator[str]:
+    """The dedupe key of each request that the job has had. Nothing is written."""
+    with closing(database.connect(path, JOB, create=False, upgrade=False)) as db:
+        yield from (key for (key,) in db.execute("SELECT key FROM seen"))
 
 
 class Job:

@@ -14,6 +14,7 @@ from bombyx.base.errors import BombyxError, ConfigError, SpiderError, StopCrawl
 from bombyx.base.logs import log
 from bombyx.engine.coordinator.commit.pipelines import Pipelines, reserved
 from bombyx.engine.coordinator.commit.results import Results
+from bombyx.engine.coordinator.control import Control, current_control
 from bombyx.engine.coordinator.fetching import Fetching
 from bombyx.engine.coordinator.intake.admission import Admission
 from bombyx.engine.coordinator.intake.scope import Scope, allowed_domains
@@ -85,6 +86,7 @@ class Coordinator:
         self._seeds = Seeds(
             job.state, admission, fetching.room, results, 2 * config.concurrency, stopping.wake
         )
+        self._control = Control(job.state, frontier, admission, fetching.codec, stopping)
         self._on_tick = [fetching.tick]
         if config.metrics is not None:
             from bombyx.engine.coordinator.observe.metrics import Metrics
@@ -106,6 +108,7 @@ class Coordinator:
             current_fetch.set(partial(self._fetching.fetch, "start", None))
             current_stop.set(stopping.by_spider)
             current_crawl.set(self._pipelines)
+            current_control.set(self._control)
             current_counters.set(self._totals.counters)
             self._tick()
             try:
@@ -248,8 +251,10 @@ class Coordinator:
 
     def _is_over(self) -> bool:
         """With no lease out: whether this run has nothing more to do."""
-        if self._stopping.reason is not None or self._is_finished():
+        if self._stopping.reason is not None:
             return True
+        if self._is_finished():
+            return not self._control.keeps_open() and self._is_finished()
         if (walls := self._fetching.walls) and self._seeds.are_spent and self._frontier.is_walled_in:
             for sentence in walls[:5]:
                 self._stopping.request("wall", sentence)

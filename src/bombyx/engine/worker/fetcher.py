@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
+from functools import partial
 from inspect import isawaitable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from bombyx import meta_keys
 from bombyx.base import urls
@@ -53,6 +54,17 @@ def _open_cache(config: RunConfig, began: float) -> Cache | None:
     return Cache(Path(config.cache).expanduser(), config, began)
 
 
+class Exchange(NamedTuple):
+    """One try, for a spider whose `around_attempt(request, exchange)` makes each try in the fetcher's place."""
+
+    send: Callable[[Request], Awaitable[HtmlResponse]]
+    """Makes the usual try."""
+    give_back: Callable[[], None]
+    """Frees the host's slot, before a wait. `send` then asks for another."""
+    attempt: Attempt
+    channel: Channel
+
+
 class Fetcher:
     """Owns a process's connections, cache and browser, and runs the middlewares around each try."""
 
@@ -66,6 +78,7 @@ class Fetcher:
     ) -> None:
         self._spider, self._config, self._channel = spider, config, channel
         self._logged_out = optional_hook(spider, "logged_out", "response")
+        self._around = getattr(spider, "around_attempt", None)
         self._usage = SelectorUsage()
         self.selector_news = self._usage.news
         self._http = HttpTransport(config)
@@ -100,6 +113,16 @@ class Fetcher:
 
     async def attempt(self, request: Request, attempt: Attempt) -> HtmlResponse:
         """The answer, whatever its status. Raises HttpError, or a signal."""
+        if self._around is None:
+            return await self._attempt(attempt, request)
+        give_back = partial(self.give_back, attempt)
+        try:
+            exchange = Exchange(partial(self._attempt, attempt), give_back, attempt, self._channel)
+            return self._prepared(await self._around(request, exchange), attempt)
+        finally:
+            give_back()
+
+    async def _attempt(self, attempt: Attempt, request: Request) -> HtmlResponse:
         attempt.request, attempt.own_proxy = request, request.proxy
         answer: Any = None
         try:

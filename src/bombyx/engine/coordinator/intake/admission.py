@@ -21,8 +21,10 @@ class Admission:
         self._max_depth = 2**62 if max_depth is None else max_depth
         self._counted_before = self._state.seeds_read
 
-    def offer(self, batch: Batch, depth: int) -> None:
-        """Queue those of a page's requests that are new and allowed."""
+    def offer(self, batch: Batch, depth: int, is_named: bool = False) -> None:
+        """Queue those of a page's requests that are new and allowed. If `is_named`, they are the user's own."""
+        for url in batch.urls if is_named else ():
+            self._scope.add_start(url)
         recipe, totals, seen = batch.recipe, self._totals, self._seen
         keys = dedupe_keys(batch.urls, recipe)
         if keys is not batch.urls:
