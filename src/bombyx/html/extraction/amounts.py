@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from turbohtml import Element
 
 from bombyx.html.extraction.currencies import SIGN, codes_of
+from bombyx.html.extraction.offers import Offer
 from bombyx.html.extraction.shown import Shown
 from bombyx.html.values.numbers import number_in
 
@@ -38,6 +39,8 @@ class Amount:
     end: int
     element: Element
     weight: float = 0.0
+    words_around: int = 0
+    """How many other characters its line has."""
     is_old: bool = False
     """It is crossed out, or called a former price."""
     is_fee: bool = False
@@ -52,6 +55,9 @@ class Amount:
 
     def may_be_in(self, currency: str | None) -> bool:
         return not (currency and self.sign) or currency in codes_of(self.sign)
+
+    def agrees_with(self, offer: Offer) -> bool:
+        return self.value == offer.price and self.may_be_in(offer.currency)
 
 
 def amounts(shown: Shown, language: str) -> list[Amount]:

@@ -12,6 +12,7 @@ from bombyx.html.extraction.shown import Shown, likeness
 from bombyx.html.page import Page
 from bombyx.html.values.dates import date_in
 
+FIELDS = ("title", "authors", "published", "modified", "language", "markdown")
 _ARTICLE = re.compile(r"\w*(?:Article|Posting)|Report|Review|Recipe|HowTo")
 _WEB_PAGE = re.compile(r"\w*Page")
 _PUBLISHED_TAGS = """

@@ -4,18 +4,27 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 from typing import Any
 
 from bombyx.html.extraction.declared import Declared, Thing, plain
 from bombyx.html.extraction.shown import Shown, likeness, vocabulary, words
 
-_BY = re.compile(
-    r"(?:^|(?<=[|•·,.–—-] )|(?<=\d ))(?:(?:written|posted|published|authored|story|words|text|article|reporting) )?"
-    r"(?:by|authors?(?=:|$)|von|par|por|di|door|av|af|autor(?:in|a)?(?=:|$)|auteur(?=:|$)|автор)\b:? ?",
-    re.I,
-)
+_BY_IN = {
+    "de": "von|autor(?:in)?:",
+    "fr": "par|auteur ?:",
+    "es": "por|autora?:",
+    "pt": "por|autora?:",
+    "it": "di|autore:",
+    "nl": "door|auteur:",
+    "sv": "av",
+    "nb": "av",
+    "da": "af",
+    "pl": "autor:",
+    "ru": "автор:?",
+}
 _OTHER_ROLE = re.compile(
-    r"(?i)(?:review|edit|check|photo|illustrat|image|design|power|sponsor|updat|verifi|approv|translat|trust|sort|filter)"
+    r"(?i)(?:review|edit|check|photo|illustrat|image|design|power|sponsor|updat|verifi|approv|translat|sort|filter)"
     r"\w*(?: by)?:?$"
 )
 _BETWEEN_NAMES = re.compile(r"\s*(?:[,;]|\s(?:and|&|und|et|y|with)\s)\s*(?:and\s)?")
@@ -24,9 +33,9 @@ _AFTER_NAMES = re.compile(
 )
 _PARTICLES = vocabulary("for de del della der den di da dos du la le van von bin al el ter the of")
 _NO_NAME = vocabulary(
-    """admin administrator webmaster undefined null author authors user unknown anonymous guest by about share follow read more view all posts profile
-    bio comments updated published posted written reviewed min home blog subscribe contact us our your you how what why
-    january february july september october november december"""
+    """admin administrator webmaster undefined null author authors user unknown anonymous guest by about share follow
+    read more view all posts profile bio comments updated published posted written reviewed min home blog subscribe
+    contact us our your you how what why january february july september october november december"""
 )
 _JOB = vocabulary(
     """editor writer director manager founder ceo cto president senior sr specialist expert contributor reporter
@@ -43,6 +52,18 @@ _NOT_THE_NAME = frozenset(
 _AUTHOR_LINK = "a[rel~=author],a[href*='/author/'],a[href*='/authors/']"
 _AUTHOR_BOX = f"{_AUTHOR_LINK},[class*=author][class*=name],[class*=author] .name"
 _SIGNED = re.compile(r"\n(?:(?:Written|Posted|Words) [Bb]y|Authors?(?=:|\n))")
+_TAGS = ("author", "article:author", "parsely-author", "sailthru.author", "dc.creator", "dcterms.creator")
+_SURNAME_FIRST = re.compile(r"([^\s,]+), ([A-Z][a-z]+(?: [A-Z]\.?)?)")
+
+
+@lru_cache(maxsize=64)
+def _by(language: str) -> re.Pattern[str]:
+    """The words that lead a byline. Those of other languages would cut names such as "Di Wang"."""
+    own = _BY_IN.get(language[:2].lower(), "by")
+    return re.compile(
+        r"(?i)(?:^|(?<=[|•·,.–—\d-] ))(?:(?:written|posted|published|authored|story|words|text|reporting) )?"
+        rf"(?:by:?|authors?(?::|$)|{own})(?: |$)"
+    )
 
 
 def _is_name(text: str) -> bool:
@@ -52,7 +73,7 @@ def _is_name(text: str) -> bool:
         and 1 < len(text) < 60
         and not re.search(r"[\d@:/?!{}<>=]", text)
         and any(map(str.isalpha, text))
-        and words(text).isdisjoint(_NO_NAME)
+        and not words(text) <= _NO_NAME
     )
 
 
@@ -63,10 +84,12 @@ def _is_capitalised(text: str) -> bool:
     )
 
 
-def names_in(text: str) -> list[str]:
+def _names_in(text: str) -> list[str]:
     """The names in a byline such as "By Ann Lee, PhD and Bo Ek | 3 May", without titles, jobs and dates."""
-    if by := _BY.match(text):
+    if by := _by("en").match(text):
         text = text[by.end() :]
+    if (turned := _SURNAME_FIRST.fullmatch(text)) and words(text).isdisjoint(_JOB):
+        text = f"{turned[2]} {turned[1]}"
     first, *others = (part.strip(" -–—") for part in _BETWEEN_NAMES.split(_AFTER_NAMES.sub("", text[:300])))
     if not _is_name(first):
         return []
@@ -93,45 +116,30 @@ def _names_of(person: Any) -> list[str]:
     name = plain(person) or ""
     if isinstance(person, dict) and "Organization" in str(person.get("@type")) and _is_name(name):
         return [name]
-    return names_in(name)
+    return _names_in(name)
 
 
 def _declared(declared: Declared, articles: list[Thing]) -> Iterator[list[str]]:
     for article in articles:
         people = [*declared.values(article, "author"), *declared.values(article, "creator")]
         yield _unique(name for person in people for name in _names_of(person))
-    yield _unique(
-        name
-        for each in declared.metas("citation_author")
-        for name in names_in(" ".join(reversed(each.split(", ", 1))))
-    )
-    for tag in (
-        "author",
-        "article:author",
-        "parsely-author",
-        "sailthru.author",
-        "dc.creator",
-        "dcterms.creator",
-    ):
-        yield names_in(declared.meta(tag) or "")
+    cited = (" ".join(reversed(each.split(", ", 1))) for each in declared.metas("citation_author"))
+    yield _unique(name for each in cited for name in _names_in(each))
+    for tag in _TAGS:
+        yield _names_in(declared.meta(tag) or "")
 
 
-def _byline(shown: Shown, number: int) -> list[str]:
+def _byline(shown: Shown, number: int, language: str) -> list[str]:
     """The names on this line, if it has a "By" or its element is called an author's."""
     line = shown.lines[number]
     if len(line) > 150:
         return []
-    by = _BY.search(line)
+    by = _by(language).search(line)
     is_linked = shown.elements[number].closest(_AUTHOR_LINK) is not None
-    if not (
-        by
-        or is_linked
-        or (shown.is_within(number, _NAMED, 3) and not shown.is_within(number, _NOT_THE_NAME, 1))
-    ):
+    is_named = shown.is_within(number, _NAMED, 3) and not shown.is_within(number, _NOT_THE_NAME, 1)
+    if not (by or is_linked or is_named) or shown.is_within(number, _ELSEWHERE, 6):
         return []
-    if ((not by or line.startswith("by")) and _OTHER_ROLE.search(shown.lines[number - 1])) or shown.is_within(
-        number, _ELSEWHERE, 6
-    ):
+    if (not by or line.startswith("by")) and _OTHER_ROLE.search(shown.lines[number - 1]):
         return []
     pieces = [line[by.end() :] if by else line, *shown.lines[number + 1 : number + 12]]
     pieces = pieces[not pieces[0] :]
@@ -139,8 +147,10 @@ def _byline(shown: Shown, number: int) -> list[str]:
     while len(pieces) > 1 and re.fullmatch(r",? ?(?:and|&|und|et|y)?", pieces[0]):
         text += f", {pieces[1]}"
         del pieces[:2]
-    names = names_in(text)
-    if not names or re.match(r"\w+(?:\.? \d|, [a-z].*\.$)", text):  # a date, or a sentence
+    names = _names_in(text)
+    if not names or not words(names[0]).isdisjoint(_NO_NAME - {"min", "you", "guest"}):
+        return []
+    if re.match(r"\w+(?:\.? \d|, [a-z].*\.$)", text):  # a date, or a sentence
         return []
     is_full_name = " " in names[0] and words(names[0]).isdisjoint(_JOB)
     return _unique(names) if is_linked or (_is_capitalised(names[0]) and (by or is_full_name)) else []
@@ -149,11 +159,13 @@ def _byline(shown: Shown, number: int) -> list[str]:
 def authors(declared: Declared, articles: list[Thing], shown: Shown) -> list[str]:
     """The declared authors, unless the byline names others: a site often declares itself, or whoever uploaded."""
     stated = next(filter(None, _declared(declared, articles)), [])
-    byline = next(filter(None, (_byline(shown, line) for line in shown.lines_near_headline())), [])
+    byline = next(
+        filter(None, (_byline(shown, line, declared.language) for line in shown.lines_near_headline())), []
+    )
     if not stated and not byline:
         # Far from the headline a name may be another article's, so it counts only if it is the only one.
         lines = {*shown.lines_in(_AUTHOR_BOX), *shown.lines_with(_SIGNED)}
-        signed = {tuple(names) for line in lines if (names := _byline(shown, line))}
+        signed = {tuple(names) for line in lines if (names := _byline(shown, line, declared.language))}
         return list(signed.pop()) if len(signed) == 1 else []
     if stated and byline and " " in byline[0]:
         agree = any(likeness(one, other) >= 0.5 for one in stated for other in byline)

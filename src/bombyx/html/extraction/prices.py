@@ -41,8 +41,9 @@ _CALLED_OLD = re.compile(
 _FEE_BEFORE = re.compile(
     r"(?:(?:\b(?:over|above|under|below|up to|save|savings?|spend|earn|get|extra|worth|total|subtotal|deposit|fee"
     r"|(?:payments?|instal+ments?|orders?|purchases?) of|orders?|as low as|estimated|plans? (?:from|for)"
-    r"|(?:used|new|refurbished|open box)\s(?:from|for)|sparen|économisez|ahorras?|\d+ ?x(?: de)?)"
-    r"|\n(?:shipping|delivery|postage|versand\w*|livraison|env[ií]o))(?:\s?:)?\s?|(?:shipping|delivery|\+):? ?|\n[-−])\Z"
+    r"|(?:used|new|refurbished|open.box|b-stock)\s(?:available )?(?:from|for)|sparen|économisez|ahorras?"
+    r"|\d+ ?x(?: de)?)|\n(?:shipping|delivery|postage|versand\w*|livraison|env[ií]o))(?:\s?:)?\s?"
+    r"|(?:shipping|delivery|livraison|versand)[^\n.,|]*|\+ ?|\n[-−])\Z"
 )
 _FEE_AFTER = re.compile(
     r"\+|\s?/\s?(?:\d+ ?)?(?:mo|wk|week|yr|year|k?g|m?l\b|oz|lb|fl|count|serving)|\s(?:per|pro|par|a) (?:month|week"
@@ -63,7 +64,8 @@ _STRUCK = vocabulary("s del strike strikethrough striked struck through linethro
 _OLD = vocabulary("old was compare original rrp msrp uvp before previous oldprice listprice wasprice")
 _FEE = vocabulary(
     """save saving savings saved shipping delivery installment installments instalment financing finance monthly
-    klarna afterpay affirm subscription subscribe unit total subtotal warranty protection coupon reward rewards option"""
+    klarna afterpay affirm subscription subscribe unit total subtotal warranty protection coupon reward rewards
+    option"""
 )
 _ELSEWHERE = vocabulary(
     """related recommended recommendations recommendation recs similar upsell upsells crosssell recently viewed also
@@ -142,9 +144,9 @@ class Prices:
         close = [each for each in branch[:4] if len(each.text.strip()) < _BOX] or [amount.element]
         near = frozenset().union(*map(shown.names, close))
         own = frozenset().union(*(shown.names(each) for each in close if _has_one_number(each)))
-        before = text[max(amount.start - 30, 0) : amount.start].lower()
+        before = text[max(amount.start - 40, 0) : amount.start].lower()
         first, last = shown.line_at(amount.start), shown.line_at(amount.end - 1)
-        words_around = shown.starts[last + 1] - 1 - shown.starts[first] - (amount.end - amount.start)
+        amount.words_around = shown.starts[last + 1] - 1 - shown.starts[first] - (amount.end - amount.start)
 
         is_struck = bool(own & _STRUCK) or any("line-through" in (each.attr("style") or "") for each in close)
         amount.is_old = is_struck or bool(own & _OLD or _CALLED_OLD.search(before))
@@ -157,8 +159,8 @@ class Prices:
             (2.0, near & _PRICE),
             (0.5, own & _CURRENT),
             (1.0, _CALLED_PRICE.search(before) and not amount.is_old),
-            (1.0, words_around < 8),
-            (-2.5, words_around > 50),
+            (1.0, amount.words_around < 8),
+            (-2.5, amount.words_around > 50),
             (-8.0, is_struck),
             (-1.5, amount.is_old),
             (-7.0, amount.is_fee),
@@ -203,9 +205,7 @@ class Prices:
         for amount in own:
             amount.weight += 0.5 * (counts[amount.value] > 1) + 1.5 * (amount is first)
         for amount in self.all:
-            amount.weight += 4.0 * any(
-                offer.price == amount.value and amount.may_be_in(offer.currency) for offer in declared
-            )
+            amount.weight += 4.0 * any(map(amount.agrees_with, declared))
         for amount in own:
             # Of two prices side by side, the higher is the former one, whatever the style sheet calls it.
             if not amount.is_old and (higher := self._beside(amount)):
@@ -223,7 +223,7 @@ class Prices:
                 and amount.value < other.value < amount.value * 10
                 and other.sign == amount.sign
                 and not other.is_other
-                and (other.is_old or not _RANGE.fullmatch(text, start, end))
+                and (other.is_old or (amount.words_around < 8 and not _RANGE.fullmatch(text, start, end)))
             ):
                 return other
         return None

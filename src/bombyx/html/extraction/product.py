@@ -5,9 +5,11 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Iterator
+from itertools import islice
 from typing import Any
-from urllib.parse import parse_qsl, urlsplit
+from urllib.parse import parse_qsl
 
+from bombyx.base import urls
 from bombyx.html.extraction import currencies, offers
 from bombyx.html.extraction.amounts import Amount
 from bombyx.html.extraction.declared import Declared, Thing, plain
@@ -16,10 +18,19 @@ from bombyx.html.extraction.prices import CERTAIN, LIKELY, ROW, SURE, Prices
 from bombyx.html.extraction.shown import Shown, likeness, words
 from bombyx.html.page import Page
 
+FIELDS = (
+    *("name", "price", "regular_price", "currency", "availability", "sku"),
+    *("gtin", "brand", "image", "description", "rating", "review_count"),
+)
 _PRODUCT = re.compile(r"(?i)(?:Individual)?Product(?:Group|Model)?|Book|Vehicle|Car")
 _OTHER_SUBJECT = re.compile(r"\w*(?:Article|Posting)|CollectionPage|SearchResultsPage|QAPage")
 _PRODUCT_PATH = re.compile(r"/(?:products?|produkte?|produits?|productos?|prodotto|p|dp|pdp?|ip|itm|item)/.")
-_CART_MARKUP = "form[action*=cart],[name=add-to-cart],:is(button,input,a):is([class*=tocart i],[class*=to-cart],[id*=tocart i],[id*=to-cart],[value*=cart i],[alt*=cart i])"
+_CART_MARKUP = (
+    "form[action*=cart],[name=add-to-cart],:is(button,input,a)"
+    ":is([class*=tocart i],[class*=to-cart],[id*=tocart i],[id*=to-cart],[value*=cart i],[alt*=cart i])"
+)
+_MOST_OFFERS = 2000
+_GTIN_NAMES = ("gtin", "gtin13", "gtin12", "gtin14", "gtin8", "isbn")
 _GTIN = re.compile(r"\d{8}|\d{12,14}")
 _CURRENCY_IN_SCRIPT = re.compile(r"""urrency(?:_?[cC]ode)?\\?["']?\s*[:=]\s*\\?["']([A-Z]{3})\b""")
 _SKU = re.compile(
@@ -36,7 +47,13 @@ _STOCK = re.compile(
 
 def product(page: Page) -> dict[str, Any] | None:
     """The fields of the page's own product, or None if the page is no product's."""
-    return _Reader(page).read()
+    found = _Reader(page).read()
+    # Recorded like a selector, so that a crawl says when it never finds one, or has stopped finding them.
+    if found is None:
+        page.usage.miss("product()", lambda: "")
+    else:
+        page.usage.matched.add("product()")
+    return found
 
 
 class _Reader:
@@ -48,7 +65,8 @@ class _Reader:
         self._shown = shown = Shown(page, declared)
         self._things = self._own(declared.things(_PRODUCT))
         self._in_metas = offers.of_metas(declared)
-        found = [offer for thing in self._things for offer in offers.of_product(declared, thing)]
+        every = (offer for thing in self._things for offer in offers.of_product(declared, thing))
+        found = list(islice(every, _MOST_OFFERS))
         found = [offer for offer in found if offer.price is not None] or [
             (found[0] if found else self._in_metas)._replace(price=self._in_metas.price)
         ]
@@ -60,7 +78,10 @@ class _Reader:
         titles = [self._shown.title, *self._shown.titles]
 
         def fit(thing: Thing) -> float:
-            return max(likeness(plain(thing.get("name")), title) for title in titles)
+            names_this_page = plain(thing.get("url")) == self._page.url.partition("?")[0]
+            return max(
+                0.7 * names_this_page, *(likeness(plain(thing.get("name")), title) for title in titles)
+            )
 
         best = max(products, key=fit, default=None)
         if best is None:
@@ -89,11 +110,13 @@ class _Reader:
     def _signs(self) -> int:
         """How many signs of a product's page there are, less those of a list or an article."""
         declared, buttons = self._declared, self._prices.buttons
+        kind = (declared.meta("og:type") or "").lower()
         return (
-            bool(self._things or "product" in (declared.meta("og:type") or "").lower().split("."))
+            bool(self._things or "product" in kind.split("."))
             + bool(buttons or self._page.document.select_one(_CART_MARKUP))
             + bool(_PRODUCT_PATH.search(self._page.url) or self._near(_SKU))
-            - (len(buttons) >= 2 * ROW)
+            - (max(len(buttons), sum(each.is_neighbours for each in self._prices.all) // 2) >= 2 * ROW)
+            - (kind == "article")
             - 2 * bool(declared.things(_OTHER_SUBJECT))
         )
 
@@ -120,22 +143,26 @@ class _Reader:
 
         What a buyer sees beats what is declared, which is often the price before a sale or before tax.
         """
-        if best and best.weight >= LIKELY and any(offer.price == best.value for offer in self._offers):
+        if best and best.weight >= LIKELY and any(map(best.agrees_with, self._offers)):
             return self._offer_at(best.value), best
         stated = self._offer_at(
             min((offer.price for offer in self._offers), key=lambda price: price or math.inf)
         )
         if best and best.weight >= self._needed_against(stated, best):
             return stated._replace(price=best.value, regular_price=None), best
-        return stated, next((each for each in self._prices.all if each.value == stated.price), None)
+        return stated, next(
+            (each for each in self._prices.all if each.agrees_with(stated) and not each.is_other), None
+        )
 
-    @staticmethod
-    def _needed_against(stated: Offer, shown: Amount) -> float:
-        """The weight from which a shown price is believed. It is higher where no sale, tax or currency explains the gap."""
-        if stated.price is None:
+    def _needed_against(self, stated: Offer, shown: Amount) -> float:
+        """The weight from which a shown price is believed.
+
+        It is higher for one option among several, and where no sale, tax or currency explains the gap.
+        """
+        if stated.price in (None, self._prices.former(shown)):
             return LIKELY
-        is_near = stated.price * 0.4 <= shown.value <= stated.price * 1.3
-        return SURE if is_near or not shown.may_be_in(stated.currency) else CERTAIN
+        is_near = 0.75 * shown.value <= (stated.price or 0) <= 2.5 * shown.value
+        return SURE if shown.peers == 1 and (is_near or not shown.may_be_in(stated.currency)) else CERTAIN
 
     def _offer_at(self, price: float | None) -> Offer:
         """The offer at this price. If several sizes or colours share it, no one's SKU is the product's."""
@@ -150,7 +177,7 @@ class _Reader:
             scripts = self._page.document.select("script")
             yield {code for script in scripts for code in _CURRENCY_IN_SCRIPT.findall(script.text)}
 
-        host = urlsplit(self._page.url).hostname or ""
+        host = urls.hostname_of(urls.normalize(self._page.url) or "http://unknown/")
         return currencies.meaning(amount.sign if amount else "", stated(), host, self._declared.language)
 
     def _near(self, pattern: re.Pattern[str]) -> list[re.Match[str]]:
@@ -180,7 +207,7 @@ class _Reader:
         name, title = plain(values("name", among=self._things)), self._shown.title
         price = offer.price or None  # shops declare 0 for "ask us"
         regular = (amount and self._prices.former(amount)) or offer.regular_price
-        gtins = map(plain, values("gtin", "gtin13", "gtin12", "gtin14", "gtin8", "isbn"))
+        gtins = (re.sub("[- ]", "", plain(each) or "") for each in values(*_GTIN_NAMES))
         images = [
             each.get("url") or each.get("contentUrl") if isinstance(each, dict) else each
             for each in values("image")
@@ -191,15 +218,13 @@ class _Reader:
         scale = offers.number(rated.get("bestRating"), declared.language) or 5
         count = offers.number(rated.get("reviewCount") or rated.get("ratingCount"), "en")
         return {
-            "name": name if name and likeness(name, title) < 0.5 else title or name,
+            "name": title if self._shown.headline and likeness(name, title) >= 0.5 else name or title,
             "price": price,
             "regular_price": regular if price and regular and regular > price else None,
             "currency": price and self._currency(offer, amount),
             "availability": offer.availability or self._in_metas.availability or self._shown_stock(),
             "sku": plain(values("sku")) or next((found[1] for found in self._near(_SKU)), None),
-            "gtin": next(
-                (code for each in gtins if _GTIN.fullmatch(code := re.sub("[- ]", "", each or ""))), None
-            ),
+            "gtin": next(filter(_GTIN.fullmatch, gtins), None),
             "brand": plain(values("brand", "manufacturer")) or declared.meta("product:brand", "og:brand"),
             "image": image and self._page.urljoin(image),
             "description": plain(values("description", among=self._things))

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from functools import cached_property
 from itertools import accumulate, islice
 
-from turbohtml import Element, Text
+from turbohtml import Element, Node, Text
 from turbohtml._html import collapse_whitespace
 
 from bombyx.html.extraction.declared import Declared
@@ -18,7 +18,9 @@ from bombyx.html.text import reader_text
 _UNSEEN = frozenset({"script", "style", "title", "desc", "textarea", "iframe", "noframes"})
 _NAMING = ("class", "id", "data-testid", "data-test-id", "data-test", "data-qa", "data-hook", "role")
 _NAME_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
-_WORD = re.compile(r"\w+")
+_UNSPACED = r"\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"
+"""Thai, Japanese and Chinese have no spaces, so each of their characters counts as a word."""
+_WORD = re.compile(rf"[^\W{_UNSPACED}]+|[{_UNSPACED}]")
 _SEPARATOR = re.compile(r"\s+(?:[-–—·•»>/~]|::?)\s+|\s*[|｜]\s*")
 _LONGEST_HEADLINE = 300
 _MOST_MATCHES = 40
@@ -43,7 +45,7 @@ class Shown:
 
     def __init__(self, page: Page, declared: Declared, name: str | None = None) -> None:
         """`name` is what the structured data calls the page's subject."""
-        self._document = document = page.document
+        document = page.document
         self.body = document.select_one("body") or document.root or Element("body")
         self.lines: list[str] = []
         self.elements: list[Element] = []
@@ -79,13 +81,9 @@ class Shown:
 
     def _fit(self, text: str) -> float:
         """A title often goes on after the headline, with the site's name or a slogan."""
-        return max(
-            (
-                max(likeness(text, title), 0.75 * title.startswith(f"{text} ") * (len(text) * 3 > len(title)))
-                for title in self.titles
-            ),
-            default=0,
-        )
+        if any(title.startswith(f"{text} ") and len(text) * 3 > len(title) for title in self.titles):
+            return max(0.75, *(likeness(text, title) for title in self.titles))
+        return max((likeness(text, title) for title in self.titles), default=0)
 
     def _headline(self) -> Element | None:
         """The <h1> that is most like the page's titles. Failing that, any text that is nearly one of them."""
@@ -145,12 +143,12 @@ class Shown:
                 yield number
 
     def lines_in(self, selector: str) -> list[int]:
-        """The first line of each element that matches, up to a number that no page's own byline is past."""
+        """The first line of each element that matches, for the first few."""
         lines = map(self.line_of, self.body.select(selector)[:_MOST_MATCHES])
         return [line for line in lines if line is not None]
 
     def lines_with(self, pattern: re.Pattern[str]) -> list[int]:
-        """The lines in which the pattern's matches end, up to the same number."""
+        """The lines in which the pattern's matches end, for the first few."""
         return [self.line_at(found.end()) for found in islice(pattern.finditer(self.text), _MOST_MATCHES)]
 
     def is_within(self, line: int, names: frozenset[str], steps: int | None = None) -> bool:
@@ -159,15 +157,14 @@ class Shown:
         return any(not self.names(each).isdisjoint(names) for each in branch)
 
     @cached_property
-    def trunk(self) -> dict[Element, int]:
-        """The elements around the headline, each with how many steps up it is."""
+    def _trunk(self) -> set[Node]:
         start = self.headline or self.body
-        return {each: steps for steps, each in enumerate((start, *start.ancestors)) if type(each) is Element}
+        return {start, *start.ancestors}
 
     def branch(self, element: Element) -> Iterator[Element]:
         """The element and those around it, up to the first that also holds the headline."""
         for each in (element, *element.ancestors):
-            if each in self.trunk or type(each) is not Element:
+            if each in self._trunk or type(each) is not Element:
                 return
             yield each
 
