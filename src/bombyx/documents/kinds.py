@@ -1,6 +1,8 @@
 """Telling a document by its bytes, and a link to one by its name."""
 
+import importlib.util
 import re
+from functools import cache
 
 from bombyx.base.errors import HttpError
 
@@ -21,7 +23,7 @@ SUFFIXES = SHEET_SUFFIXES | {
 }
 
 NO_EXTRA = "document_without_extra"
-INSTALL = "Install Bombyx with its 'documents' extra"
+NEEDS_EXTRA = "reading a document needs more libraries. Install Bombyx with its 'documents' extra"
 
 _START = re.compile(rb"PK\x03\x04|\xd0\xcf\x11\xe0|(?:\xef\xbb\xbf)?\s{0,1000}+(?:%PDF-|\{\\rtf)")
 
@@ -29,11 +31,29 @@ _START = re.compile(rb"PK\x03\x04|\xd0\xcf\x11\xe0|(?:\xef\xbb\xbf)?\s{0,1000}+(
 class UnreadableDocument(HttpError):
     """The body of `response` came whole, and gives no text. To ask for it again would not help."""
 
+    def is_about(self, request: object) -> bool:
+        """Whether it is the answer to this request, as opposed to one that its callback has fetched."""
+        return self.response is None or self.response.request is request
+
+
+@cache
+def have_readers() -> bool:
+    """Whether the `documents` extra is installed."""
+    return all(map(importlib.util.find_spec, ("pdf_inspector", "pypdfium2", "anydoc")))
+
 
 def is_document(body: bytes | memoryview, content_type: str) -> bool:
-    """Whether the body starts as a document does. Any zip file does: only a reader can tell those apart."""
+    """Whether the body starts as a document does. Any zip file does: only a reader can tell those apart.
+
+    What is sent as a PDF counts too, unless it is markup, so that a damaged one is not read as a page.
+    """
+    if _START.match(body):
+        return True
+    if not content_type.startswith(("application/pdf", "application/octet-stream")):
+        return False
     # PDF allows other bytes before its header, such as the warning of a script that served it.
-    return bool(_START.match(body)) or ("pdf" in content_type and b"%PDF-" in bytes(body[:1024]))
+    start = bytes(body[:1024])
+    return b"%PDF-" in start or ("pdf" in content_type and b"<" not in start[:64])
 
 
 def suffix_of(url: str) -> str:
