@@ -4,7 +4,6 @@ import asyncio
 import re
 from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing
-from pathlib import Path
 from typing import IO
 
 import wreq
@@ -127,34 +126,37 @@ def is_gzip_file(url: str, headers: Headers) -> bool:
 
 
 async def save(
-    answer: wreq.Response, path: Path, codings: tuple[str, ...], keep_gzip: bool, heard: Callable[[], object]
+    answer: wreq.Response,
+    file: IO[bytes],
+    codings: tuple[str, ...],
+    keep_gzip: bool,
+    heard: Callable[[], object],
 ) -> None:
-    """Write the body to `path`, and call `heard` whenever some of it arrives.
+    """Write the body to `file`, and call `heard` whenever some of it arrives.
 
     Servers often label a .tar.gz with Content-Encoding: gzip, though they have packed nothing. With
     `keep_gzip`, that coding is undone only if a gzip file lies within it.
     """
     unpacker, start = Unpacker(codings, 2**40), b""
     undecided = keep_gzip and codings == ("gzip",)
-    with open(path, "wb") as file:
-        async with aclosing(_chunks(answer)) as chunks:
-            async for chunk in chunks:
-                data: Bytes = chunk
-                if undecided:
-                    data = start = start + chunk
-                    inner = _start_within(start)
-                    if len(inner) < 2 and len(start) < SNIFF_AT:
-                        continue
-                    undecided = False
-                    if inner != GZIP_MAGIC:
-                        unpacker = Unpacker((), 0)
-                for piece in unpacker.feed(data):
-                    file.write(piece)
-                    heard()
-                    await asyncio.sleep(0)  # a small chunk can unpack to gigabytes
-        if undecided:
-            file.write(start)
-        unpacker.finish()
+    async with aclosing(_chunks(answer)) as chunks:
+        async for chunk in chunks:
+            data: Bytes = chunk
+            if undecided:
+                data = start = start + chunk
+                inner = _start_within(start)
+                if len(inner) < 2 and len(start) < SNIFF_AT:
+                    continue
+                undecided = False
+                if inner != GZIP_MAGIC:
+                    unpacker = Unpacker((), 0)
+            for piece in unpacker.feed(data):
+                file.write(piece)
+                heard()
+                await asyncio.sleep(0)  # a small chunk can unpack to gigabytes
+    if undecided:
+        file.write(start)
+    unpacker.finish()
 
 
 def _start_within(packed: bytes) -> bytes:

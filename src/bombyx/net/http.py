@@ -4,7 +4,7 @@ import asyncio
 import os
 import re
 import ssl
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Coroutine
 from contextlib import asynccontextmanager
 from functools import lru_cache, partial
 from pathlib import Path
@@ -13,10 +13,11 @@ from typing import Any
 import wreq
 
 from bombyx.base import system, urls
-from bombyx.base.errors import ConfigError, HttpError
+from bombyx.base.errors import ConfigError, HttpError, Retry
 from bombyx.base.headers import Headers
 from bombyx.base.secrets import is_public_header
 from bombyx.config import RunConfig
+from bombyx.http.partial_files import PartialFile
 from bombyx.http.response import REDIRECT_STATUSES, HtmlResponse
 from bombyx.net import bodies, codings, errors
 from bombyx.net.addresses import Addresses, PublicNames, no_address
@@ -110,6 +111,7 @@ class HttpTransport:
         self._connections = Connections(partial(_client, options), max_sockets, max_pools=2 * width)
         self._in_memory = bodies.MEMORY_FOR_BODIES // width
         self._names = PublicNames()
+        self._may_retry = config.retries > 0
         self._timeouts = Timeouts()
 
     def close(self) -> None:
@@ -118,8 +120,21 @@ class HttpTransport:
         self._connections.close()
         del self._connections, self._runtime  # wreq's thread ends with the last reference
 
-    async def send(self, hop: Hop) -> HtmlResponse:
+    def send(self, hop: Hop) -> Coroutine[Any, Any, HtmlResponse]:
         """The whole answer, whatever its status. Raises `HttpError` if there is none."""
+        return self._send(hop, None) if hop.save_to is None else self._download(hop, hop.save_to)
+
+    async def _download(self, hop: Hop, path: Path) -> HtmlResponse:
+        """Fetch what the file still lacks. A try that breaks off after it has got further costs no retry."""
+        file = PartialFile(path, hop.method, hop.headers)
+        try:
+            return await self._send(hop, file)
+        except HttpError as error:
+            if error.transient and self._may_retry and file.has_advanced():
+                raise Retry(delay=0, counted=False) from error
+            raise
+
+    async def _send(self, hop: Hop, file: PartialFile | None) -> HtmlResponse:
         method = getattr(wreq.Method, hop.method, None)
         if method is None:
             raise HttpError(f"the method {hop.method} is not supported", "bad_request", sent=False)
@@ -131,6 +146,8 @@ class HttpTransport:
         try:
             url = hop.url_with_password() if hop.userinfo else hop.url
             options = self._options(hop)
+            if file is not None:
+                options["headers"] = options["headers"] | file.headers
             if self._profile is not None or not hop.headers.get("cookie", "").isascii():
                 options |= await self._exact_headers(options["headers"], hop, pool)
             answer = await pool.client.request(method, url, **options)
@@ -138,7 +155,12 @@ class HttpTransport:
             hop.set_cookies = list(map(cookie_text, native.get_all("set-cookie")))
             if self._profile is not None:
                 pool.is_http1 = answer.version != wreq.Version.HTTP_2
-            body = await self._body(answer, status, native, headers, hop)
+            if file is not None and (200 <= status < 300 or (status == 416 and file.start)):
+                body: bytes | memoryview = b""
+                hop.size = await self._save(answer, status, headers, hop, file)
+            else:
+                body = await self._body(answer, status, native, headers, hop)
+                hop.size = len(body)
         except asyncio.CancelledError:
             if self._timeouts.stop(task):
                 raise errors.timed_out(hop) from None
@@ -149,9 +171,6 @@ class HttpTransport:
             answer = None  # an unread body holds its socket, and a traceback would hold the body
             self._timeouts.stop(task)
             connections.give_back(pool)
-        hop.size = len(body)
-        if hop.save_to is not None and 200 <= status < 300:
-            hop.size = hop.save_to.stat().st_size
         if status == 407 and hop.proxy is not None:
             raise errors.proxy_error(hop.proxy, "refused the credentials")
         return HtmlResponse(hop.url, status, headers, body, hop.request)
@@ -221,6 +240,22 @@ class HttpTransport:
                 exact.insert(name, value)
         return exact
 
+    async def _save(
+        self, answer: wreq.Response, status: int, headers: Headers, hop: Hop, file: PartialFile
+    ) -> int:
+        """Write the body to the file, and return its size."""
+        packing = codings.codings_in(headers.get("content-encoding", ""))
+        start = file.begin(status, headers, answer.content_length, bool(packing))
+        with open(file.path, "ab") as opened:
+            opened.truncate(start)
+            if hop.method != "HEAD":
+                heard = partial(self._timeouts.start, hop.timeout)
+                await bodies.save(answer, opened, packing, bodies.is_gzip_file(hop.url, headers), heard)
+        size = file.path.stat().st_size
+        if file.length not in (None, size):  # some servers give only so much at a time
+            raise codings.cut_short()
+        return size - start
+
     async def _body(
         self, answer: wreq.Response, status: int, native: wreq.HeaderMap, headers: Headers, hop: Hop
     ) -> bytes | memoryview:
@@ -231,11 +266,7 @@ class HttpTransport:
         try:
             packing = codings.codings_in(headers["content-encoding"]) if "content-encoding" in native else ()
             length = answer.content_length
-            body: bytes | memoryview = b""
-            if hop.save_to is not None and 200 <= status < 300:
-                heard = partial(self._timeouts.start, hop.timeout)
-                await bodies.save(answer, hop.save_to, packing, bodies.is_gzip_file(hop.url, headers), heard)
-            elif (
+            if (
                 length is None
                 or length > (bodies.SNIFF_AT if hop.html_only else self._in_memory)
                 or length > hop.max_bytes
