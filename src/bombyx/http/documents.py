@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Mapping
+from typing import Any, Protocol
 
 from bombyx.base.errors import ConfigError, HttpError
 from bombyx.base.secrets import redact
@@ -12,8 +12,18 @@ from bombyx.documents import kinds, links, pool
 from bombyx.documents.converter import Converted
 from bombyx.http.links import hint
 
-if TYPE_CHECKING:
-    from bombyx.http.response import Response
+
+class Response(Protocol):
+    """What is used here of a response, whose own module imports this one."""
+
+    url: str
+    unreadable: Mapping[str, int]
+    _body: bytes | memoryview
+    _converted: Any
+
+    @property
+    def content_type(self) -> str: ...
+
 
 _WHY = {
     kinds.NO_EXTRA: kinds.NEEDS_EXTRA,
@@ -70,9 +80,7 @@ async def table_rows(response: Response) -> list[dict[str, Any]]:
             "--table reads CSV files and workbooks alone", "not_a_table", response=response
         )
     try:
-        return tables.read_rows(
-            response.text.encode() if "charset" in response.content_type else response.body
-        )
+        return tables.read_rows(bytes(response._body))
     except ConfigError as error:
         raise HttpError(str(error), "not_csv") from None
 
