@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from turbohtml import Element
 
-from bombyx.html.extraction.currencies import SIGN, codes_of
+from bombyx.html.extraction.currencies import SIGN, code_of, codes_of
 from bombyx.html.extraction.offers import Offer
 from bombyx.html.extraction.shown import Shown
 from bombyx.html.values.numbers import number_in
@@ -94,7 +94,7 @@ def _written(shown: Shown) -> Iterator[tuple[int, int, int, str, str]]:
         elif (mark := _SIGN_AS_MARK.match(text, end)) and _is_raised(shown, mark):
             yield start, (taken := mark.end()), start, mark[1], f"{digits}^{mark[2]} {mark[1]}"
         elif after:
-            yield start, (taken := after.end()), start, after[1], f"{digits} {after[1]}"
+            yield start, (taken := after.end()), start, after[1], f"{digits} {code_of(after[1]) or after[1]}"
         elif (
             digits == shown.lines[line]
             and not digits.isdigit()

@@ -28,6 +28,7 @@ _OTHER_ROLE = re.compile(
     r"\w*(?: by)?:?$"
 )
 _BETWEEN_NAMES = re.compile(r"\s*(?:[,;]|\s(?:and|&|und|et|y|with)\s)\s*(?:and\s)?")
+_JOINER = re.compile(r",? ?(?:and|&|und|et|y)?")
 _AFTER_NAMES = re.compile(
     r"\s*(?:[|•·(/]|\s[-–—]\s|\s(?:on|in|at|from|is|am|le|el)\s|\b(?:Last )?(?:Updated|Published|Posted)\b|\b\d).*"
 )
@@ -126,7 +127,11 @@ def _declared(declared: Declared, articles: list[Thing]) -> Iterator[list[str]]:
     cited = (" ".join(reversed(each.split(", ", 1))) for each in declared.metas("citation_author"))
     yield _unique(name for each in cited for name in _names_in(each))
     for tag in _TAGS:
-        yield _names_in(declared.meta(tag) or "")
+        yield _unique(name for each in declared.metas(tag) for name in _names_in(plain(each) or ""))
+
+
+def _is_author_link(shown: Shown, line: int) -> bool:
+    return shown.elements[line].closest(_AUTHOR_LINK) is not None
 
 
 def _byline(shown: Shown, number: int, language: str) -> list[str]:
@@ -135,18 +140,18 @@ def _byline(shown: Shown, number: int, language: str) -> list[str]:
     if len(line) > 150:
         return []
     by = _by(language).search(line)
-    is_linked = shown.elements[number].closest(_AUTHOR_LINK) is not None
+    is_linked = _is_author_link(shown, number)
     is_named = shown.is_within(number, _NAMED, 3) and not shown.is_within(number, _NOT_THE_NAME, 1)
     if not (by or is_linked or is_named) or shown.is_within(number, _ELSEWHERE, 6):
         return []
     if (not by or line.startswith("by")) and _OTHER_ROLE.search(shown.lines[number - 1]):
         return []
-    pieces = [line[by.end() :] if by else line, *shown.lines[number + 1 : number + 12]]
-    pieces = pieces[not pieces[0] :]
-    text = pieces.pop(0) if pieces else ""
-    while len(pieces) > 1 and re.fullmatch(r",? ?(?:and|&|und|et|y)?", pieces[0]):
-        text += f", {pieces[1]}"
-        del pieces[:2]
+    text = line[by.end() :] if by else line
+    for later in range(number + 1, min(number + 12, len(shown.lines))):
+        if not text or _JOINER.fullmatch(shown.lines[later - 1]) or _is_author_link(shown, later):
+            text += f", {shown.lines[later]}" if text else shown.lines[later]
+        elif not _JOINER.fullmatch(shown.lines[later]):
+            break
     names = _names_in(text)
     if not names or not words(names[0]).isdisjoint(_NO_NAME - {"min", "you", "guest"}):
         return []
@@ -163,10 +168,11 @@ def authors(declared: Declared, articles: list[Thing], shown: Shown) -> list[str
         filter(None, (_byline(shown, line, declared.language) for line in shown.lines_near_headline())), []
     )
     if not stated and not byline:
-        # Far from the headline a name may be another article's, so it counts only if it is the only one.
+        # Far from the headline a name may be another article's, so a byline counts only if it has no rival.
         lines = {*shown.lines_in(_AUTHOR_BOX), *shown.lines_with(_SIGNED)}
-        signed = {tuple(names) for line in lines if (names := _byline(shown, line, declared.language))}
-        return list(signed.pop()) if len(signed) == 1 else []
+        signed = [_byline(shown, line, declared.language) for line in sorted(lines)]
+        fullest = max(signed, key=len, default=[])
+        return fullest if all(set(names) <= set(fullest) for names in signed) else []
     if stated and byline and " " in byline[0]:
         agree = any(likeness(one, other) >= 0.5 for one in stated for other in byline)
         return stated if agree and likeness(stated[0], shown.site) < 0.9 else byline

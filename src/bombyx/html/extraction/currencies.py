@@ -9,6 +9,7 @@ _SIGNS = """
     €=EUR euro=EUR euros=EUR £=GBP ₹=INR ₩=KRW 원=KRW ₽=RUB руб=RUB ₺=TRY TL=TRY ₫=VND đ=VND ₪=ILS ฿=THB บาท=THB ₱=PHP
     ₴=UAH грн=UAH ₦=NGN ₸=KZT ৳=BDT zł=PLN Kč=CZK Ft=HUF lei=RON Lei=RON лв=BGN Rp=IDR RM=MYR KSh=KES Fr=CHF S/=PEN
     円=JPY د.إ=AED ر.س=SAR US$=USD U$S=USD CA$=CAD C$=CAD AU$=AUD A$=AUD NZ$=NZD HK$=HKD S$=SGD NT$=TWD MX$=MXN R$=BRL
+    £GB=GBP $US=USD $CA=CAD $AU=AUD
 """
 _SHARED_SIGNS = {
     "$": "USD CAD AUD NZD SGD HKD MXN ARS CLP COP TWD UYU",

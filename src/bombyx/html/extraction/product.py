@@ -40,7 +40,8 @@ _SKU = re.compile(
 )
 _STOCK = re.compile(
     r"\n(?:availability:? ?)?(?:(?P<InStock>(?:\d+ )?in stock|auf lager|en stock|op voorraad)(?: \(\d+ available\))?"
-    r"|(?P<OutOfStock>out of stock|sold out|currently unavailable|ausverkauft|rupture de stock|agotado))[.!]?(?=\n)",
+    r"|(?P<OutOfStock>out of stock|sold out|(?:currently )?unavailable|ausverkauft"
+    r"|rupture de stock|agotado))[.!]?(?=\n)",
     re.I,
 )
 

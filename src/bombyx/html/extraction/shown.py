@@ -40,6 +40,14 @@ def likeness(one: str | None, other: str | None) -> float:
     return 2 * len(ours & theirs) / (len(ours) + len(theirs) or 1)
 
 
+def _logo_text(page: Page) -> str | None:
+    """The text of a first <h1> that leads to the home page, which is the site's name."""
+    link = page.document.select_one("h1 a[href], a[href]>h1")
+    href = link and (link.closest("a") or link).attr("href")
+    is_home = href and re.fullmatch(r"(?:(?:https?:)?//[^/]+)?/?(?:index\.html)?|(?:\.\./)+", href)
+    return reader_text(link) if link and is_home else None
+
+
 class Shown:
     """Owns the text of one page, with a line for each text node, and the way from a place in it to its element."""
 
@@ -65,7 +73,7 @@ class Shown:
 
         title = document.select_one("title:not(svg *)")
         titles = [name, declared.meta("og:title", "twitter:title"), title and collapse_whitespace(title.text)]
-        self.site = declared.meta("og:site_name", "application-name")
+        self.site = declared.meta("og:site_name", "application-name") or _logo_text(page)
         self.titles = [self._without_site(title[:_LONGEST_HEADLINE]) for title in titles if title]
         """What the page calls itself, most trusted first."""
         self.headline = self._headline()
@@ -106,7 +114,7 @@ class Shown:
         others = {
             element: round(fit * 4) / 4
             + element.matches("h2,h3,h2 *,h3 *")
-            - element.matches("a,a *,nav *,li")
+            - element.matches("nav *,li,:is(a,a *):not([rel=bookmark])")
             for line, element in zip(self.lines[:2000], self.elements, strict=False)
             if shortest < len(line) < longest and (fit := self._fit(line)) >= 0.7
         }
