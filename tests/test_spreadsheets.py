@@ -157,13 +157,11 @@ def test_a_folder_gets_one_safely_named_file_for_each_page(serve):
         "https://a.test/..%2f..%2fx",
         "/é" * 300,
     ]
-    items = [{"url": url, "title": "x\n---\ny: 1", "markdown": "# One"} for url in urls]
+    items = [{"url": url, "title": "x\n---\ny: 1", "markdown": f"# {n}"} for n, url in enumerate(urls)]
     written(serve, [*items, items[0] | {"markdown": "Two"}], "docs/")
-    files = sorted(Path("docs").iterdir())
+    files = sorted(Path("docs").glob("*.md"))
     assert [file.name[:-16][:5] for file in files] == ["a", "a", "index", "x", "é-é-é"]
-    assert (
-        files[2].read_text() == '---\nurl: "https://a.test/"\ntitle: "x\\n---\\ny: 1"\n---\n\n# One\n\nTwo\n'
-    )
+    assert files[2].read_text() == '---\nurl: "https://a.test/"\ntitle: "x\\n---\\ny: 1"\n---\n\n# 0\n\nTwo\n'
 
 
 def test_a_killed_crawl_leaves_each_row_once_in_a_workbook_and_a_folder(serve):
@@ -174,4 +172,4 @@ def test_a_killed_crawl_leaves_each_row_once_in_a_workbook_and_a_folder(serve):
     assert "Stopped at" in bombyx("resume", "--delay=0", "--max-items=55").stderr
     assert bombyx("resume", "--max-items=none").returncode == 0
     assert sorted(int(row[1]) for row in sheets()[0][1:]) == list(range(60))
-    assert [file.read_text().count("\n# ") for file in Path("docs").iterdir()] == [1] * 60
+    assert [file.read_text().count("\n# ") for file in Path("docs").glob("*.md")] == [1] * 60
