@@ -80,6 +80,8 @@ class Report:
     unchanged: int = 0
     gone: int = 0
     """How many of the history's items the crawl did not bring. It is 0 unless the crawl has finished ok."""
+    files: dict[str, int] = field(default_factory=dict)
+    """For a Markdown folder: how many files are "new", "changed", "unchanged" and "gone", and pages "duplicate"."""
     problems: list[str] = field(default_factory=list)
     """Why the crawl is not ok, in sentences."""
     failures: list[Failure] = field(default_factory=list, repr=False)

@@ -55,6 +55,8 @@ def _details(report: Report) -> Iterator[tuple[str, str, str]]:
     changes = {name: getattr(report, name) for name in ("new", "changed", "unchanged", "gone")}
     if any(changes.values()):
         yield "", "changes", ", ".join(f"{count:,} {name}" for name, count in changes.items())
+    if report.files:
+        yield "", "files", ", ".join(f"{count:,} {name}" for name, count in report.files.items())
     if report.fields:
         shares = [f"{name} {_percent(count, report.items)}" for name, count in report.fields.items()]
         yield "", "filled", ", ".join(shares)

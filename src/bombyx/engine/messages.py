@@ -248,6 +248,8 @@ class Outcome(Message):
     replacement: Batch | None = None
     """For a retry: the request that a middleware wants tried in place of this one."""
     unreadable: dict[str, int] | None = None
+    unread: str = ""
+    """For a page that was skipped after a redirect: where that led."""
     selectors: dict[str, str | None] | None = None
     error: Any = None
     """The exception behind `fault`, if it arose in the coordinator's process."""

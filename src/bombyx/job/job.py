@@ -96,6 +96,8 @@ class Job:
             self.seen, self.landed = KeySet(sql, "seen", 3 * _KEY_BYTES), KeySet(sql, "landed", _KEY_BYTES)
             self.keys = KeySet(sql, "row_key", 2 * _KEY_BYTES)
             """The keys of the rows, under the `key` setting."""
+            self.unread: Store[str] = self.store("unread", str)
+            """Why each page that was queued and then skipped gave nothing. Such a page is not gone."""
             self.before_commit: Callable[[Callable[[], None]], None] = sql.before_commit.append
             """Have a function run before each commit, to write what it holds in memory."""
             self.close = stack.pop_all().close

@@ -53,6 +53,7 @@ class Totals(Struct):
     changed: int = 0
     unchanged: int = 0
     gone: int = 0
+    files: dict[str, int] = {}
     elapsed: float = 0
     fields: dict[str, int] = {}
     selectors: dict[str, str | None] = {}
@@ -101,6 +102,8 @@ class State(Struct):
     last_id: int = 0
     seeds_read: int = 0
     seeds_done: bool = False
+    starts: int = 0
+    """A checksum of the start requests in any order, by which a folder knows a repeat of a crawl."""
     notices: list[str] = []
     """What the running crawl is waiting for, in sentences."""
     any_redirect: bool = False

@@ -87,6 +87,8 @@ class SitemapSpider(Spider):
                 yield response.follow(url or None, **self._as_sitemap())
             elif moment is None or not entry.older_than(moment):
                 pages.append(urls.usable(url) or hrefs.UNUSABLE)
+            else:
+                leave_out("not_modified")
         template = Request(response.url, session=response.request.session)
         template.referer = response.url
         pages, unusable = hrefs.usable(pages)

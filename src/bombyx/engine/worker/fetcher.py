@@ -15,6 +15,7 @@ from bombyx.base.calls import call
 from bombyx.base.errors import HttpError, Retry, SkipRequest, SpiderError
 from bombyx.base.secrets import redact
 from bombyx.config import RunConfig
+from bombyx.documents.kinds import is_document
 from bombyx.engine.messages import Channel, LoggedIn, LoggedOut, Purpose, RunInfo
 from bombyx.engine.serialization.requests import full_url
 from bombyx.engine.worker.attempt import Attempt
@@ -154,6 +155,11 @@ class Fetcher:
             if (result := hook(answer, self._spider)) is not None:
                 result = await result if isawaitable(result) else result
                 answer = self._prepared(_answer(result, request, attempt, hook) or answer, attempt)
+        if is_document(answer._body, answer.content_type) and not attempt.browser:
+            from bombyx.http import documents
+
+            if documents.is_wanted(self._spider, request.callback):
+                await documents.read_ahead(answer)
         return answer  # type: ignore[no-any-return]
 
     async def _check_login(
@@ -227,6 +233,8 @@ class Fetcher:
         self, purpose: Purpose, parent: Attempt | None, request: Request, save_to: Path | None = None
     ) -> HtmlResponse:
         """`Spider.fetch`. The `parent` is the attempt whose callback or middleware calls it, if any."""
+        if save_to is not None:
+            from bombyx.spiders import downloads  # most crawls never need it
         attempt = parent or Attempt(purpose)
         self.give_back(attempt)  # a middleware that fetches must not wait for the slot that it holds
         attempt.fetching += 1
@@ -236,8 +244,10 @@ class Fetcher:
             except SkipRequest as skip:
                 raise broken_rule(skip) or HttpError(f"skipped as {skip.reason}", skip.reason) from None
             response.raise_for_status()
-        except HttpError as error:
             if save_to is not None:
+                downloads.refuse_page(request, response, save_to)
+        except HttpError as error:
+            if save_to is not None and downloads.is_failure(request, error):
                 failed = failed_download(self._spider, request, save_to.parent, error)
                 attempt.failed_downloads += (failed,)
                 if parent is None:

@@ -9,7 +9,9 @@ from pathlib import Path
 
 from bombyx.base.calls import cancel_all, is_interruption
 from bombyx.base.errors import HttpError, Retry, SkipRequest, StopCrawl
+from bombyx.base.secrets import redact
 from bombyx.config import RunConfig
+from bombyx.documents.kinds import UnreadableDocument
 from bombyx.engine.failures import fault_from
 from bombyx.engine.keys import landing_key
 from bombyx.engine.messages import Channel, HasLanded, Lease, Outcome, Purpose, Refusal, Stalled
@@ -175,8 +177,11 @@ class Worker:
                 error = final
         elif isinstance(error, SkipRequest):
             if entry.depth or (must_not := broken_rule(error)) is None:
-                return Outcome(entry.id, "skipped", error.reason or "skipped")
+                return Outcome(entry.id, "skipped", error.reason or "skipped", unread=attempt.moved_to)
             error = must_not
+        elif isinstance(error, UnreadableDocument) and entry.depth and error.is_about(attempt.request):
+            hints = {error.reason: f"Left out, with any others like it: {redact(entry.url)}, as {error}."}
+            return Outcome(entry.id, "skipped", error.reason, hints=hints, unread=attempt.moved_to)
         fault = fault_from(error, stage)
         is_dead_link = entry.depth and stage == "middleware" and fault.reason in ("http_404", "http_410")
         outcome = Outcome(entry.id, "missing" if is_dead_link else "failed", fault=fault, error=error)

@@ -36,6 +36,7 @@ class Results:
         self._state, self._totals, self._rows, self._failures = job.state, job.totals, job.rows, job.failures
         self._landed, self._config, self._frontier, self._admission = job.landed, config, frontier, admission
         self._pipelines, self._stats, self._stopping = pipelines, stats, stopping
+        self._unread = job.unread
         self.waiting: deque[Outcome] = deque()
         self.wake = stopping.wake
         self._causes: set[tuple[str, str]] = set()
@@ -70,6 +71,8 @@ class Results:
                 self._landed.put(outcome.landing)
         elif outcome.kind == "skipped":
             totals.skip(outcome.reason)
+            if outcome.reason != "redirect_duplicate":
+                self._unread.put(outcome.unread or entry.url, outcome.reason)
         elif outcome.kind == "stop":
             self._frontier.add(entry, live)
             self._stopping.by_spider(outcome.reason)

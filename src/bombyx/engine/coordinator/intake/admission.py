@@ -1,5 +1,7 @@
 """The way into the frontier: scope, depth and dedupe, with every refusal counted."""
 
+import zlib
+
 from bombyx.base import urls
 from bombyx.engine.coordinator.intake.scope import Scope
 from bombyx.engine.coordinator.intake.traps import Traps
@@ -67,6 +69,7 @@ class Admission:
             self._seen.add(bare)  # a link back to this page will not have the password in it
         self._scope.add_start(batch.urls[0])
         if self._count_start(is_new):
+            self._state.starts += zlib.crc32(key.encode())
             self._queue(batch.urls[0], batch, 0)
 
     def offer_unusable_start(self, url: str) -> bool:
