@@ -94,6 +94,7 @@ class Corpus:
         found = response._hrefs(None, nofollow=True)[0]
         if not self._named.search(" ".join(found)):
             return []
+        found = list(filter(self._named.search, found))
         linked = [url for url in response._urls(found, {}) if kinds.suffix_of(url) in self._suffixes]
         wanted = []
         for url in hrefs.matching(list(dict.fromkeys(linked)), None, self._options.deny):

@@ -73,7 +73,8 @@ def _refusal(error: BaseException, data: bytes) -> Converted:
         reason = "not_a_document"  # a zip file that has its end, and so was not cut
     else:
         reason = "broken_document"
-    return Converted(reason=reason, detail=str(error)[:200])
+    is_telling = reason in ("converter", "broken_document") and not said.startswith("UnsupportedError")
+    return Converted(reason=reason, detail=str(error)[:200] * is_telling)
 
 
 def _serve(seconds: float, memory: int) -> None:

@@ -12,6 +12,7 @@ _CAPTION_LENGTH = 100
 _NO_CHARACTER = re.compile(r"[\x00-\x08\x0e-\x1f\ue000-\uf8ff\ufffd]")
 """What a font gives that does not say which letters it draws."""
 
+_SPLIT = re.compile(r"-(?<=[^\W\d_]{2}-)[ \n]([^\W\d_]{2,}+)\b")
 _FENCE = re.compile(r"^[ \t]*`{3,}[ \t]*$", re.M)
 _OWN_MARKUP = re.compile(r"</?(?:u|sub)>|</sup>|(<sup>)|\[(https?://[^\s\[\]]+)\]\(\2\)")
 _LIVE = re.compile(r"\\(?=[^\w\s|])|`|<(?=[A-Za-z/!?])|\](?=[(:])|~(?=~~)")
@@ -24,6 +25,14 @@ def _inert(markdown: str) -> str:
         text = _OWN_MARKUP.sub(lambda found: "^" if found[1] else found[2] or "", parts[place])
         parts[place] = _LIVE.sub(r"\\\g<0>", text)
     return "```".join(parts) + "\n```" * (len(parts) % 2 == 0)
+
+
+def _rejoined(text: str) -> str:
+    """Mend the words that were split at a line's end. What follows "pre- and" is a word elsewhere, so that stays."""
+    words = set(re.findall(r"\w+", _SPLIT.sub(" ", text))) if _SPLIT.search(text) else ()
+    return _SPLIT.sub(
+        lambda found: found[0] if found[1] in words or not found[1].islower() else found[1], text
+    )
 
 
 def _has_sparse_table(markdown: str) -> bool:
@@ -87,4 +96,4 @@ def read(data: bytes) -> tuple[str, list[int]]:
                 scanned.append(number + 1)
             has_text |= bool(text) and not is_scan
             texts.append(_inert(text))
-    return "\n\n".join(filter(None, texts)) if has_text else "", scanned
+    return _rejoined("\n\n".join(filter(None, texts))) if has_text else "", scanned

@@ -5,11 +5,13 @@ from collections.abc import Iterator
 from itertools import chain, islice
 from typing import Any
 
+from bombyx.base.errors import ConfigError
 from bombyx.base.items import unique_name
 from bombyx.documents.sheets import Link, Row, read_sheets
 
 _TOP = 30
 """The headings are within so many rows of the top."""
+_MAX_SPARSENESS = 50
 _AMOUNT = re.compile(r"(?!(?:19|20)\d\d$)[-+]?\d[\d.,]*")
 """A number that is no year, and so no heading."""
 
@@ -23,13 +25,11 @@ def _filled(row: Row) -> int:
 
 
 def _heading_row(top: list[Row]) -> int:
-    """The first row to span the table and fill most of it. A title or a note above it does neither."""
+    """The first row to fill most of the table's width, as a title or a note above it does not."""
     widths = [len(row) for row in top if len(row) > 1] or [1]
     usual = max(widths, key=lambda width: (widths.count(width), width))
-    return next(
-        (place for place, row in enumerate(top) if len(row) >= usual and _filled(row) * 2 >= usual),
-        0,
-    )
+    # Headings may have an empty corner, but then they reach the last column.
+    return next((at for at, row in enumerate(top) if _filled(row) * 2 + (len(row) >= usual) > usual), 0)
 
 
 def _records(rows: Iterator[Row]) -> Iterator[dict[str, Any]]:
@@ -39,11 +39,12 @@ def _records(rows: Iterator[Row]) -> Iterator[dict[str, Any]]:
     is_data = _is_data(first)
     headings = [] if is_data else [" ".join(str(_shown(cell)).split()) for cell in first]
     body = list(chain(top[place + (not is_data) :], rows))
+    used = {column for row in (headings, *body) for column, cell in enumerate(row) if cell != ""}
+    if len(used) * len(body) > _MAX_SPARSENESS * sum(map(len, body)) + 10**6:
+        raise ConfigError(f"the table has {len(used):,} columns, of which most rows have very few")
     names: dict[str, int] = {}
-    for column in range(max(map(len, [first, *body]))):
-        heading = "".join(headings[column : column + 1])
-        if heading or any(len(row) > column and row[column] != "" for row in body):
-            names[unique_name(heading or f"column_{column + 1}", names)] = column
+    for column in sorted(used):
+        names[unique_name("".join(headings[column : column + 1]) or f"column_{column + 1}", names)] = column
     for row in body:
         if is_data or row != first:  # the headings repeat where a report was cut into pages
             yield {name: _shown(row[column]) if column < len(row) else "" for name, column in names.items()}

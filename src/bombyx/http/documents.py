@@ -10,6 +10,7 @@ from bombyx.base.errors import ConfigError, HttpError
 from bombyx.base.secrets import redact
 from bombyx.documents import kinds, links, pool
 from bombyx.documents.converter import Converted
+from bombyx.html.decoding import decode
 from bombyx.http.links import hint
 
 
@@ -62,7 +63,7 @@ async def read_ahead(response: Response) -> None:
 def checked(converted: Converted, response: Response) -> Converted:
     """Raises HttpError if the conversion gave nothing."""
     if converted.reason in _WHY:
-        detail = f" ({converted.detail})" * (converted.reason == "broken_document" and bool(converted.detail))
+        detail = f" ({converted.detail})" * bool(converted.detail)
         raise kinds.UnreadableDocument(_WHY[converted.reason] + detail, converted.reason, response=response)
     if converted.reason:  # no fault of the document's, so it is a failure that can be retried
         raise HttpError(f"the process that reads documents failed: {converted.detail}", converted.reason)
@@ -79,8 +80,11 @@ async def table_rows(response: Response) -> list[dict[str, Any]]:
         raise kinds.UnreadableDocument(
             "--table reads CSV files and workbooks alone", "not_a_table", response=response
         )
+    data = bytes(response._body)
     try:
-        return tables.read_rows(bytes(response._body))
+        return tables.read_rows(
+            decode(data, response.content_type)[0].encode() if "charset" in response.content_type else data
+        )
     except ConfigError as error:
         raise HttpError(str(error), "not_csv") from None
 
