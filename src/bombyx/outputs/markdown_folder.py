@@ -282,14 +282,16 @@ class MarkdownFolder(Output):
             if absent[name].crawl == crawl
         }
         unlinked, totals = [name for name, reason in own.items() if reason is None], job.totals
-        fall = len(unlinked) - self._counts["new"]
+        contents = {page.content for page in self._pages.values()}
+        lost = sum(absent[name].content not in contents for name in unlinked)  # the others have only moved
+        before = sum(file.crawl == crawl and self._is_old(name) for name, file in self._files.items())
         if totals.failed_requests or totals.failed_items or totals.dropped:
             why = "some requests or items failed or were dropped"
         elif skipped := next(
             (reason for reason in own.values() if reason and "document" not in reason), None
         ):
             why = f"pages that may lead to them were skipped ({skipped})"
-        elif fall >= _FEW_FILES and fall > max_drop * (len(unlinked) + len(self._files) - len(absent)):
+        elif lost >= _FEW_FILES and lost > max_drop * before:
             why = "that is much of the site. If it is right, crawl again with --max-drop 1"
         else:
             return gone + unlinked
