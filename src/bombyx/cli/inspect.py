@@ -14,7 +14,7 @@ import click
 
 from bombyx.base.errors import BombyxError, ConfigError
 from bombyx.base.logs import printable
-from bombyx.cli import inspection
+from bombyx.cli import inspection, subjects
 from bombyx.cli.flags import flag_name, settings_from
 from bombyx.cli.inspection import Findings
 from bombyx.cli.scrape_options import Options
@@ -78,9 +78,9 @@ def inspect(given: Options, like: str | None, as_json: bool, flags: dict[str, An
     """Print the findings for a page, and return the exit status."""
     settings = settings_from(flags)
     response = inspection.get(given.url[0], given.rendering(), settings)
-    report = _Report(
-        inspection.look_at(response, like, settings), inspection.sitemaps(response, settings), given, flags
-    )
+    findings = inspection.look_at(response, like, settings)
+    subject = None if like or findings.is_json else subjects.offered(response)
+    report = _Report(findings, inspection.sitemaps(response, settings), given, flags, subject)
     if as_json:
         click.echo(json.dumps(report.data(), indent=2))
     else:
@@ -117,11 +117,14 @@ class _Report:
     sitemaps: list[str]
     given: Options
     flags: dict[str, Any]
+    subject: subjects.Offered | None
 
     def _command(self, suggestion: Suggestion) -> str:
         return command(self.findings.options(suggestion, self.given), self.flags)
 
     def _best_command(self) -> str:
+        if self.subject and (self.subject.is_priced or not self.findings.best):
+            return command(self.subject.options(self.given), self.flags)
         if self.findings.best:
             return self._command(self.findings.best)
         if self.findings.is_json:
@@ -140,6 +143,7 @@ class _Report:
         found = self.findings
         return {
             "url": found.response.url,
+            **subjects.as_data(self.subject),
             "records": plain(found.records),
             "tables": plain(found.tables),
             "json_ld": found.scripts.get("json_ld", []),
@@ -180,6 +184,8 @@ class _Report:
 
     def _facts(self) -> Iterator[tuple[str, str]]:
         found = self.findings
+        if self.subject:
+            yield self.subject.kind.title(), self.subject.line()
         if kinds := [str(thing.get("@type", "untyped")) for thing in found.scripts.get("json_ld", [])]:
             yield "JSON-LD", f"{', '.join(dict.fromkeys(kinds))}  (--json json_ld)"
         if names := [name for name in found.scripts if name != "json_ld"]:

@@ -163,6 +163,12 @@ def inspect(url: str, like: str | None, as_json: bool, **options: Any) -> int:
     help="Keep to links under this URL or path. Alone, follow them all.",
 )
 @click.option("--markdown", is_flag=True, help="Give the main content, or each --each match, as Markdown.")
+@click.option(
+    "--product", is_flag=True, help="Give each page's product, or each --detail page's, with its price."
+)
+@click.option(
+    "--article", is_flag=True, help="Give each page's article, or each --detail page's, with its authors."
+)
 @_rendering
 def scrape(auto: bool, like: str | None, **options: Any) -> int:
     """Crawl with no code. XPath goes wherever CSS does.
@@ -179,7 +185,8 @@ def scrape(auto: bool, like: str | None, **options: Any) -> int:
     arguments, given, view = flags.split(options)
     if not arguments["url"] and not arguments["urls"] and arguments["table"]:  # as in `--table URL`
         arguments |= {"url": [arguments["table"]], "table": ""}
-    if not arguments["markdown"] and any(path.endswith("/") for path in given.get("output", ())):
+    has_markdown = arguments["markdown"] or arguments["article"]
+    if not has_markdown and any(path.endswith("/") for path in given.get("output", ())):
         raise ConfigError(
             "an output that ends in / is a folder of Markdown files. Add --markdown, or name a file."
         )

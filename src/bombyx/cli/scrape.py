@@ -13,6 +13,7 @@ from bombyx.base.errors import ConfigError, HttpError, Retry
 from bombyx.base.items import unique_name
 from bombyx.cli.readers import Columns, Found, count_unreadable, reader_for
 from bombyx.cli.scrape_options import Options
+from bombyx.cli.subjects import Subject
 from bombyx.http.links import Links
 from bombyx.http.request import Request
 from bombyx.http.response import HtmlResponse
@@ -31,6 +32,7 @@ class Scrape(SitemapSpider):
         options.check()
         self.reader = reader_for(options)
         self.details = Columns(options.parsed(options.detail_field))
+        self.subject = Subject(options) if options.product or options.article else None
         self.render = options.rendering()
         self.allow = options.allowed()
 
@@ -70,6 +72,10 @@ class Scrape(SitemapSpider):
         found = self.reader.read(response)
         if self.options.detail:
             return self._with_details(response, found, listed)
+        if self.subject:
+            found = found._replace(
+                rows=self.subject.rows(response, found.rows[0] if self.options.field else {})
+            )
         return chain([_joined(row, listed) for row in found.rows] if listed else found.rows, found.onward)
 
     async def _with_details(
@@ -83,7 +89,7 @@ class Scrape(SitemapSpider):
         finally:
             for task in tasks:
                 task.cancel()
-        if any(not isinstance(each, Request) and not any((each or {}).values()) for each in details.values()):
+        if any(not isinstance(each, Request) and _is_blank(each) for each in details.values()):
             await self._rule_out_a_wall(response)
         results: list[Any] = []
         for row, url in zip(found.rows, found.details, strict=True):
@@ -109,7 +115,14 @@ class Scrape(SitemapSpider):
     ) -> dict[str, Any]:
         if detail is None:
             count_unreadable(response, "detail_page")
-        return _joined(_joined(row, detail or dict.fromkeys(self.details.names)), listed)
+            detail = dict.fromkeys([*(self.subject.names if self.subject else ()), *self.details.names])
+        if self.subject and self.options.each and not self.options.field:
+            row = {}  # the list's URL and the card's text would only take the names of better columns
+        return _joined(_joined(row, detail), listed)
+
+    def _read_detail(self, page: HtmlResponse) -> dict[str, Any]:
+        fields = self.reader.detail(page, self.details) if self.details.names else {}
+        return self.subject.columns(page) | fields if self.subject else fields
 
     async def _detail(self, response: HtmlResponse, url: str) -> dict[str, Any] | Request | None:
         """The page's fields; None if it is gone; or a request to try it with, if it failed."""
@@ -118,14 +131,18 @@ class Scrape(SitemapSpider):
             page = await self.fetch(request.replace(callback=None))
         except HttpError as error:
             return None if error.reason in _GONE else request.replace(allow_status=(404, 410))
-        values = self.reader.detail(page, self.details)
+        values = self._read_detail(page)
         for reason, count in page.unreadable.items():
             count_unreadable(response, reason, count)
         return values
 
     def parse_detail(self, response: HtmlResponse, row: dict[str, Any], listed: dict[str, Any] | None) -> Any:
-        detail = self.reader.detail(response, self.details) if response.status_ok else None
+        detail = self._read_detail(response) if response.status_ok else None
         return self._whole(response, row, detail, listed)
+
+
+def _is_blank(detail: dict[str, Any] | None) -> bool:
+    return not any(value for name, value in (detail or {}).items() if name != "url")
 
 
 def _joined(row: dict[str, Any], more: dict[str, Any] | None) -> dict[str, Any]:

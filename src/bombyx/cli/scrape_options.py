@@ -37,6 +37,8 @@ class Options:
     detail_field: Sequence[str] = ()
     follow: Sequence[str] = ()
     markdown: bool = False
+    product: bool = False
+    article: bool = False
     render: bool = False
     wait_for: str | None = None
     scroll: bool = False
@@ -50,16 +52,23 @@ class Options:
         """Raise `ConfigError` for options that do not go together."""
         kinds = [f"--{name}" for name in ("each", "table", "json") if getattr(self, name) is not None]
         columns = self.parsed([*self.field, *self.detail_field])
+        subjects = [f"--{name}" for name in ("product", "article") if getattr(self, name)]
         problems = {
             "give a URL to start from, or --urls FILE.": not self.url and self.urls is None,
             "--url-column names a column of the --urls file, and there is none.": self.url_column
             and not self.urls,
             f"{' and '.join(kinds)} each say what the rows are. Give one of them.": len(kinds) > 1,
             "--markdown cannot go with --table or --json.": self.markdown and set(kinds) - {"--each"},
+            "--product, --article and --markdown each say how a page is read. Give one of them.": (
+                len(subjects) + self.markdown > 1
+            ),
+            f"{''.join(subjects)} reads a whole page. With {''.join(kinds)}, add --detail for each row's link.": (
+                subjects and kinds and not self.detail
+            ),
             "--detail needs --each or --json, to say what the rows are.": self.detail
             and not (self.each or self.json),
             "--detail and --detail-field go together: one finds the link, and the other reads its page.": (
-                bool(self.detail) != bool(self.detail_field)
+                bool(self.detail) != bool(self.detail_field or (self.detail and subjects))
             ),
             "two fields have the same name.": len({column.name for column in columns}) < len(columns),
         }

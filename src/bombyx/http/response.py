@@ -239,6 +239,22 @@ class HtmlResponse(Response, PageFollowing):
             best = survey.Survey(self.body, self.content_type, self.url).best(like)
         return best.rows if best else []
 
+    def product(self) -> dict[str, Any] | None:
+        """The page's own product, or None if the page is no product's. A field that is not known is None.
+
+        The fields are name, price, regular_price, currency, availability, sku, gtin, brand, image, description,
+        rating and review_count. They come from the page's structured data, its scripts and what it shows.
+        """
+        from bombyx.html.extraction.product import product
+
+        return product(self._page)
+
+    def article(self) -> dict[str, Any]:
+        """The page's title, authors, published, modified, language and markdown. One that is not known is None."""
+        from bombyx.html.extraction.article import article
+
+        return article(self._page)
+
     def microdata(self) -> list[dict[str, Any]]:
         """Every top-level Microdata item, shaped like JSON-LD: a repeated property is a list."""
         from bombyx.html import microdata
