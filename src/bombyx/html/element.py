@@ -319,9 +319,9 @@ class HtmlElement(Selectable):
         holder = self._node.closest("[lang]")
         return None if holder is None else holder.attr("lang")
 
-    def markdown(self) -> str:
-        """The element and all that it holds as Markdown, with absolute links."""
-        return self._page.markdown(self._node)
+    def markdown(self, *, links: bool = True, images: bool = True) -> str:
+        """The element and all that it holds as Markdown. `links` and `images` are as for a response."""
+        return self._page.markdown(self._node, False, links, images)
 
     def table(self, links: bool = False) -> list[dict[str, str]]:
         """The rows of this table, or of the first one inside, as dicts with spans filled in.

@@ -87,7 +87,7 @@ class Page:
         """`href` made absolute. What is no URL comes back unchanged."""
         return urls.join(self.base_url, href, "UTF-8" if href.isascii() else self.source.encoding) or href
 
-    def markdown(self, element: Element | None = None, main: bool = False) -> str:
+    def markdown(self, element: Element | None, main: bool, links: bool, images: bool) -> str:
         """One element as Markdown; or else the whole page, or its main content."""
         # Imported here and in `main`, so that a crawl that wants neither does not load them.
         from bombyx.html.main_content.pruning import main_content
@@ -96,7 +96,7 @@ class Page:
         if main:
             element = main_content(self.document)
         element = element or self.document.select_one("body") or self.document.root
-        return "" if element is None else markdown(element, self.urljoin)
+        return "" if element is None else markdown(element, self.urljoin, links, images)
 
     @cached_property
     def main(self) -> tuple[Element, "Page"]:

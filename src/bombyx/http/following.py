@@ -1,7 +1,7 @@
 """The requests that follow from a response: its links and its forms."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from itertools import groupby
 from typing import Any, Unpack
 from urllib.parse import unquote
@@ -10,6 +10,7 @@ from bombyx import meta_keys
 from bombyx.base import urls
 from bombyx.base.errors import SelectorError
 from bombyx.base.headers import Headers
+from bombyx.documents.kinds import suffix_of
 from bombyx.html import links, refresh
 from bombyx.html.element import Selectable
 from bombyx.http import hrefs, link_rules
@@ -256,6 +257,7 @@ class PageFollowing(Following, Selectable):
         deny: hrefs.Patterns = None,
         same_host: bool = True,
         nofollow: bool = False,
+        files: Collection[str] = (),
         **fields: Unpack[RequestFields],
     ) -> Links:
         """A request for each page that this one links to, and that is safe to ask for.
@@ -270,6 +272,7 @@ class PageFollowing(Following, Selectable):
             deny: Regular expressions, of which none may be found in it.
             same_host: False takes links to other hosts too. A leading "www." never counts.
             nofollow: True takes links marked `rel=nofollow` too.
+            files: The suffixes of files to take too, such as `["pdf", "docx"]`.
             **fields: Any keyword of `Request`, such as `callback`. They inherit what `follow` says.
         """
         found, marked = self._hrefs(selector, nofollow)
@@ -283,6 +286,10 @@ class PageFollowing(Following, Selectable):
             barred = [url for url in self._urls(marked, fields, site) if url not in unmarked]
             judged += [url if " " in url else f"nofollow {url}" for url in barred]
         targets, others = hrefs.sort_out(judged)
+        if files and "file" in others:
+            suffixes = {each.lower().lstrip(".") for each in ([files] if isinstance(files, str) else files)}
+            targets += [url for url in others["file"] if suffix_of(url) in suffixes]
+            others["file"] = [url for url in others["file"] if suffix_of(url) not in suffixes]
         if allow or deny:
             allow, deny = hrefs.compiled(allow), hrefs.compiled(deny)
             wanted = hrefs.matching(targets, allow, deny)

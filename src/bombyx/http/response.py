@@ -13,6 +13,7 @@ import msgspec
 from bombyx.base.errors import HttpError, SelectorError
 from bombyx.base.headers import HeaderFields, Headers
 from bombyx.base.secrets import redact
+from bombyx.documents.kinds import is_document
 from bombyx.html import decoding, habits
 from bombyx.html.element import HtmlElement
 from bombyx.html.page import Page
@@ -22,7 +23,7 @@ from bombyx.http.request import Request
 
 REDIRECT_STATUSES = frozenset({301, 302, 303, 307, 308})
 
-_DERIVED = ("_decoded", "_parsed", "_base_url", "_resolver", "_policies")
+_DERIVED = ("_converted", "_decoded", "_parsed", "_base_url", "_resolver", "_policies")
 """The attributes that hold what was worked out from the body. Each is None until it is needed."""
 
 _JSON_GUARD = re.compile(rb"\s*(?:\)\]\}',?|while ?\(1\);|for ?\(;;\);|\{\} ?&&)")
@@ -54,6 +55,7 @@ class Response(Following):
     frames: Sequence[HtmlResponse] = ()
     """For a rendered page, the document in each iframe that has any content, nested ones included."""
 
+    _converted: Any = None
     _decoded: decoding.Source | None = None
 
     def __init__(
@@ -265,9 +267,22 @@ class HtmlResponse(Response, PageFollowing):
         """The Open Graph properties, without their "og:" prefix."""
         return dict(self._node.opengraph(self.url))
 
-    def markdown(self, main: bool = False) -> str:
-        """The page as Markdown with absolute links; with `main`, its main content alone."""
-        return self._page.markdown(main=main)
+    def markdown(self, main: bool = False, *, links: bool = True, images: bool = True) -> str:
+        """The page as Markdown with absolute links. With the `documents` extra, also a PDF or an office file.
+
+        Args:
+            main: True gives a page's main content alone.
+            links: False keeps each link's text, and leaves out its target.
+            images: False leaves out images.
+
+        Raises:
+            HttpError: The body is a document that gives no text. Its `reason` says why.
+        """
+        if is_document(self._body, self.content_type):
+            from bombyx.http import documents
+
+            return documents.markdown(self, links, images)
+        return self._page.markdown(None, main, links, images)
 
     @property
     def main(self) -> HtmlElement:
