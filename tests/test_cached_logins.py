@@ -159,7 +159,7 @@ def test_users_with_their_own_cookies_get_their_own_cached_pages(serve, given_as
     "login",
     [
         lambda url, user: Request(f"{url}/api/session", json={"auth": {"id": user, "pw": "x"}}),
-        lambda url, user: Request(f"{url}/login?user={user}"),
+        lambda url, user: Request(f"{url}/magic?token={user}"),
         lambda url, user: Request(f"{url}/login", headers={"Authorization": user}),
         lambda url, user: Request(f"{url}/enter", data={"username": user}),
         lambda url, user: Request(f"{url}/doku.php", data={"do": "login", "u": user, "p": "x"}),
@@ -199,8 +199,13 @@ def test_a_post_that_merely_opens_a_session_tells_users_apart_too(serve):
 def test_searches_by_post_stay_cached_though_the_site_sets_cookies(serve):
     site = serve({"/": lambda hit: Reply(page(hit.body), headers={"Set-Cookie": f"sid={hit.nth}"})})
     spider = Titles(*(Request(site.url, data={"q": n}) for n in range(20)))
-    assert titles(spider, cache="cache")[1] == titles(spider, cache="cache")[1]
-    assert len(site.hits) == 20
+    first = titles(spider, cache="cache")[1]
+    assert (
+        titles(spider, cache="cache", concurrency=1)[1]
+        == titles(spider, cache="cache", offline=True)[1]
+        == first
+    )
+    assert len(site.hits) <= 20 + 2  # until one has been answered, a search might be a login
 
 
 def test_retry_failed_asks_the_site_and_not_the_cache(serve):
