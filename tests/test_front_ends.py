@@ -81,6 +81,14 @@ def test_every_row_comes_once_and_in_order(site, name, render, selector):
     assert report.ok and not report.unreadable
 
 
+def test_a_wide_grid_gives_every_cell_and_heading(site):
+    selector = ".ag-header-cell-text, .ag-cell"
+    report, items = collect(Products(f"{site.url}/wide_grid.html", Render(scroll=True), selector))
+    cells = [f"{row}.{column}" for row in range(30) for column in range(30)]
+    assert [item["name"] for item in items] == [f"Column {column}" for column in range(30)] + cells
+    assert "columns" not in str(report.hints)
+
+
 async def sign_in(page):
     await page.fill("#password", "silk")
     await page.click("button")

@@ -8,6 +8,7 @@ from typing import Protocol
 from bombyx.base.errors import HttpError
 from bombyx.base.logs import log
 from bombyx.browser import program
+from bombyx.browser.agent import Agent
 from bombyx.browser.assets import Assets
 from bombyx.browser.backend import Backend
 from bombyx.browser.chromium import Chromium
@@ -16,6 +17,7 @@ from bombyx.browser.rendered import Rendered
 from bombyx.browser.state import Held
 from bombyx.browser.tab import Tab
 from bombyx.browser.visit import Visit
+from bombyx.config import RunConfig
 from bombyx.http.render import Render
 from bombyx.http.response import HtmlResponse
 
@@ -75,7 +77,8 @@ class _Seat:
 class Browser:
     """Owns every Chromium of this process, which starts on first use and again whenever it has died."""
 
-    def __init__(self, tabs: int) -> None:
+    def __init__(self, tabs: int, config: RunConfig | None = None) -> None:
+        self._agent = Agent(config or RunConfig())
         self._limit, self._in_use = tabs, 0
         self._turns = asyncio.Semaphore(tabs)
         self._launching = asyncio.Lock()
@@ -107,6 +110,7 @@ class Browser:
         seat.pages += 1
         seat.process.pages += 1
         try:
+            seat.tab.pose_as(await self._agent.override(source.request))
             rendered = await Visit(seat.tab, seat.held, self._assets, backend, source, how, timeout).run()
         except BaseException:
             await self._retire(seat)
@@ -147,12 +151,13 @@ class Browser:
                 await self._end_if_spent(process)
             path, sandbox = program.find(), self._unsandboxed is None
             log.debug("starting a browser", program=path, sandbox=sandbox)
+            switches = [*program.SWITCHES, f"--user-agent={await self._agent.usual()}"]  # for shared workers
             if is_driven:
                 from bombyx.browser.playwright import DrivenChromium
 
-                started: _Program = await DrivenChromium.launch(path, sandbox)
+                started: _Program = await DrivenChromium.launch(path, switches, sandbox)
             else:
-                started = await Chromium.launch(path, sandbox)
+                started = await Chromium.launch(path, switches, sandbox)
             self._processes.append(_Process(started, is_driven))
             return self._processes[-1]
 

@@ -10,6 +10,7 @@ from typing import Any, Self
 from bombyx.base import system
 from bombyx.browser import program
 from bombyx.browser.protocol import Connection, Event, Gone, Listener, Refused, Reply, Target
+from bombyx.browser.strays import Strays
 
 _START_SECONDS = 60
 _MAX_MESSAGE_BYTES = 2**31
@@ -27,13 +28,21 @@ class Chromium:
         assert process.stdout is not None and process.stdin is not None
         self._process, self._profile = process, profile
         self._connection = Connection(process.stdout, process.stdin)
+        self._strays = Strays(self._send)
+        self._connection.listen("", self._strays.hear)
 
     @classmethod
-    async def launch(cls, path: str, sandbox: bool) -> Self:
+    async def launch(cls, path: str, switches: list[str], sandbox: bool) -> Self:
         """Start the program, and wait until it answers."""
         profile = tempfile.mkdtemp(prefix="bombyx-chromium-")
-        switches = ["--headless", "--remote-debugging-pipe", "--no-startup-window", "--log-level=3"]
-        switches += ["--block-new-web-contents", *program.SWITCHES, *([] if sandbox else ["--no-sandbox"])]
+        switches = [
+            *switches,
+            "--headless",
+            "--remote-debugging-pipe",
+            "--no-startup-window",
+            "--log-level=3",
+        ]
+        switches += ["--block-new-web-contents", *([] if sandbox else ["--no-sandbox"])]
         with tempfile.TemporaryFile("w+", errors="replace") as output:
             process = await asyncio.create_subprocess_exec(
                 *("/bin/sh", "-c", _WRAPPER, profile, path, *switches),
@@ -45,7 +54,7 @@ class Chromium:
             )
             chromium = cls(process, profile)
             try:
-                await asyncio.wait_for(chromium._send("Browser.getVersion"), _START_SECONDS)
+                await asyncio.wait_for(chromium._send("Fetch.enable"), _START_SECONDS)
             except BaseException as error:
                 was_killed = isinstance(error, Gone) and await process.wait() in _KILLED
                 await chromium.close()
@@ -70,7 +79,7 @@ class Chromium:
         size = {"width": program.WIDTH, "height": program.HEIGHT}
         tab = await self._send("Target.createTarget", url="about:blank", newWindow=True, **size, **context)
         attached = await self._send("Target.attachToTarget", flatten=True, **tab)
-        return _Target(self._connection, attached["sessionId"], context)
+        return _Target(self._connection, attached["sessionId"], context, self._strays)
 
     async def close(self) -> None:
         """End it at once: it holds nothing that needs saving."""
@@ -86,16 +95,18 @@ class Chromium:
 class _Target:
     page = None
 
-    def __init__(self, connection: Connection, session: str, context: Event) -> None:
-        self._connection, self._session, self._context = connection, session, context
+    def __init__(self, connection: Connection, session: str, context: Event, strays: Strays) -> None:
+        self._connection, self._session, self._context, self._strays = connection, session, context, strays
 
     def send(self, method: str, /, **params: Any) -> Reply:
         return self._connection.send(self._session, method, params)
 
     def listen(self, events: list[str], listener: Listener) -> None:
         self._connection.listen(self._session, listener)
+        self._strays.tabs[self._context["browserContextId"]] = listener
 
     async def close(self) -> None:
+        self._strays.tabs.pop(self._context["browserContextId"], None)
         self._connection.end(self._session)
         with suppress(Gone, Refused):
             await self._connection.send("", "Target.disposeBrowserContext", self._context)

@@ -15,6 +15,8 @@ _HINTS = {
     "If it turns pages, use next=.",
     "restored": "A list on {url} keeps only the rows in view, so those that were scrolled past were put back. "
     "To take each screen as it is, scroll in actions= and yield.",
+    "columns": "A grid on {url} keeps only the columns in view, and the others are missing. "
+    "Read the page's answers with capture=, or scroll sideways in actions= and yield.",
     "removed": "{url} removed rows while it was scrolled, and they are missing. "
     "Scroll in actions= and yield after each screen, or read the page's answers with capture=.",
 }

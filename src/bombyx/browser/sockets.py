@@ -15,6 +15,7 @@ from bombyx.browser.tasks import Tasks
 from bombyx.browser.traffic import Traffic
 from bombyx.http.request import Request
 from bombyx.net.cookies import site_of
+from bombyx.net.transport import INITIATOR
 from bombyx.net.websocket import Closed, WebSocket
 
 _Outbox = asyncio.Queue[str | bytes | Closed]
@@ -105,7 +106,8 @@ class Sockets:
         headers = {"origin": origin if origin.startswith("http") else "null"}
         if cookies := self._state.cookie_header("; ".join(pairs), url):
             headers["cookie"] = cookies
-        return Request(url, headers=headers), origin == urls.origin_of(url)
+        meta = {INITIATOR: (origin, "websocket", "")}
+        return Request(url, headers=headers, meta=meta), origin == urls.origin_of(url)
 
 
 def _site(url: str) -> tuple[str, str] | None:

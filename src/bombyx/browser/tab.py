@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from bombyx.base.errors import HttpError
-from bombyx.browser.protocol import CRASHED, Event, Refused, Target
+from bombyx.browser.protocol import CRASHED, Event, Refused, Reply, Target
 
 Handlers = Mapping[str, Callable[[Event], object]]
 
@@ -32,9 +32,8 @@ _SOON_SECONDS = 3
 def _script() -> str:
     """What runs in each document before its own scripts: the files in scripts/, in one scope."""
     folder = Path(__file__).with_name("scripts")
-    parts = [
-        (folder / f"{name}.js").read_text() for name in ("activity", "sockets", "reading", "scrolling", "api")
-    ]
+    names = ("activity", "images", "sockets", "reading", "scrolling", "columns", "api")
+    parts = [(folder / f"{name}.js").read_text() for name in names]
     return f"if (location.pathname !== '{_BLANK_PATH}') (() => {{'use strict';{''.join(parts)}}})()"
 
 
@@ -63,6 +62,8 @@ class Tab:
         self._refreshing: set[str] = set()
         self._accepted: set[str] = set()
         self._blank: str | None = None
+        self._agent: Event = {}
+        self._has_news = asyncio.Event()
         self._handlers: tuple[Handlers, ...] = ()
         target.listen(_EVENTS, self._hear)
 
@@ -80,6 +81,16 @@ class Tab:
             self.send("Page.addScriptToEvaluateOnNewDocument", source=_script()),
         )
         self.main = tree["frameTree"]["frame"]["id"]
+
+    def pose_as(self, agent: Event) -> None:
+        """Have the next document's `navigator` say this. See `Agent`."""
+        if agent != self._agent:
+            self._agent = agent
+            self.send("Emulation.setUserAgentOverride", **agent)
+
+    def reply(self, paused: Event, method: str, **params: Any) -> Reply:
+        """Answer a paused request, by the way that it came. See `Strays`."""
+        return paused.get("via", self.send)(method, requestId=paused["requestId"], **params)
 
     @contextmanager
     def listening(self, *handlers: Handlers) -> Iterator[None]:
@@ -105,6 +116,16 @@ class Tab:
             if not (error := reply.get("errorText")) or error == "net::ERR_HTTP_RESPONSE_CODE_FAILURE":
                 return
         raise HttpError(f"the browser would not open the page: {error}", "browser", transient=True)
+
+    async def origin_of(self, frame: str, loader: str | None) -> str:
+        """The origin of a frame's document. A new one, by this `loader`, asks for scripts before it is told of."""
+        with suppress(TimeoutError):
+            while loader and not (
+                (shown := self.frames.get(frame)) and shown.loader == loader and shown.origin
+            ):
+                self._has_news.clear()
+                await asyncio.wait_for(self._has_news.wait(), 1)
+        return self.frames.get(frame, Frame()).origin
 
     async def rest(self, origin: str) -> None:
         """Show an empty document of this origin, from which its storage can be reached."""
@@ -163,10 +184,10 @@ class Tab:
             if event["request"]["url"] == self._blank:
                 headers = [{"name": "content-type", "value": "text/html; charset=utf-8"}]
                 reply = {"responseCode": 200, "responseHeaders": headers, "body": ""}
-                self.send("Fetch.fulfillRequest", requestId=event["requestId"], **reply)
+                self.reply(event, "Fetch.fulfillRequest", **reply)
                 return
             if not handlers:
-                self.send("Fetch.failRequest", requestId=event["requestId"], errorReason="Aborted")
+                self.reply(event, "Fetch.failRequest", errorReason="Aborted")
         else:
             self._follow(name, event)
         for handler in handlers:
@@ -185,6 +206,7 @@ class Tab:
                 context = event["context"]
                 shown = self.frames.setdefault(context["auxData"]["frameId"], Frame())
                 shown.context, shown.origin = context["id"], context["origin"]
+                self._has_news.set()
             case "Page.frameStartedLoading":
                 self.loading.add(event["frameId"])
             case "Page.frameRequestedNavigation":

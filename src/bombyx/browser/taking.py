@@ -35,7 +35,7 @@ class Taker:
         ]
         if (answer := answers.get(main)) and not _would_bring(take.url, answer):
             self._result.has_own_url = False
-        for kind in ("restored", "removed"):
+        for kind in ("restored", "removed", "columns"):
             if any(each[kind] for each in read.values()):
                 self._result.hint(kind)
         return take

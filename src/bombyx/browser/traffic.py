@@ -1,7 +1,6 @@
 """Answering a page's requests. They are taken below Chromium's own rules, so CORS and SameSite hold."""
 
 import asyncio
-import base64
 import re
 from contextlib import suppress
 from dataclasses import dataclass
@@ -11,23 +10,19 @@ from bombyx.base import urls
 from bombyx.base.errors import HttpError, Signal, SkipRequest, StopCrawl
 from bombyx.base.logs import log
 from bombyx.base.secrets import redact
+from bombyx.browser import paused
 from bombyx.browser.assets import Assets
 from bombyx.browser.backend import Backend, Role
 from bombyx.browser.calls import Calls
 from bombyx.browser.protocol import Event, Refused
+from bombyx.browser.script_headers import ScriptHeaders
 from bombyx.browser.state import State
 from bombyx.browser.tab import Tab
 from bombyx.browser.tasks import Tasks
-from bombyx.http.request import Request
-from bombyx.http.response import REDIRECT_STATUSES, HtmlResponse
+from bombyx.http.response import HtmlResponse
 from bombyx.net.cookies import site_of
 
-_UNSEEN = frozenset(
-    {"Image", "Media", "Font", "Ping", "Manifest", "TextTrack", "CSPViolationReport", "Prefetch"}
-)
 _CODE = frozenset({"Script", "Stylesheet"})
-_OURS_TO_SET = ("host", "user-agent", "accept-encoding", "content-length", "sec-ch-ua")
-_ABOUT_THE_WIRE = frozenset({"content-encoding", "content-length", "transfer-encoding", "connection"})
 
 
 @dataclass(frozen=True)
@@ -62,6 +57,8 @@ class Traffic:
         """Each address that has been dealt with, without its query."""
         self.documents: dict[str, HtmlResponse] = {}
         """The answer behind each document, by loader."""
+        self._arriving: dict[str, str] = {}
+        """For a frame that has been given a new document, its loader."""
         self._captured: list[HtmlResponse] = []
         self.unloaded: list[str] = []
         """Each resource that could not be loaded, with the cause."""
@@ -73,6 +70,8 @@ class Traffic:
         self._polled: set[int] = set()
         self._capturing: set[str] = set()
         self._site = ""
+        self._headers = ScriptHeaders(tab)
+        self.told = self._headers.told
 
     async def show(
         self, answer: HtmlResponse, url: str, referrer: str, storage: dict[str, str] | None
@@ -99,7 +98,7 @@ class Traffic:
 
     def paused(self, event: Event) -> None:
         """Take on a request that Chromium has made."""
-        if event["resourceType"] in _UNSEEN or event["request"]["url"].endswith("/favicon.ico"):
+        if paused.is_needless(event, headers := paused.headers_of(event)):
             self._refuse(event)
             return
         url, kind = event["request"]["url"], event["resourceType"]
@@ -108,7 +107,7 @@ class Traffic:
         if self._sent.setdefault(identity, chain) != chain:
             self._polled.add(identity)
         task = self._tasks.start(
-            self._serve(event, url, "page" if is_page else "code" if kind in _CODE else "data")
+            self._serve(event, headers, "page" if is_page else "code" if kind in _CODE else "data")
         )
         self.open[task] = Asked(url, identity in self._polled, None if is_page else event.get("networkId"))
         task.add_done_callback(self._served)
@@ -128,9 +127,10 @@ class Traffic:
             while self._outgoing:
                 self._outgoing.pop().cancel()
 
-    async def _serve(self, event: Event, url: str, role: Role) -> None:
+    async def _serve(self, event: Event, headers: dict[str, str], role: Role) -> None:
+        url = event["request"]["url"]
         try:
-            await self._answer(event, url, role)
+            await self._answer(event, url, headers, role)
         except (HttpError, Signal) as error:
             if self._cannot_do_without(url, role == "page", error):
                 raise
@@ -158,20 +158,19 @@ class Traffic:
         self.unloaded.append(f"{redact(url)[:200]} ({cause})")
         log.debug("a resource of a rendered page was not loaded", url=url, cause=cause)
 
-    async def _answer(self, event: Event, url: str, role: Role) -> None:
+    async def _answer(self, event: Event, url: str, headers: dict[str, str], role: Role) -> None:
         if role == "page" and self._ready is not None:
             answer, self._ready = self._ready, None
             return await self._fulfil(event, answer)
-        headers = {name.lower(): value for name, value in event["request"]["headers"].items()}
         if headers.get("accept") == "text/event-stream" and "content-type" not in headers:
             raise SkipRequest("event streams are not loaded")
         if await self._state.bring_cookies(url) and "access-control-request-method" not in headers:
-            return await self._fulfil(event, _ask_again(url, headers.get("origin")))
-        answer = await self._fetch(event, headers, role)
+            return await self._fulfil(event, paused.ask_again(url, headers.get("origin")))
+        answer = await self._fetch(event, await self._headers.exact(event, headers), role)
         self._note_call(event, url, answer)
         if role != "page" and answer.status >= (400 if role == "code" else 500):
             self.note_unloaded(url, answer.status_error())
-        if role == "page" and not answer.is_redirect and answer.status not in (204, 205):
+        if role == "page" and paused.is_shown(answer):
             self._outgoing = [task for task, asked in self.open.items() if asked.id]
             self._site = site_of(urls.hostname_of(url))
             if (storage := await self._state.missing_storage(urls.origin_of(url))) is not None:
@@ -185,55 +184,53 @@ class Traffic:
                 self._captured.append(answer)
         return await self._fulfil(event, answer)
 
-    async def _fetch(self, event: Event, headers: dict[str, str], role: Role) -> HtmlResponse:
-        asked, url = event["request"], event["request"]["url"]
-        sent = {name: value for name, value in headers.items() if not name.startswith(_OURS_TO_SET)}
+    async def _fetch(self, event: Event, sent: dict[str, str], role: Role) -> HtmlResponse:
+        url, is_document = event["request"]["url"], event["resourceType"] == "Document"
         if cookies := self._state.cookie_header(sent.pop("cookie", ""), url):
             sent["cookie"] = cookies
         if role == "code":  # a whole answer can be shared and cached, and a 304 cannot
             sent = {name: value for name, value in sent.items() if not name.startswith("if-")}
-        request = Request(
-            url, method=asked["method"], headers=sent, data=_body(asked), allow_status=REDIRECT_STATUSES
-        )
-        # A new frame has no origin yet, so the page that holds it is taken for the one that asks.
-        frame = self._tab.frames.get(
-            self._tab.main if event["resourceType"] == "Document" else event["frameId"]
-        )
-        origin = urls.origin_of(url)
-        same_origin = frame is not None and frame.origin == origin == headers.get("origin", origin)
-        fetch = partial(self._backend.fetch, request, role, same_origin)
+        asker = await self._origin_of_asker(event)
+        same_origin = asker == urls.origin_of(url) == sent.get("origin", asker)
+        is_top = role == "page" or (is_document and "asker" in event)  # a popup is kept in scope as a page is
+        request = paused.request_of(event, sent, asker, is_top, same_origin)
+        fetch = partial(self._backend.fetch, request, "page" if is_top else role, same_origin)
         if role != "code":
             return await fetch()
-        return await self._assets.get((self._session, self._site, url, headers.get("origin")), fetch)
+        return await self._assets.get((self._session, self._site, url, sent.get("origin")), fetch)
+
+    async def _origin_of_asker(self, event: Event) -> str:
+        if event["resourceType"] == "Document":  # a new frame has no origin yet, so its page is taken to ask
+            frame = self._tab.main
+        elif "asker" in event:
+            url = urls.normalize(event["asker"]["url"].removeprefix("blob:"))
+            return urls.origin_of(url) if url else ""
+        else:
+            frame = event["frameId"]
+        origin = await self._tab.origin_of(frame, loader := self._arriving.get(frame))
+        if loader and self._arriving.get(frame) == loader:
+            del self._arriving[frame]
+        return origin
 
     async def _fulfil(self, event: Event, answer: HtmlResponse) -> None:
         replaced = {}
         if event["resourceType"] == "Document":
             self.documents[event.get("networkId", "")] = answer
+            if paused.is_shown(answer):
+                self._arriving[event["frameId"]] = event.get("networkId", "")
             if answer.content_type.startswith("text/html"):  # to be decoded as it would be without a browser
                 replaced = {"content-type": f"text/html; charset={answer.encoding}"}
         elif event.get("networkId") in self._capturing:  # the next page must ask again, to capture it too
             replaced = {"cache-control": "no-store"}
-        dropped = _ABOUT_THE_WIRE.union(replaced)
-        pairs = [pair for pair in answer.headers.pairs if pair[0].lower() not in dropped] + list(
-            replaced.items()
-        )
         try:
-            await self._tab.send(
-                "Fetch.fulfillRequest",
-                requestId=event["requestId"],
-                responseCode=answer.status,
-                responsePhrase="OK" if answer.status_ok else "Status",
-                responseHeaders=[{"name": name, "value": value} for name, value in pairs],
-                body=base64.b64encode(answer.body).decode(),
-            )
+            await self._tab.reply(event, "Fetch.fulfillRequest", **paused.reply_of(event, answer, replaced))
         except Refused:  # the page no longer wants it, or it is malformed
             with suppress(Refused):
-                await self._tab.send("Fetch.failRequest", requestId=event["requestId"], errorReason="Failed")
+                await self._tab.reply(event, "Fetch.failRequest", errorReason="Failed")
                 self.note_unloaded(answer.url, HttpError("the browser cannot read the answer"))
 
     def _refuse(self, event: Event, reason: str = "Aborted") -> None:
-        self._tab.send("Fetch.failRequest", requestId=event["requestId"], errorReason=reason)
+        self._tab.reply(event, "Fetch.failRequest", errorReason=reason)
 
 
 def _identity(event: Event) -> int:
@@ -244,22 +241,3 @@ def _identity(event: Event) -> int:
 def _chain(event: Event) -> str:
     """A name for the request that stays the same through its redirects."""
     return str(event.get("networkId") or event["requestId"])
-
-
-def _body(request: Event) -> bytes | None:
-    if not request.get("hasPostData"):
-        return None
-    parts = request.get("postDataEntries") or [{}]
-    if not all("bytes" in part for part in parts):
-        raise HttpError("the browser does not hand over a body that is a file or a stream", "browser")
-    return b"".join(base64.b64decode(part["bytes"]) for part in parts)
-
-
-def _ask_again(url: str, origin: str | None) -> HtmlResponse:
-    """A redirect to the same URL, on which Chromium chooses the request's cookies anew."""
-    allowed = (
-        {"access-control-allow-origin": origin, "access-control-allow-credentials": "true"} if origin else {}
-    )
-    return HtmlResponse(
-        url, 307, {"location": url, "cross-origin-resource-policy": "cross-origin", **allowed}
-    )

@@ -74,6 +74,7 @@ class Visit:
     async def _show(self) -> None:
         handlers = {
             "Fetch.requestPaused": self._traffic.paused,
+            "Network.requestWillBeSent": self._traffic.told,
             "Network.loadingFailed": self._traffic.dropped,
             "Page.frameNavigated": self._traffic.navigated,
             CRASHED: lambda _: self._tasks.fail(Gone()),

@@ -7,9 +7,10 @@ import wreq
 
 from bombyx.base import urls
 from bombyx.base.errors import ConfigError
+from bombyx.net import mirror
 from bombyx.net.addresses import is_loopback
 from bombyx.net.cookies import site_of
-from bombyx.net.transport import Hop
+from bombyx.net.transport import INITIATOR, Hop
 
 _CHROMIUM_ORDER = (
     *("content-length", "cache-control", "sec-ch-ua", "sec-ch-ua-mobile", "sec-ch-ua-platform"),
@@ -17,6 +18,7 @@ _CHROMIUM_ORDER = (
     *("sec-fetch-mode", "sec-fetch-user", "sec-fetch-dest", "referer", "accept-encoding", "accept-language"),
     *("cookie", "priority"),
 )
+_PRIORITIES = {"style": "u=0", "script": "u=1", "empty": "u=1, i", "worker": "u=4, i"}
 _FORM_TYPES = ("application/x-www-form-urlencoded", "multipart/form-data")
 
 
@@ -33,12 +35,34 @@ def profile(name: str) -> Any:
     return profiles[max(family, key=lambda key: [int(number) for number in re.findall(r"\d+", key)])]
 
 
+async def headers_of(name: str) -> dict[str, str]:
+    """The headers that the browser of this name sends for an address that is typed in."""
+    return await mirror.profile_headers(wreq.Runtime(workers=1), profile(name))
+
+
 def _fetch_site(source: str, *targets: str) -> str:
     """Sec-Fetch-Site for a request from the page `source`. On a redirect, the farthest target counts."""
     if all(urls.origin_of(target) == urls.origin_of(source) for target in targets):
         return "same-origin"
     sites = {(url.partition(":")[0], site_of(urls.hostname_of(url))) for url in (source, *targets)}
     return "same-site" if len(sites) == 1 else "cross-site"
+
+
+def _for_a_page(
+    headers: dict[str, str], hop: Hop, origin: str, mode: str, destination: str
+) -> dict[str, str]:
+    """The headers of a navigation, made into those of a request that a rendered page makes."""
+    dropped = {"sec-fetch-user"} if destination != "document" else set()
+    if mode != "navigate":
+        dropped.add("upgrade-insecure-requests")
+    if mode == "websocket":
+        dropped |= {"accept", "priority", *(name for name in headers if name.startswith("sec-"))}
+    elif "access-control-request-method" in hop.headers:
+        dropped.update(name for name in headers if name.startswith("sec-ch-"))
+    site = _fetch_site(origin + "/", hop.url) if origin.startswith("http") else "cross-site"
+    own = {"sec-fetch-site": site, "sec-fetch-mode": mode, "sec-fetch-dest": destination}
+    own["priority"] = _PRIORITIES.get(destination, "u=0, i")
+    return {name: own.get(name, value) for name, value in headers.items() if name not in dropped}
 
 
 def _spelling(name: str) -> str:
@@ -48,7 +72,9 @@ def _spelling(name: str) -> str:
 def header_options(usual: dict[str, str], given: dict[str, str], hop: Hop, is_http1: bool) -> dict[str, Any]:
     """wreq's options for sending the profile's `usual` headers, with the `given` ones laid over them."""
     headers, is_chromium = {"connection": "keep-alive", **usual}, "sec-ch-ua" in usual
-    if source := urls.normalize(given.get("referer") or hop.request.referer or ""):
+    if initiator := hop.request.meta.get(INITIATOR):
+        headers = _for_a_page(headers, hop, *initiator)
+    elif source := urls.normalize(given.get("referer") or hop.request.referer or ""):
         if "sec-fetch-site" in headers:
             headers["sec-fetch-site"] = _fetch_site(
                 source, urls.normalize(hop.request.url) or hop.url, hop.url

@@ -8,6 +8,9 @@ import msgspec
 from bombyx.http.request import Request
 from bombyx.http.response import HtmlResponse
 
+INITIATOR = "initiator"
+"""In the `meta` of a rendered page's request: the origin that asks, and the Fetch mode and destination."""
+
 
 class Hop(msgspec.Struct):
     """One exchange on the wire. Redirects, cookies and retries are decided above it."""

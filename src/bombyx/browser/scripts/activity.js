@@ -123,7 +123,7 @@ followUntil(FileReader.prototype, ["readAsArrayBuffer", "readAsDataURL", "readAs
 followUntil(Worker.prototype, ["postMessage"], "a worker's answer", ["message", "error"]);
 
 // A worker may speak at any time.
-window.Worker = new Proxy(Worker, {construct(...values) {
+for (const kind of ["Worker", "SharedWorker"]) if (window[kind]) window[kind] = new Proxy(window[kind], {construct(...values) {
   begin("a worker", "a worker", 0, stirred = true);
   return Reflect.construct(...values);
 }});

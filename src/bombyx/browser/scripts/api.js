@@ -24,6 +24,7 @@ Object.defineProperty(window, Symbol.for("bombyx"), {value: Object.freeze({
   mark, ignoreTheRest, digest, someTexts, textsAmong, beginRound, scrollOn, hasGrown,
 
   async look(horizon, wanted, clickable) {
+    document.querySelectorAll("img[onload]").forEach(listenTo);
     const pending = await rest(horizon);
     return {
       pending, stirred, restless: isRestless(horizon), ...size(),
@@ -60,7 +61,12 @@ Object.defineProperty(window, Symbol.for("bombyx"), {value: Object.freeze({
     courses.clear();
     rowsSeen.clear();
     const isEmpty = location.protocol === "chrome-error:" || !(document.body?.firstElementChild || document.body?.textContent.trim());
-    return {url: location.href, type: document.contentType, html: html(extra), isEmpty, restored: extra.size > 0, removed: lost};
+    const read = {url: location.href, type: document.contentType, html: html(extra), isEmpty, restored: extra.size > 0,
+                  removed: lost, columns: lostColumns};
+    wideRows.clear();
+    sweptAs = new WeakMap();
+    lostColumns = false;
+    return read;
   },
 
   // Each message is a task of its own, as a page that awaits one before it listens for the next expects.

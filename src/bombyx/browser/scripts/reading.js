@@ -16,13 +16,42 @@ function shownChildren(node) {
   return (node.shadowRoot ? [...node.shadowRoot.childNodes, ...own.filter(child => !child.assignedSlot)] : own).flatMap(unslot);
 }
 
+const STATEFUL = "input:not([type=password], [type=file]), textarea, option";
+const isToggle = input => input.type === "checkbox" || input.type === "radio";
+
+// What a control shows is not in its markup once a script or a person has changed it. A password stays out.
+function hasChanged(control) {
+  if (control instanceof HTMLOptionElement) return control.selected !== control.defaultSelected;
+  return isToggle(control) ? control.checked !== control.defaultChecked : control.value !== control.defaultValue;
+}
+
+function showState(node, copy) {
+  if (node instanceof HTMLTextAreaElement) copy.textContent = node.value;
+  else if (node.localName === "noscript") copy.innerHTML = node.innerHTML;  // its text would be escaped in a copy
+  else if (!(node instanceof HTMLElement && node.matches(STATEFUL) && hasChanged(node))) return;
+  else if (node instanceof HTMLOptionElement) copy.toggleAttribute("selected", node.selected);
+  else if (isToggle(node)) copy.toggleAttribute("checked", node.checked);
+  else copy.setAttribute("value", node.value);
+}
+
+// Chromium makes this copy many times faster than `flatCopy` does.
+function withState(root) {
+  if (![...root.querySelectorAll(STATEFUL)].some(hasChanged)) return root;
+  const copy = inert.importNode(root, true), selector = `${STATEFUL}, noscript`;
+  const copies = copy.querySelectorAll(selector);
+  root.querySelectorAll(selector).forEach((node, place) => showState(node, copies[place]));
+  return copy;
+}
+
 // A copy that loads nothing and runs nothing. `extra` has nodes to put first in some parents, and `originals`
 // learns what each element is a copy of.
 function flatCopy(node, extra, originals) {
   const copy = inert.importNode(node, node instanceof HTMLTemplateElement);
   originals?.set(copy, node);
+  showState(node, copy);
   for (const child of extra?.get(node) ?? []) copy.appendChild(child.cloneNode(true));
-  for (const child of shownChildren(node)) copy.appendChild(flatCopy(child, extra, originals));
+  if (node instanceof HTMLTextAreaElement || node.localName === "noscript") return copy;
+  for (const child of wholeRow(node) ?? shownChildren(node)) copy.appendChild(flatCopy(child, extra, originals));
   return copy;
 }
 
@@ -82,5 +111,5 @@ function textsAmong(sought) {
 function html(extra) {
   const root = document.documentElement;
   const doctype = document.doctype ? new XMLSerializer().serializeToString(document.doctype) : "";
-  return doctype + (root ? (extra.size || roots().length > 1 ? flatCopy(root, extra) : root).outerHTML : "");
+  return doctype + (root ? (extra.size || wideRows.size || roots().length > 1 ? flatCopy(root, extra) : withState(root)).outerHTML : "");
 }

@@ -41,6 +41,7 @@ function hasGrown() {
 // Moves one box on by one step: an inner one that the page has reached, else the page. False when all are down.
 async function scrollOn() {
   if (!canRun || !pageBox()) return false;
+  await sweepColumns();
   const boxes = roots().flatMap(root => [...root.querySelectorAll("*")].filter(scrolls)).filter(hasContent).reverse();
   const waiting = [...boxes, pageBox()].filter(box => !courseOf(box).isDone);
   const box = waiting.find(each => each.getBoundingClientRect().top < innerHeight / 2) ?? waiting[0];
