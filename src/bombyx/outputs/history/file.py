@@ -38,6 +38,12 @@ class Crawl(Struct):
     """The selectors that matched."""
 
 
+def rows_of(path: Path) -> list[bytes]:
+    """Every row of a history, as JSON. The file is left as it is."""
+    with closing(database.connect(path, HISTORY, create=False, upgrade=False)) as db:
+        return [line for (line,) in db.execute("SELECT line FROM item")]
+
+
 class HistoryFile:
     """Owns the file and its lock. It is only read, until `moving_on`."""
 
