@@ -22,7 +22,7 @@ from bombyx.http.response import REDIRECT_STATUSES, HtmlResponse
 from bombyx.net import bodies, codings, errors
 from bombyx.net.addresses import Addresses, PublicNames, no_address
 from bombyx.net.connections import Connections, Pool, Route
-from bombyx.net.received import ReceivedHeaders, cookie_bytes, cookie_text
+from bombyx.net.received import ReceivedHeaders, cookie_text
 from bombyx.net.timeouts import Timeouts
 from bombyx.net.transport import Hop
 from bombyx.version import __version__
@@ -34,7 +34,6 @@ _USUAL_HEADERS = {
     "accept": "text/html,application/xhtml+xml,application/xml;q=0.9,*/*;q=0.8",
     "accept-encoding": codings.ACCEPTED,
 }
-_FORBIDDEN_IN_HEADER = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
 
 
 def _trusted(ca_file: str | os.PathLike[str] | None) -> wreq.CertStore:
@@ -148,7 +147,7 @@ class HttpTransport:
             options = self._options(hop)
             if file is not None:
                 options["headers"] = options["headers"] | file.headers
-            if self._profile is not None or not hop.headers.get("cookie", "").isascii():
+            if self._profile is not None or not "".join(hop.headers.values()).isascii():
                 options |= await self._exact_headers(options["headers"], hop, pool)
             answer = await pool.client.request(method, url, **options)
             status, headers = answer.status.as_int(), ReceivedHeaders(native := answer.headers)
@@ -213,32 +212,17 @@ class HttpTransport:
         return options
 
     async def _exact_headers(self, headers: dict[str, str], hop: Hop, pool: Pool) -> dict[str, Any]:
-        """The options for what a plain dict cannot say: a browser's order and spelling, and any cookie byte."""
+        """The options for what a plain dict cannot say: a browser's order and spelling, and any byte."""
+        from bombyx.net import impersonation, mirror
+
         options: dict[str, Any] = {"headers": headers}
         if self._profile is not None:
-            from bombyx.net import impersonation, mirror
-
             if self._profile_headers is None:
                 self._profile_headers = await mirror.profile_headers(self._runtime, self._profile)
             options = impersonation.header_options(
                 self._profile_headers, self._headers | headers, hop, pool.is_http1
             )
-        if not headers.get("cookie", "").isascii():
-            options["headers"] = await self._with_exact_cookie(options["headers"])
-        return options
-
-    async def _with_exact_cookie(self, headers: dict[str, str]) -> dict[str, str] | wreq.HeaderMap:
-        cookie = cookie_bytes(headers["cookie"])
-        # A forbidden character must not reach the mirror. wreq refuses it with the usual error.
-        if cookie == headers["cookie"].encode() or any(map(_FORBIDDEN_IN_HEADER.search, headers.values())):
-            return headers
-        from bombyx.net import mirror
-
-        exact = await mirror.cookie_header(self._runtime, cookie)
-        for name, value in headers.items():
-            if name != "cookie":
-                exact.insert(name, value)
-        return exact
+        return options | {"headers": await mirror.exact_headers(self._runtime, options["headers"])}
 
     async def _save(
         self, answer: wreq.Response, status: int, headers: Headers, hop: Hop, file: PartialFile
