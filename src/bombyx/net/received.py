@@ -27,7 +27,7 @@ def header_text(name: str, raw: bytes | memoryview) -> str:
 
 
 def cookie_text(raw: bytes | memoryview) -> str:
-    """A Set-Cookie line as text from which `cookie_bytes` can restore it."""
+    """A header's value as text from which `cookie_bytes` can restore it."""
     text = str(raw, "utf-8", "replace")
     if text.isascii() or ("\ufffd" not in text and not _PRIVATE.search(text)):
         return text
@@ -42,7 +42,9 @@ def cookie_bytes(text: str) -> bytes:
 class ReceivedHeaders(Headers):
     """A response's headers, left in wreq's own map until `pairs` is read, since most callbacks read none."""
 
-    __slots__ = ("_native",)
+    __slots__ = ("_native", "legacy")
+    legacy: dict[tuple[str, str], bytes]
+    """Once `pairs` has been read: the bytes of each value that is not ASCII."""
 
     def __init__(self, native: wreq.HeaderMap) -> None:
         self._native: wreq.HeaderMap | None = native
@@ -51,6 +53,11 @@ class ReceivedHeaders(Headers):
         if name != "pairs" or self._native is None:
             raise AttributeError(name)
         self.pairs = [(key := str(raw, "ascii"), header_text(key, value)) for raw, value in self._native]
+        self.legacy = {
+            pair: bytes(value)
+            for pair, (_, value) in zip(self.pairs, self._native, strict=True)
+            if not pair[1].isascii()
+        }
         self._native = None
         return self.pairs
 
