@@ -24,14 +24,14 @@ class Sink(Protocol):
         """Complete the file."""
 
 
-class Crawl(Protocol):
-    """The crawl whose pipelines are running."""
+class Sinks(Protocol):
+    """What the running crawl offers its file pipelines."""
 
     def sink_for(self, pipeline: FilePipeline) -> Sink | None:
         """The way into the job, if the pipeline is one of the crawl's outputs."""
 
 
-current_crawl: ContextVar[Crawl | None] = ContextVar("bombyx_crawl", default=None)
+current_crawl: ContextVar[Sinks | None] = ContextVar("bombyx_crawl", default=None)
 
 
 class FilePipeline(ItemPipeline):
