@@ -1,4 +1,4 @@
-"""A PostgreSQL server of the tests' own on loopback, and a relay that cuts connections to it."""
+"""A PostgreSQL server of the tests' own on loopback, a pooler, and a relay that cuts connections to it."""
 
 import os
 import pwd
@@ -22,18 +22,32 @@ def programs():
     return next((Path(path).parent for path in found if path), None)
 
 
+def _free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def _process_options(folder):
+    options = {"cwd": folder, "stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    if os.geteuid() == 0:  # both programs refuse to run as root
+        nobody = pwd.getpwnam("nobody")
+        os.chown(folder, nobody.pw_uid, nobody.pw_gid)
+        options |= {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
+    return options
+
+
+def _wait_for(server, port):
+    while subprocess.run([programs() / "pg_isready", "-qh127.0.0.1", f"-p{port}"]).returncode:
+        assert server.poll() is None, f"{server.args[0]} did not start"
+        time.sleep(0.05)
+
+
 @contextmanager
 def postgres():
     """Yields the port. The user is `bombyx`, and the database `postgres`."""
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
     with tempfile.TemporaryDirectory() as folder:
-        options = {"cwd": folder, "stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-        if os.geteuid() == 0:  # it refuses to run as root
-            nobody = pwd.getpwnam("nobody")
-            os.chown(folder, nobody.pw_uid, nobody.pw_gid)
-            options |= {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
+        port, options = _free_port(), _process_options(folder)
         Path(folder, "password").write_text(PASSWORD)
         Path(folder, "password").chmod(0o644)
         make = ["-Ddata", "-Ubombyx", "-Apassword", "--pwfile=password", "-EUTF8", "--no-locale", "--no-sync"]
@@ -41,12 +55,31 @@ def postgres():
         start = ["-Ddata", "-h127.0.0.1", f"-p{port}", "-k", "", "-F"]
         with subprocess.Popen([programs() / "postgres", *start], **options) as server:
             try:
-                while subprocess.run([programs() / "pg_isready", "-qh127.0.0.1", f"-p{port}"]).returncode:
-                    assert server.poll() is None, "PostgreSQL did not start"
-                    time.sleep(0.05)
+                _wait_for(server, port)
                 yield port
             finally:
                 server.send_signal(signal.SIGQUIT)
+
+
+@contextmanager
+def pgbouncer(program, behind):
+    """Yields the port of a pooler in transaction mode, whose clients all share one connection to `behind`."""
+    with tempfile.TemporaryDirectory() as folder:
+        port, options = _free_port(), _process_options(folder)
+        Path(folder, "users").write_text(f'"bombyx" "{PASSWORD}"\n')
+        Path(folder, "ini").write_text(
+            f"[databases]\npostgres = host=127.0.0.1 port={behind}\n[pgbouncer]\nlisten_addr = 127.0.0.1\n"
+            f"listen_port = {port}\nunix_socket_dir =\nauth_file = users\npool_mode = transaction\n"
+            "default_pool_size = 1\n"
+        )
+        for path in Path(folder).iterdir():
+            path.chmod(0o644)
+        with subprocess.Popen([program, "ini"], **options) as server:
+            try:
+                _wait_for(server, port)
+                yield port
+            finally:
+                server.kill()
 
 
 def is_commit(data):

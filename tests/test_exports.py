@@ -10,7 +10,7 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
-from helpers import Doing, Titles, need_module, reasons, rows
+from helpers import Doing, Titles, bombyx, need_module, reasons, rows
 from server import Reply
 
 from bombyx import (
@@ -98,15 +98,25 @@ def test_an_item_that_nests_too_deeply_fails_alone():
 
 
 def test_xml_is_nested_and_always_well_formed():
-    item = {"1st": "a\x0b]]>\r", "a b-c": {"a:b": [1, None]}, "": "<&>", "größe": 1}
+    item = {"1st": "a]]>\r", "a b-c": {"a:b": [1, None]}, "": "<&>", "größe": 1}
     export([item], item_pipelines=[XmlPipeline("out.xml", "all rows", "row")])
     root = ElementTree.parse("out.xml").getroot()
     assert (root.tag, [child.tag for child in root.find("row")]) == (
         "all_rows",
         ["_1st", "a_b_c", "_", "größe"],
     )
-    assert (root.findtext("row/_1st"), root.findtext("row/_")) == ("a\ufffd]]>\r", "<&>")
+    assert (root.findtext("row/_1st"), root.findtext("row/_")) == ("a]]>\r", "<&>")
     assert [member.text for member in root.findall("row/a_b_c/a_b/item")] == ["1", None]
+
+
+def test_a_row_that_xml_cannot_hold_fails_there_alone_and_once():
+    items = [{"a": "fine \\b"}, {"a": "a\x0b"}, {"a": ["\uffff"]}, {"a": "\ufffd"}]
+    for more in ({"max_items": 2}, {}, {"retry_failed": True}):
+        report = export(items, "out.xml", "out.jsonl", job="job", **more)
+    assert (rows("out.xml"), rows("out.jsonl")) == ([items[0], items[3]], items)
+    assert ([failure.item for failure in report.failures], report.fields) == (items[1:3], {"a": 2})
+    done = bombyx("export", "job", "-o", "again.xml")
+    assert (done.returncode, "U+000B" in done.stderr, rows("again.xml")) == (1, True, rows("out.xml"))
 
 
 def test_json_lines_start_on_a_line_of_their_own():

@@ -21,9 +21,10 @@ from bombyx.demo import PracticeSite
 from bombyx.testing import run_offline
 
 
-def night(prices, *more, **settings):
+def night(prices, *more, output=None, **settings):
     items = [{"sku": sku, "price": price} for sku, price in prices.items()]
-    return export([*items, *more], **{"key": "sku", "history": "h", "changes": "c.json", **settings})
+    settings = {"key": "sku", "history": "h", "changes": "c.json", **settings}
+    return export([*items, *more], *filter(None, [output]), **settings)
 
 
 def counts(report):

@@ -1,21 +1,37 @@
 """A PostgreSQL table as the output, against a real server."""
 
 import random
+import re
 import shutil
+import signal
 import subprocess
 import time
+from contextlib import contextmanager
 from decimal import Decimal
 from itertools import count
 from pathlib import Path
 
 import pytest
-from helpers import BOMBYX, bombyx, multiset, need_module, reasons, rows, running, unavailable, wait_until
-from postgres_server import PASSWORD, cutting_relay, is_commit, postgres, programs
+from helpers import (
+    BOMBYX,
+    ROOT,
+    Titles,
+    bombyx,
+    multiset,
+    need_module,
+    program,
+    reasons,
+    rows,
+    running,
+    unavailable,
+    wait_until,
+)
+from postgres_server import PASSWORD, cutting_relay, is_commit, pgbouncer, postgres, programs
 from server import free_port, tree
 from test_exports import export
 from test_nightly import night
 
-from bombyx import CallbackPipeline, ConfigError, RunConfig
+from bombyx import CallbackPipeline, ConfigError, RunConfig, run_spider
 
 
 def url(port, table="t"):
@@ -76,7 +92,7 @@ def test_the_table_gains_and_widens_columns_as_later_batches_need(db):
     second = {"n": 2, "price": 10.5, "exact": 0.5, "sku": "A7", "any": ["y"], "late": True, "new": 1}
     for limit in (1, None):
         assert export([first, second], db.url, job="job", max_items=limit).ok
-    assert db.rows() == [first | {"sku": "7", "new": None}, second]
+    assert db.rows() == [first | {"new": None}, second]
 
 
 def test_on_a_later_night_a_number_stays_a_number(db):
@@ -84,6 +100,260 @@ def test_on_a_later_night_a_number_stays_a_number(db):
     report = export([{"n": 2, "price": "sold out"}, {"n": 3, "price": 10.5}], db.url)
     assert db.rows() == [{"n": 1, "price": 10}, {"n": 3, "price": 10.5}]
     assert [failure.item["n"] for failure in report.failures] == [2]
+
+
+@pytest.mark.parametrize("later", [2**60, "text", [1]])
+def test_widening_a_column_keeps_every_digit(db, later):
+    db.run("ALTER ROLE bombyx SET extra_float_digits = -3")
+    values = [1234567890123456, 0.1 + 0.2, later]
+    for limit in (2, None):
+        assert export([{"n": n, "v": v} for n, v in enumerate(values)], db.url, job="job", max_items=limit).ok
+    db.run("ALTER ROLE bombyx RESET ALL")
+    assert [str(row["v"]) for row in db.rows()] == list(map(str, values))
+
+
+@pytest.mark.parametrize(
+    ("first", "later"),
+    [(1, "007"), (1, "7"), (0.5, "NaN"), (True, "no"), (True, 1), ("a", 7), ("a", False), ("a", ["b"])],
+)
+def test_on_a_later_night_no_value_is_turned_into_another_kind(db, first, later):
+    export([{"n": 1, "v": first}], db.url)
+    items = [{"n": 2, "v": later}, {"n": 3, "v": first}]
+    (failure,) = export(items, db.url, job="job").failures
+    assert (failure.item, [row["n"] for row in db.rows()]) == (items[0], [1, 3])
+    assert "the column 'v' is" in failure.message
+    db.run("ALTER TABLE t ALTER v TYPE jsonb USING to_jsonb(v)")
+    assert export(items, db.url, job="job", retry_failed=True).ok
+    assert db.rows() == [{"n": 1, "v": first}, *items]
+
+
+def test_a_key_never_overwrites_the_row_of_another(db):
+    export([{"k": 7, "v": "seven"}, {"k": 8, "v": "eight"}], db.url, key="k")
+    others = ["007", " 7", "+7"]
+    report = export([{"k": key, "v": "new"} for key in [*others, "8"]], db.url, key="k")
+    assert [failure.item["k"] for failure in report.failures] == others
+    assert db.rows() == [{"k": 7, "v": "seven"}, {"k": 8, "v": "new"}]
+
+
+def test_keys_that_are_numbers_and_text_share_a_column_of_text(db):
+    for limit in (1, None):
+        export([{"k": 7, "v": 1}, {"k": "007", "v": 2}], db.url, key="k", job="job", max_items=limit)
+    assert export([{"k": 7, "v": 3}], db.url, key="k").ok
+    assert db.rows() == [{"k": "007", "v": 2}, {"k": "7", "v": 3}]
+
+
+def test_two_tables_of_one_name_each_get_every_row(db):
+    db.run('DROP SCHEMA IF EXISTS "b%" CASCADE; CREATE SCHEMA "b%"; CREATE TABLE "b%".t (n int)')
+    through_the_path = db.url + "&options=-csearch_path%3Dpublic,b%25"
+    items = [{"n": 1}, {"n": 2}]
+    assert export(items, through_the_path, url(db.port, "public.t")).ok
+    assert export(items, url(db.port, "b%25.u")).ok
+    assert db.rows('"b%".t') == db.rows('"b%".u') == db.rows() == items
+    db.run('DROP SCHEMA "b%" CASCADE')
+
+
+def test_a_job_whose_batches_were_noted_under_the_bare_name_goes_on(db):
+    items = [{"n": n} for n in range(5)]
+    export(items, db.url, job="job", max_items=2)
+    db.run("UPDATE bombyx_batches SET target = 't'")
+    assert (export(items, db.url, job="job").ok, db.rows()) == (True, items)
+
+
+def test_through_pgbouncer_nothing_is_left_for_the_next_client(db):
+    import psycopg
+
+    left = """SELECT (SELECT count(*) FROM pg_class WHERE relpersistence = 't'),
+        (SELECT count(*) FROM pg_prepared_statements), (SELECT count(*) FROM pg_locks WHERE locktype = 'advisory'),
+        (SELECT count(*) FROM pg_settings WHERE name IN ('extra_float_digits', 'idle_in_transaction_session_timeout')
+         AND source = 'session')"""
+    with pgbouncer(program("pgbouncer"), db.port) as port:
+        items = [{"sku": n, "price": "\0" * (n == 9)} for n in range(40)]
+        assert export(items, url(port, "plain"), max_failures=1).items == 39
+        assert night({}, *items, output=url(port), changes=url(port, "c"), max_failures=2).ok
+        with psycopg.connect(url(port).partition("?")[0]) as other:
+            assert other.execute(left).fetchall() == [(0, 0, 0, 0)]
+    assert (db.rows() == db.rows("plain"), len(db.rows()), len(db.rows("c"))) == (True, 39, 39)
+
+
+def test_a_row_that_is_there_keeps_the_users_columns_and_uses_up_no_sequence(db):
+    db.run("CREATE TABLE t (id serial, sku text UNIQUE, price int, owner text NOT NULL)")
+    db.run("INSERT INTO t (sku, owner) VALUES ('a', 'me')")
+    assert export([{"sku": "a", "price": 2}, {"sku": "b", "owner": "you"}], db.url, key="sku").ok
+    assert [list(row.values()) for row in db.rows()] == [[1, "a", 2, "me"], [2, "b", None, "you"]]
+
+
+@contextmanager
+def role(db, *grants):
+    """Yields the table's URL for a role that has these rights alone."""
+    db.run(f"CREATE ROLE scraper LOGIN PASSWORD '{PASSWORD}'; REVOKE TEMP ON DATABASE postgres FROM PUBLIC")
+    try:
+        for grant in grants:
+            db.run(f"GRANT {grant} TO scraper")
+        yield db.url.replace("bombyx:", "scraper:")
+    finally:
+        db.run("DROP OWNED BY scraper CASCADE; DROP ROLE scraper")
+
+
+def trigger(body, table="t"):
+    return (
+        f"CREATE FUNCTION f() RETURNS trigger AS $$BEGIN {body}; RETURN NEW; END$$ LANGUAGE plpgsql;"
+        f"CREATE TRIGGER f BEFORE INSERT OR UPDATE ON {table} FOR EACH ROW EXECUTE FUNCTION f();"
+    )
+
+
+SECURED = "ALTER TABLE t ENABLE ROW LEVEL SECURITY; CREATE POLICY every ON t USING (true);"
+SECURED += "CREATE POLICY p ON t AS RESTRICTIVE "
+AS_VIEW = "ALTER TABLE t RENAME TO b; CREATE VIEW t AS SELECT *, v + 1 AS next FROM b WHERE v < 50 WITH CHECK OPTION"
+
+
+@pytest.mark.parametrize(
+    ("setup", "odd", "why"),
+    [
+        (AS_VIEW, {"v": 99}, "check option"),
+        (AS_VIEW, {"next": 1}, 'column "next" of view'),
+        ("CREATE VIEW seen AS SELECT v FROM t", {"v": 0.5}, "used by a view"),
+        ("ALTER TABLE t ADD g int GENERATED ALWAYS AS (k * 2) STORED", {"g": 1}, "generated column"),
+        ("ALTER TABLE t ADD id int GENERATED ALWAYS AS IDENTITY", {"id": 1}, "identity column"),
+        (trigger("ASSERT NEW.v < 50, 'too dear'"), {"v": 99}, "too dear"),
+        (
+            trigger("IF NEW.v > 50 THEN RAISE 'too dear' USING ERRCODE = 'U0001'; END IF"),
+            {"v": 99},
+            "too dear",
+        ),
+        (trigger("IF NEW.v > 50 THEN RAISE insufficient_privilege; END IF"), {"v": 99}, "privilege"),
+        (SECURED + "USING (true) WITH CHECK (v < 50)", {"v": 99}, "row-level security"),
+        (SECURED + "FOR UPDATE USING (k != 2)", {}, "row security"),
+        (SECURED + "FOR SELECT USING (k != 2)", {}, "duplicate key"),
+    ],
+)
+def test_a_row_that_the_users_own_rules_refuse_fails_alone(db, setup, odd, why):
+    export([{"k": 1, "v": 1}, {"k": 2, "v": 1}], db.url, key="k")
+    db.run(setup)
+    items = [{"k": 1, "v": 2}, {"k": 2, "v": 2} | odd, {"k": 3, "v": 2}]
+    with role(db, "USAGE ON SCHEMA public", "ALL ON ALL TABLES IN SCHEMA public") as limited:
+        report = export(items, limited if "POLICY" in setup else db.url, key="k")
+    assert (report.finished, [failure.item for failure in report.failures]) == (True, [items[1]])
+    assert (why in report.failures[0].message, [row["v"] for row in db.rows()]) == (True, [2, 1, 2])
+
+
+def test_under_a_statement_timeout_batches_get_smaller_and_a_row_that_is_too_slow_stops_the_crawl(db):
+    db.run("CREATE TABLE t (n int, seconds float);" + trigger("PERFORM pg_sleep(NEW.seconds)"))
+    hurried = db.url + "&options=-cstatement_timeout%3D700"
+    assert export([{"n": n, "seconds": 0.02} for n in range(40)], hurried).ok
+    report = export([{"n": 99, "seconds": 60}], hurried)
+    assert (report.finished, "statement timeout" in report.problems[0], len(db.rows())) == (False, True, 40)
+
+
+def grants_in_the_manual():
+    return re.findall(r"^GRANT (.*) TO scraper;", (ROOT / "docs/nightly.md").read_text("utf-8"), re.M)
+
+
+def test_the_rights_that_the_manual_lists_are_enough_and_a_missing_one_is_found_at_once(db):
+    may_make, *may_use = grants_in_the_manual()
+    db.run("DROP SCHEMA IF EXISTS shop CASCADE; CREATE SCHEMA shop")
+
+    def two_nights(*grants, more):
+        with role(db, *grants) as limited:
+            limited = limited.replace("table=t", "table=shop.products")
+            assert night({"a": 1}, output=limited).ok
+            assert night({"a": 2}, {"sku": "b", "price": 3} | more, output=limited, max_drop=1).ok
+            assert [row["price"] for row in db.rows("shop.products")] == [2, (more or {"price": 3})["price"]]
+
+    two_nights(may_make, more={"price": 0.5, "late": 1})
+    night({"a": 0}, output=url(db.port, "shop.products"), max_drop=1)
+    two_nights(*may_use, more={})
+    for place, grant in enumerate(may_use):
+        rights, _, on = grant.partition(" ON ")
+        for right in (rights := rights.split(", ")):
+            fewer = [f"{other} ON {on}" for other in rights if other != right]
+            with pytest.raises(ConfigError, match=r"permission denied|the role needs"):
+                two_nights(*may_use[:place], *fewer, *may_use[place + 1 :], more={})
+
+
+def prices(db):
+    return {row["sku"]: row["price"] for row in db.rows()}
+
+
+@pytest.mark.parametrize(
+    ("price", "bad"),
+    [(None, {}), (2, {"min_items": 99}), (2, {"max_items": 9}), (2, {"job": "job", "max_items": 9})],
+)
+def test_a_night_that_does_not_finish_ok_leaves_the_tables_as_they_were(db, price, bad):
+    tables = {"output": db.url, "changes": url(db.port, "c")}
+    night(before := dict.fromkeys("abcdefghij", 1), **tables)
+    report = night(dict.fromkeys(before, price), {"sku": "k", "late": 1}, **tables, **bad)
+    assert (prices(db), len(db.rows("c")), "late" in db.types()) == (before, 10, False)
+    assert "Nothing was written to postgresql://" in report.hints["table"]
+    assert "table" not in night(after := dict.fromkeys(before, 3), **tables).hints
+    assert (prices(db), len(db.rows("c"))) == (after, 20)
+
+
+@pytest.mark.parametrize("way", ["accept", "export"])
+def test_a_bad_nights_rows_reach_the_table_when_the_user_wants_them(db, way):
+    night({"a": 1, "b": 1}, output=db.url)
+    assert not night({"a": 2}, output=db.url, job="job").ok
+    if way == "accept":
+        assert night({}, output=db.url, job="job", max_drop=1).gone == 1
+    else:
+        assert bombyx("export", "job", "-o", db.url).returncode == 0
+    assert prices(db) == {"a": 2, "b": 1}
+
+
+def test_a_night_of_many_batches_is_one_transaction(db, serve, monkeypatch):
+    monkeypatch.setattr("bombyx.engine.coordinator.crawl._COMMIT_BYTES", 1)
+    db.run(
+        "CREATE TABLE t (title text, batch timestamptz DEFAULT statement_timestamp(),"
+        "night xid8 DEFAULT pg_current_xact_id())"
+    )
+    assert run_spider(Titles(f"{serve(tree(30)).url}/0"), output=db.url, key="title", history="h").ok
+    found = db.rows()
+    assert (len(found), len({row["batch"] for row in found}) > 2, len({row["night"] for row in found})) == (
+        30,
+        True,
+        1,
+    )
+
+
+@pytest.mark.parametrize("refusing", ["t", "c"])
+def test_a_refused_row_that_makes_the_night_bad_holds_back_the_others(db, refusing):
+    tables = {"output": db.url, "changes": url(db.port, "c")}
+    night({"a": 1, "b": 1, "c": 1, "d": 1}, **tables)
+    db.run(
+        f"ALTER TABLE {refusing} ADD CONSTRAINT no_b CHECK ({'sku' if refusing == 't' else 'key'} != 'b') NOT VALID"
+    )
+
+    def again(**more):
+        return night({"a": 2, "b": 2, "c": 2, "d": 2}, **tables, job="job", **more)
+
+    report = again()
+    assert (report.ok, reasons(report), set(prices(db).values()), len(db.rows("c"))) == (
+        False,
+        ["output"],
+        {1},
+        4,
+    )
+    assert reasons(again(retry_failed=True)) == ["output"]
+    report = again(max_failures=1)
+    assert (report.ok, report.failed_items, sum(prices(db).values()) + len(db.rows("c"))) == (True, 1, 15)
+    db.run(f"ALTER TABLE {refusing} DROP CONSTRAINT no_b")
+    report = again(retry_failed=True)
+    assert (report.ok, report.items, set(prices(db).values()), len(db.rows("c"))) == (True, 4, {2}, 8)
+
+
+def test_ctrl_c_while_the_night_is_being_written_undoes_it_and_a_resume_writes_it(db, serve):
+    db.run(
+        "CREATE TABLE t (url text, title text);"
+        + trigger("PERFORM pg_advisory_xact_lock(1)")
+        + "SELECT pg_advisory_lock(1)"
+    )
+    flags = ["--field=title=h1", "--follow=a", "--key=title", "--history=h", "--job=job", "-o", db.url]
+    with running(*BOMBYX, "scrape", f"{serve(tree(9)).url}/0", *flags, stderr=subprocess.PIPE) as process:
+        wait_until(lambda: db.run("SELECT 1 FROM pg_locks WHERE NOT granted").fetchall(), 90)
+        process.send_signal(signal.SIGINT)
+        next(line for line in process.stderr if b"stopping" in line.lower())
+        db.run("SELECT pg_advisory_unlock(1)")
+        assert (process.wait(), db.rows()) == (130, [])
+    assert (bombyx("resume", "job").returncode, len(db.rows())) == (0, 9)
 
 
 def test_with_a_key_rows_are_upserted_and_none_is_deleted(db):
@@ -210,7 +480,8 @@ def test_a_database_that_stays_away_stops_the_crawl_resumably(db, monkeypatch):
     assert db.rows() == items
 
 
-def test_a_connection_that_is_cut_after_any_statement_of_a_batch_costs_no_row(db):
+@pytest.mark.parametrize("is_nightly", [False, True])
+def test_a_connection_that_is_cut_after_any_statement_of_a_batch_costs_no_row(db, is_nightly):
     def in_batch(place):
         sent = []
 
@@ -223,10 +494,11 @@ def test_a_connection_that_is_cut_after_any_statement_of_a_batch_costs_no_row(db
         return is_last
 
     items = [{"n": 0}, {"n": 1, "text": "\0"}]
-    for place in count():
+    for place in count(step=5 if is_nightly else 1):
         db.run("DROP TABLE IF EXISTS t")
         with cutting_relay(db.port, in_batch(place)) as (port, cuts):
-            report = export(items, url(port), max_failures=1)
+            nightly = {"key": "n", "history": f"h{place}"} if is_nightly else {}
+            report = export(items, url(port), max_failures=1, **nightly)
         assert (place, report.problems, report.failed_items, db.rows()) == (place, [], 1, [{"n": 0}])
         if not cuts:
             break
@@ -254,12 +526,16 @@ class Rows(Spider):
 
 
 @pytest.mark.timeout(3600)
-def test_killed_and_cut_off_over_and_over_the_tables_and_changes_end_as_if_it_never_was(db, serve, request):
+@pytest.mark.parametrize("is_nightly", [False, True])
+def test_killed_and_cut_off_over_and_over_the_tables_and_changes_end_as_if_it_never_was(
+    db, serve, request, is_nightly
+):
     Path("spider.py").write_text(SPIDER)
     site, rng, kills = serve(tree(600)), random.Random(2), 0
 
     def command(name, port, night):
-        flags = [f"--job={name}/job{night}", f"--history={name}/h", f"--changes={name}/{night}.jsonl"]
+        flags = [f"--job={name}/job{night}"]
+        flags += [f"--history={name}/h", f"--changes={name}/{night}.jsonl"] * is_nightly
         arguments = ["-a", f"site={site.url}", "-a", f"night={night}", "--key=id", "--max-failures=6"]
         return ["run", "spider.py", *arguments, *flags, "-o", url(port, name), f"--report={name}.json"]
 
@@ -267,29 +543,35 @@ def test_killed_and_cut_off_over_and_over_the_tables_and_changes_end_as_if_it_ne
         report = rows(f"{name}.json")
         counts = [report[count] for count in ("items", "failed_items", "dropped", "new", "changed", "gone")]
         saved = db.run(f"SELECT * FROM {name}_log").fetchall()
-        return counts, multiset(db.rows(name)), multiset(saved), multiset(rows(f"{name}/1.jsonl"))
+        return (
+            counts,
+            multiset(db.rows(name)),
+            multiset(saved),
+            is_nightly and multiset(rows(f"{name}/1.jsonl")),
+        )
 
     def start(name):
-        """Night 0, and then a trigger that logs each insert that is tried: an upsert would hide one made twice."""
+        """Night 0, and then a trigger that logs each write. It spoils the row, so that sending it twice would show."""
         db.run(f"DROP TABLE IF EXISTS {name}, {name}_log")
         shutil.rmtree(name, ignore_errors=True)
         assert bombyx(*command(name, db.port, 0)).returncode == 0
         db.run(
             f"CREATE TABLE {name}_log (id text); CREATE OR REPLACE FUNCTION {name}() RETURNS trigger AS "
-            f"'BEGIN INSERT INTO {name}_log VALUES (NEW.id); RETURN NEW; END' LANGUAGE plpgsql;"
-            f"CREATE TRIGGER log BEFORE INSERT ON {name} FOR EACH ROW EXECUTE FUNCTION {name}()"
+            f"'BEGIN INSERT INTO {name}_log VALUES (NEW.id); NEW.late0 = ''0''; RETURN NEW; END' LANGUAGE plpgsql;"
+            f"CREATE TRIGGER log BEFORE INSERT OR UPDATE ON {name} FOR EACH ROW EXECUTE FUNCTION {name}()"
         )
 
     start("whole")
     assert bombyx(*command("whole", db.port, 1)).returncode == 0
-    assert outcome("whole")[0] == [2851, 6, 599, 150, 540, 150]
+    assert outcome("whole")[0] == [2851, 6, 599, *([150, 540, 150] if is_nightly else [0, 0, 0])]
     with cutting_relay(db.port, lambda data: rng.random() < (0.3 if is_commit(data) else 0.002)) as (
         port,
         cuts,
     ):
-        while kills < request.config.getoption("kills") // 3 or len(set(cuts)) < 2:
+        while kills < request.config.getoption("kills") // 4 or len(set(cuts)) < 2:
             site.routes, status = tree(600), None
             start("killed")
+            states = [multiset(db.rows(name)) for name in ("killed", "whole")]
             site.routes = tree(600, wait=0.02)
             while status != 0:
                 asked = len(site.log)
@@ -300,5 +582,6 @@ def test_killed_and_cut_off_over_and_over_the_tables_and_changes_end_as_if_it_ne
                     status = process.wait()
                     assert status in (0, -9), process.stderr.read()
                 kills += status == -9
+                assert not is_nightly or multiset(db.rows("killed")) in states
             assert outcome("killed") == outcome("whole")
     print(f"{kills} kills, {len(cuts)} cuts, {cuts.count('commit')} of them at a commit")

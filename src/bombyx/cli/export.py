@@ -30,18 +30,19 @@ def export(given: str | None, names: tuple[str, ...], escape_formulas: bool) -> 
         refuse_clashes([*database_uses("the job", path), *(("an output", file.path) for file in files)])
         for output in outputs:
             output.check()
+        reasons: dict[Output, list[str]] = {output: [] for output in outputs}
         try:
-            written = asyncio.run(_write(path, state, outputs))
+            written = asyncio.run(_write(path, state, reasons))
         except BrokenPipeError:
             return 0
         except (OSError, ValueError) as error:
             why = getattr(error, "strerror", None) or error
             raise PipelineError(f"cannot write {', '.join(map(str, outputs))}: {why}") from None
         problems = _problems(written, state)
-        for output in outputs:
-            if refused := list(output.take_refused()):
+        for output, refused in reasons.items():
+            if refused:
                 problems.append(
-                    f"{output} refused {counted(len(refused), 'row')}. The first: {printable(refused[0][2])}"
+                    f"{output} refused {counted(len(refused), 'row')}. The first: {printable(refused[0])}"
                 )
         if state.finished and not state.problems and not problems:
             for file in files:
@@ -66,16 +67,21 @@ def _outputs(names: tuple[str, ...], state: State, escape_formulas: bool, stack:
     return outputs
 
 
-async def _write(path: Path, state: State, outputs: list[Output]) -> int:
-    """How many rows were written."""
+async def _write(path: Path, state: State, outputs: dict[Output, list[str]]) -> int:
+    """How many rows were written. Each output's list gets the reason for each row that it refuses."""
     written, opened = 0, []
     try:
         for output in outputs:
             await call(output.open, os.urandom(16).hex())
             opened.append(output)
         for batch in map(Batch._make, final_batches(path, state)):
-            for output in outputs:
-                await call(output.write, batch)
+            for output, reasons in outputs.items():
+                lines = batch.lines
+                if isinstance(output, FileOutput) and (refused := dict(output.refused(lines))):
+                    reasons += refused.values()
+                    lines = b"".join(row for n, row in enumerate(lines.splitlines(True)) if n not in refused)
+                await call(output.write, Batch(batch.number, lines))
+                reasons += [reason for _, _, reason in output.take_refused()]
             written += batch.lines.count(b"\n")
         while opened:
             await call(opened.pop(0).close, not _problems(written, state))

@@ -3,7 +3,7 @@
 A set of outputs is a bit mask. Each batch carries the mask of the outputs that it is for.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing
 from pathlib import Path
 
@@ -37,6 +37,8 @@ class Rows:
     def __init__(self, sql: Sql, totals: Totals) -> None:
         self._sql, self._totals = sql, totals
         self._unwritten: dict[int, list[bytes]] = {}
+        self.sieves: dict[int, Callable[[bytes], bytes]] = {}
+        """For an output that cannot hold every row, by its bit: what takes the others out of new lines."""
         self.uncommitted_bytes = 0
         self.committed()
         self.has_all: bool = sql.rows(
@@ -53,7 +55,12 @@ class Rows:
 
     def _flush(self) -> None:
         batches = [(outputs, b"".join(lines)) for outputs, lines in self._unwritten.items()]
-        self._sql.many("INSERT INTO batch VALUES (NULL, ?, ?)", batches)
+        for bit, sieve in self.sieves.items():
+            for place, (outputs, lines) in enumerate(batches.copy()):
+                if outputs & bit and (kept := sieve(lines)) != lines:
+                    batches[place] = (outputs & ~bit, lines)
+                    batches.append((bit, kept))
+        self._sql.many("INSERT INTO batch VALUES (NULL, ?, ?)", filter(all, batches))
         self._unwritten.clear()
         self.uncommitted_bytes = 0
 
@@ -65,6 +72,11 @@ class Rows:
         """The number and lines of the output's next committed batch, if there is one."""
         query = "SELECT id, lines FROM batch WHERE id > ? AND id <= ? AND outputs & ? ORDER BY id LIMIT 1"
         return next(iter(self._sql.rows(query, number, self.last, output)), None)
+
+    def replace(self, number: int, output: int, lines: bytes) -> None:
+        """Take a batch from an output that has not saved it, and give it these lines in a later one."""
+        self._sql.run("UPDATE batch SET outputs = outputs & ~? WHERE id = ?", output, number)
+        self.add(output, lines)
 
     def sizes_after(self, number: int, output: int, most: int) -> list[int]:
         """The bytes in each of the output's next few batches."""

@@ -48,6 +48,10 @@ class Document:
     def check(self) -> None:
         """Raise ValueError if the format cannot be written here."""
 
+    def refused(self, lines: bytes) -> list[tuple[int, str]]:
+        """The place of each row that `encode` would have to alter, with the reason. A crawl fails those."""
+        return []
+
     def header(self) -> bytes:
         return b""
 

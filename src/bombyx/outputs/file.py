@@ -42,6 +42,7 @@ class FileOutput(Output):
         self.path = path if path == STANDARD_OUTPUT else path.absolute()
         self._document = pipeline.document(self.path)
         self.format, self._when_reader_leaves = self._document.format, when_reader_leaves
+        self.refused = self._document.refused
         self._is_file = path != STANDARD_OUTPUT and (path.is_file() or path.is_dir() or not path.exists())
         self._is_kept = self._is_file and job.durable
         """Whether a resume may come back to it, so that it must be synced and vouched for."""

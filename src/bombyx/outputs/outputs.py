@@ -3,11 +3,10 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Iterable
 from contextlib import AsyncExitStack
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from bombyx.base.errors import BombyxError, ConfigError, PipelineError
+from bombyx.base.errors import BombyxError, ConfigError
 from bombyx.config import RunConfig
 from bombyx.job.files import with_name
 from bombyx.job.job import Job
@@ -17,9 +16,10 @@ from bombyx.outputs.clashes import Use, database_uses, refuse_clashes
 from bombyx.outputs.delivery import Delivery
 from bombyx.outputs.file import FileOutput, WhenReaderLeaves
 from bombyx.outputs.formats import output_for
+from bombyx.outputs.held import HeldDelivery, Transactional
 from bombyx.outputs.output import Output
 from bombyx.outputs.pipeline import FilePipeline
-from bombyx.outputs.refusals import enter_refused
+from bombyx.outputs.refusals import Refusals
 from bombyx.outputs.stream import Reader, StreamOutput
 
 if TYPE_CHECKING:
@@ -66,12 +66,8 @@ class Outputs:
         refuse_clashes([*own, *other_files, *(("an output", file.path) for file in self._files)])
         self._check_fit(outputs)
         self._changes = self._open_history(history, stack) if history else None
-        self._deliveries = {
-            (bit := FIRST_OUTPUT << index): Delivery(
-                each, job.rows, bit, fail, partial(self._heard, index, each)
-            )
-            for index, each in enumerate(outputs)
-        }
+        self._deliveries = {FIRST_OUTPUT << n: self._delivery(n, each) for n, each in enumerate(outputs)}
+        self._held = {bit: each for bit, each in self._deliveries.items() if isinstance(each, HeldDelivery)}
         if reader is not None:
             self._deliveries[STREAM] = Delivery(
                 StreamOutput(reader, state.stream), job.rows, STREAM, fail, lambda: None
@@ -105,11 +101,15 @@ class Outputs:
         stack.callback((file := HistoryFile(path, self._state.spider, self._state.key)).close)
         return Changes(file, self._job, self._changes_bit)
 
-    def _heard(self, index: int, output: Output) -> None:
-        are_items = FIRST_OUTPUT << index != self._changes_bit
-        reasons = enter_refused(self._job, index, output, are_items=are_items)
-        if reasons and self._config.fail_fast:
-            self._fail(PipelineError(f"{output}: {reasons[0]}"))
+    def _delivery(self, index: int, output: Output) -> Delivery:
+        bit, fail = FIRST_OUTPUT << index, self._fail
+        are_items = bit != self._changes_bit
+        refusals = Refusals(self._job, index, output, are_items, fail if self._config.fail_fast else None)
+        if isinstance(output, FileOutput):
+            self._rows.sieves[bit] = lambda lines: refusals.enter(lines, output.refused(lines))
+        if self._changes is not None and isinstance(output, Transactional):
+            return HeldDelivery(output, self._rows, bit, fail, refusals)
+        return Delivery(output, self._rows, bit, fail, refusals.hear)
 
     def check(self) -> None:
         """Raise ConfigError if any output cannot be used."""
@@ -149,9 +149,9 @@ class Outputs:
         return self._changes.alarms(self._config.max_drop) if self._changes and is_finished else []
 
     async def close(self, ok: Callable[[], bool], bits: int = -1) -> None:
-        """Complete and close the outputs with these bits, by default all but that of the changes."""
+        """Complete and close the outputs with these bits, but for the changes and the tables that wait."""
         for bit, delivery in self._deliveries.items():
-            if bit & bits & ~self._changes_bit:
+            if bit & bits & ~self._changes_bit and bit not in self._held:
                 await delivery.close(ok)
 
     async def conclude(
@@ -159,7 +159,7 @@ class Outputs:
     ) -> None:
         """Call after `close`: only with every output whole is it known that the crawl has finished ok.
 
-        Then rows are marked gone, the history moves on, and the earlier exports go.
+        Then the tables get the night, rows are marked gone, the history moves on, and the earlier exports go.
         """
         try:
             if self._changes is not None:
@@ -176,15 +176,24 @@ class Outputs:
         commit: Callable[[], Awaitable[None]],
         ok: Callable[[], bool],
     ) -> None:
+        held = self._held
         try:
+            # No two tables commit as one. So before the first does, learn what the others would refuse.
+            for table in list(held.values())[1:]:
+                await table.release(is_done, commit, keep=False)
+            for bit in sorted(held.keys() - {self._changes_bit}):
+                await held[bit].release(is_done, commit)
             for _ in changes.mark_gone() if is_done() else ():
                 await (commit() if self._rows.uncommitted_bytes > 2**20 else asyncio.sleep(0))
                 if not is_done():
                     break
+            if self._changes_bit in held:
+                await held[self._changes_bit].release(is_done, commit)
         finally:
             await commit()
-            if self._changes_bit:
-                await self._deliveries[self._changes_bit].close(ok)
+            for bit, delivery in self._deliveries.items():
+                if bit in held or bit == self._changes_bit:
+                    await delivery.close(ok)
         if is_done():
             await changes.move_on(ok)
 
@@ -194,6 +203,12 @@ class Outputs:
             hints.pop(f"output {index}", None)
             hints |= {f"output {index}": hint} if (hint := file.hint()) else {}
         hints.pop("export", None)
+        hints.pop("table", None)
+        if waiting := [str(each.output) for each in self._held.values() if not each.has_written]:
+            hints["table"] = (
+                f"Nothing was written to {' or '.join(waiting)}: the rows wait for a crawl that finishes ok."
+            )
+            hints["table"] += " `bombyx export JOB -o URL` writes them as they are." * self._job.durable
         if self._job.durable and self._state.totals.items and any(file.has_failed for file in self._files):
             hints["export"] = "The job has every row: `bombyx export JOB -o FILE` writes them in any format."
 

@@ -1,6 +1,7 @@
 """Nested XML that is always well-formed."""
 
 import os
+import re
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,8 @@ from bombyx.base.items import decode_lines
 from bombyx.html.xml import NOT_XML_CHARACTERS
 from bombyx.outputs.document import Document, scalar_text
 from bombyx.outputs.pipeline import FilePipeline
+
+_MAY_BE_FORBIDDEN = re.compile(rb"\\(?:u00[01]|[bf])")
 
 
 class XmlPipeline(FilePipeline):
@@ -66,6 +69,18 @@ class Tree(Document):
 
     def memo(self) -> bytes:
         return f"{self._root} {self._item}".encode()
+
+    def refused(self, lines: bytes) -> list[tuple[int, str]]:
+        if not (_MAY_BE_FORBIDDEN.search(lines) or b"\xef\xbf" in lines):
+            return []
+        return [
+            (
+                place,
+                f"XML has no way to write a character in it: U+{ord(found[0]):04X}. Remove it in a pipeline",
+            )
+            for place, item in enumerate(decode_lines(lines))
+            if (found := NOT_XML_CHARACTERS.search(_element("item", item)))
+        ]
 
     def header(self) -> bytes:
         return f'<?xml version="1.0" encoding="UTF-8"?>\n<{self._root}>\n'.encode()

@@ -4,20 +4,23 @@ import hashlib
 import re
 from typing import Any, NamedTuple
 
+from bombyx.outputs.document import scalar_text
 from bombyx.outputs.spooled import kind_of
 
 _SYSTEM_NAME = re.compile(r"(tableoid|ctid|[xc]min|[xc]max)_*")
 _LONG_NUMBER = re.compile(rb"[:-]\d{16}")
+_WHOLE_NUMBER = re.compile(r"0|-?[1-9][0-9]{0,14}")
 _NOTE = re.compile(r"Made by Bombyx in job (\w+), for: ([\w ]*)")
 _NUMBERS = {"int", "long", "huge", "float"}
+_SCALARS = {"str", "bool", *_NUMBERS}
 _TYPES = (
     ({"str"}, "text"),
     ({"bool"}, "boolean"),
     ({"int", "long"}, "bigint"),
     ({"int", "float"}, "double precision"),
     (_NUMBERS, "numeric"),
-    ({"str", "bool", *_NUMBERS}, "text"),
 )
+_WORDS = {"str": "text", "bool": "true or false", "list": "a list", "dict": "an object"}
 
 
 def column_name(field: str) -> str:
@@ -38,38 +41,66 @@ def kinds_in(items: list[dict[str, Any]], lines: bytes) -> dict[str, set[str]]:
     return {field: found - {"NoneType"} for field, found in kinds.items()}
 
 
-def type_for(kinds: set[str]) -> str:
-    """The narrowest type that holds all these kinds whole."""
-    return next((name for holds, name in _TYPES if kinds <= holds), "jsonb")
-
-
-def note_for(job: str, kinds: set[str]) -> str:
-    """The comment by which a later batch knows a column for Bombyx's, and knows what it holds."""
-    return f"Made by Bombyx in job {job}, for: {' '.join(sorted(kinds))}"
-
-
 class Column(NamedTuple):
-    """A column as the database describes it."""
+    """A column as the database describes it.
 
-    type: str
-    comment: str
+    The comment of one that Bombyx made names the job, and the kinds of value that the column has had.
+    """
+
+    name: str
+    is_key: bool
+    type: str = "text"
+    comment: str = ""
 
     @property
     def is_ours(self) -> bool:
         """Whether Bombyx made it."""
         return bool(_NOTE.fullmatch(self.comment))
 
-    def widened(self, job: str, kinds: set[str]) -> tuple[str, str] | None:
-        """Its new type and comment, if it must and may change to hold these kinds.
+    def holding(self, job: str, kinds: set[str]) -> "Column":
+        """The column with the narrowest type that gives back all these kinds as they were.
+
+        A key alone may turn into text, since 7 and "7" are one key.
+        """
+        mixed = "text" if self.is_key and kinds <= _SCALARS else "jsonb"
+        return self._replace(
+            type=next((name for holds, name in _TYPES if kinds <= holds), mixed),
+            comment=f"Made by Bombyx in job {job}, for: {' '.join(sorted(kinds))}",
+        )
+
+    def _origin(self) -> tuple[str, set[str]] | None:
+        """The job that made it and the kinds that it has had; or None if its type is the user's choice."""
+        if (note := _NOTE.fullmatch(self.comment)) is None:
+            return None
+        held = set(note[2].split())
+        return (note[1], held) if self.holding("", held).type == self.type else None
+
+    def widened(self, job: str, kinds: set[str]) -> "Column":
+        """The column as it must and may be for these kinds.
 
         The job that made a column may change it freely. By a later night queries rely on it, so a number
         stays a number.
         """
-        if (note := _NOTE.fullmatch(self.comment)) is None:
-            return None
-        held = set(note[2].split())
-        if kinds <= held or self.type != type_for(held):
-            return None
-        if held and note[1] != job:
+        if (origin := self._origin()) is None:
+            return self
+        maker, held = origin
+        if held and maker != job:
             kinds = kinds & _NUMBERS if held <= _NUMBERS else set()
-        return type_for(held | kinds), note_for(note[1] if held else job, held | kinds)
+        return self if kinds <= held else self.holding(maker if held else job, held | kinds)
+
+    def misfits(self, kinds: set[str]) -> set[str]:
+        """Those of the kinds that PostgreSQL would turn into something else, where the user has not asked for it."""
+        origin = self._origin()
+        if origin is None or self.type == "jsonb":
+            return set()
+        return kinds - (_SCALARS if self.is_key and self.type == "text" else origin[1])
+
+    def objection(self, value: Any) -> str:
+        """Why it cannot take a value whose kind is a misfit. It is empty for a key that spells a number."""
+        is_for_numbers = self.type in ("bigint", "numeric")
+        if self.is_key and is_for_numbers and type(value) is str and _WHOLE_NUMBER.fullmatch(value):
+            return ""
+        return (
+            f"the column {self.name!r} is {self.type}, and cannot hold {_WORDS.get(kind_of(value), 'a number')} "
+            f"as it is: {scalar_text(value)[:100]!r}. Convert the value in the spider, or change the column's type"
+        )

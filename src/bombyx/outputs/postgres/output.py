@@ -1,7 +1,8 @@
 """Batches into PostgreSQL exactly once, across kills and lost connections."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from typing import Any, TypeVar
 
 import psycopg
@@ -10,7 +11,8 @@ from psycopg.sql import SQL, Identifier
 from psycopg.types.json import Jsonb
 
 from bombyx.base.errors import ConfigError, PipelineError
-from bombyx.outputs.output import Batch, Output, RefusedRow
+from bombyx.outputs.held import Transactional
+from bombyx.outputs.output import Batch, RefusedRow
 from bombyx.outputs.postgres.address import Address
 from bombyx.outputs.postgres.table import Table
 
@@ -19,9 +21,21 @@ T = TypeVar("T")
 _RECONNECT_SECONDS = 20.0
 _DEFAULTS = {"connect_timeout": 10, "keepalives_idle": 30, "tcp_user_timeout": 60_000}
 _LEDGER = "bombyx_batches"
+_SETTINGS = """
+    SET TRANSACTION ISOLATION LEVEL READ COMMITTED;
+    SET CONSTRAINTS ALL IMMEDIATE; -- so that a row fails by itself, and not the commit
+    SET LOCAL extra_float_digits = 3; -- a role's own setting may round a float's text
+    SET LOCAL idle_in_transaction_session_timeout = '60s' -- frees a lost connection's lock"""
+_SCHEMA = """
+    SELECT coalesce((SELECT nspname FROM pg_class JOIN pg_namespace AS n ON n.oid = relnamespace
+                     WHERE pg_class.oid = to_regclass(%s)), current_schema())::text"""
 
 
-class PostgresOutput(Output):
+class _Undo(Exception):
+    """Leaves a transaction, which is thereby rolled back."""
+
+
+class PostgresOutput(Transactional):
     """Owns one connection. With a `key`, rows are upserted.
 
     A batch commits with its number and its refused rows, in the table `bombyx_batches`. Every transaction
@@ -31,6 +45,8 @@ class PostgresOutput(Output):
     def __init__(self, address: Address, key: Sequence[str]) -> None:
         self._address, self._key = address, key
         self._ledger = Identifier(*address.table[:-1], _LEDGER)
+        self._name = address.table
+        """With its schema, once the server has been asked which that is."""
         self._db: psycopg.Connection[Any] | None = None
         self._job, self._saved = "", 0
         self._refused: list[RefusedRow] = []
@@ -54,38 +70,50 @@ class PostgresOutput(Output):
         return self._db
 
     def _transaction(self, work: Callable[[Table], T], patience: float, *, keep: bool = True) -> T:
-        """Do the work in one transaction, and all over again if the connection is lost."""
-        pause, give_up = 0.05, None
+        """Do the work in one transaction, and all over again if the connection is lost.
+
+        Only time without a connection uses up `patience`, since the work may be a whole night's.
+        """
+        pause, away_since = 0.05, time.monotonic()
         while True:
             try:
                 db = self._connect()
+                patience -= time.monotonic() - away_since
+                away_since = 0
                 with db.transaction(force_rollback=not keep):
-                    db.execute(
-                        "SET TRANSACTION ISOLATION LEVEL READ COMMITTED; SET CONSTRAINTS ALL IMMEDIATE;"
-                        "SET LOCAL idle_in_transaction_session_timeout = '60s'"  # frees a lost connection's lock
-                    )
-                    self._lock(self._address.table[-1])
-                    return work(Table(db, self._address.table, self._key, self._job))
+                    db.execute(_SETTINGS)
+                    if len(self._name) == 1 and (
+                        schema := db.execute(_SCHEMA, [self._target]).fetchall()[0][0]
+                    ):
+                        self._name = (schema, *self._name)
+                    self._lock(self._target)
+                    return work(Table(db, self._name, self._key, self._job))
             except psycopg.Error as error:
-                give_up = give_up or time.monotonic() + patience
+                away_since = away_since or time.monotonic()
                 is_lost = (self._db is None or self._db.closed) and not isinstance(
                     error, psycopg.ProgrammingError
                 )
-                if not (is_lost or error.sqlstate == "40P01") or time.monotonic() > give_up:  # a deadlock
+                if (
+                    not (is_lost or error.sqlstate == "40P01") or time.monotonic() > away_since + patience
+                ):  # a deadlock
                     why = error.diag.message_primary or str(error).partition("\n")[0]
                     raise PipelineError(f"cannot write {self}: {self._address.masked(why)}") from None
             time.sleep(pause)
             pause = min(2 * pause, 2)
 
+    @property
+    def _target(self) -> str:
+        return Identifier(*self._name).as_string(self._connection)
+
     def _lock(self, name: str) -> None:
         self._connection.execute("SELECT pg_advisory_xact_lock(hashtext('bombyx'), hashtext(%s))", [name])
 
     def _in_ledger(self, statement: str, **values: Any) -> psycopg.Cursor[Any]:
-        mine = SQL("job = %(job)s AND target = %(target)s")
-        query = SQL(statement).format(ledger=self._ledger, mine=mine)
-        return self._connection.execute(
-            query, {"job": self._job, "target": self._address.table[-1], **values}
-        )
+        # Bombyx 0.2 wrote the table's bare name.
+        mine = SQL("job = %(job)s AND target IN (%(target)s, %(bare)s)")
+        ledger = SQL(self._ledger.as_string(self._connection).replace("%", "%%"))
+        values |= {"job": self._job, "target": self._target, "bare": self._name[-1]}
+        return self._connection.execute(SQL(statement).format(ledger=ledger, mine=mine), values)
 
     def _make_ledger(self) -> None:
         db = self._connection
@@ -101,10 +129,21 @@ class PostgresOutput(Output):
         refused = [RefusedRow(number, *row) for number, some in rows if number > self._saved for row in some]
         return rows[-1][0] if rows else 0, refused
 
+    def _last_saved(self) -> int:
+        if (last := self._read_ledger()[0]) < self._saved:
+            raise PipelineError(f"{self} has lost rows that it had taken. A resume sends them again")
+        return last
+
+    def _write_ledger(self, number: int, refused: Iterable[tuple[int, str]] = ()) -> None:
+        rows = Jsonb(list(refused))
+        self._in_ledger("DELETE FROM {ledger} WHERE {mine} AND refused = '[]'")
+        insert = "INSERT INTO {ledger} VALUES (%(job)s, %(target)s, %(number)s, %(refused)s)"
+        self._in_ledger(insert, number=number, refused=rows)
+
     def check(self) -> None:
         def try_out(table: Table) -> None:
             self._make_ledger()
-            self._read_ledger()
+            self._write_ledger(0)
             table.try_out()
 
         try:
@@ -127,17 +166,30 @@ class PostgresOutput(Output):
 
     def write(self, batch: Batch) -> None:
         def save(table: Table) -> tuple[int, list[RefusedRow]]:
-            if (last := self._read_ledger()[0]) < self._saved:
-                raise PipelineError(f"{self} has lost rows that it had taken. A resume sends them again")
-            if last < batch.number:
-                refused = Jsonb(list(table.save(batch.lines)))
-                self._in_ledger("DELETE FROM {ledger} WHERE {mine} AND refused = '[]'")
-                insert = "INSERT INTO {ledger} VALUES (%(job)s, %(target)s, %(number)s, %(refused)s)"
-                self._in_ledger(insert, number=batch.number, refused=refused)
+            if self._last_saved() < batch.number:
+                self._write_ledger(batch.number, table.save(batch.lines))
             return self._read_ledger()
 
         self._saved, refused = self._transaction(save, _RECONNECT_SECONDS)
         self._refused += refused
+
+    def write_all(self, batches: Callable[[int], Iterable[Batch]], keep: bool) -> list[RefusedRow]:
+        refused: list[RefusedRow] = []
+
+        def save(table: Table) -> None:
+            if refused:  # before the connection was lost. Finding them is slow, so that work is kept
+                raise _Undo
+            before = last = self._last_saved()
+            for last, lines in batches(before):
+                refused.extend(RefusedRow(last, *row) for row in table.save(lines))
+            if refused:
+                raise _Undo
+            if last > before:
+                self._write_ledger(last)
+
+        with suppress(_Undo):
+            self._transaction(save, _RECONNECT_SECONDS, keep=keep)
+        return refused
 
     def take_refused(self) -> list[RefusedRow]:
         refused, self._refused = self._refused, []
