@@ -1,5 +1,6 @@
 """A download that is not whole yet, and how to ask for the rest of it (RFC 9110, 13.1.5 and 14)."""
 
+import os
 import re
 from pathlib import Path
 
@@ -8,8 +9,9 @@ import msgspec
 from bombyx.base.errors import HttpError
 from bombyx.base.headers import Headers
 
-WORTH_KEEPING = 64 * 1024
-"""A smaller file is fetched again from its start, and so needs no note."""
+_PROGRESS = 64 * 1024
+_LARGE = 2**20
+"""After a kill, a smaller file is fetched again from its start. That spares most downloads their note."""
 
 _CONTENT_RANGE = re.compile(r"\s*bytes[ =](\d{1,18})-\d+/(\d{1,18})\s*", re.I)
 
@@ -24,17 +26,18 @@ class _Note(msgspec.Struct):
 
 
 def _note_path(path: Path) -> Path:
-    return path.with_suffix(".version")
+    return Path(f"{path}.version")
 
 
 def can_go_on(path: Path) -> bool:
     """Whether a later try could use what is in this file."""
-    return _note_path(path).exists()
+    return os.path.exists(f"{path}.version")
 
 
 def forget(path: Path) -> None:
     """Have the next try start afresh."""
-    _note_path(path).unlink(missing_ok=True)
+    if can_go_on(path):
+        _note_path(path).unlink()
 
 
 class PartialFile:
@@ -44,6 +47,7 @@ class PartialFile:
         self.path, self.start = path, 0
         self._may_resume = method == "GET" and "range" not in asked
         self._note: _Note | None = None
+        self._unwritten: _Note | None = None
         self.headers: dict[str, str] = {}
         """What to add to the request."""
         self.length: int | None = None
@@ -69,19 +73,26 @@ class PartialFile:
                 return int(part[1])
             forget(self.path)
             raise HttpError("the server sent a part that does not fit the file", "bad_range", transient=True)
-        forget(self.path)
-        if self.headers:  # the old bytes must be gone before a note speaks of new ones
-            self.path.write_bytes(b"")
-        if self._may_resume and status == 200 and (length is None or length > WORTH_KEEPING):
+        if self.headers or not self._may_resume:
+            forget(self.path)
+        if self._may_resume and status == 200:
             header, validator = _validator(headers)
             if validator or is_packed:
-                note = _Note(header, "" if is_packed else validator, length)
-                _note_path(self.path).write_bytes(msgspec.json.encode(note))
+                self._unwritten = _Note(header, "" if is_packed else validator, length)
+            if length is None or length > _LARGE:
+                self.path.write_bytes(b"")  # the old bytes must be gone before a note speaks of new ones
+                self._write_note()
         return 0
 
-    def has_advanced(self) -> bool:
-        """Whether this try has brought enough that another is no mere repeat."""
-        return PartialFile(self.path, "GET", {}).start >= self.start + WORTH_KEEPING
+    def _write_note(self) -> None:
+        if self._unwritten is not None:
+            _note_path(self.path).write_bytes(msgspec.json.encode(self._unwritten))
+            self._unwritten = None
+
+    def break_off(self) -> bool:
+        """Keep what has come for the next try. Returns whether it is enough that this will be no mere repeat."""
+        self._write_note()
+        return PartialFile(self.path, "GET", {}).start >= self.start + _PROGRESS
 
 
 def _validator(headers: Headers) -> tuple[str, str]:

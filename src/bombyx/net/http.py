@@ -129,7 +129,7 @@ class HttpTransport:
         try:
             return await self._send(hop, file)
         except HttpError as error:
-            if error.transient and self._may_retry and file.has_advanced():
+            if error.transient and file.break_off() and self._may_retry:
                 raise Retry(delay=0, counted=False) from error
             raise
 
@@ -231,10 +231,12 @@ class HttpTransport:
         packing = codings.codings_in(headers.get("content-encoding", ""))
         start = file.begin(status, headers, answer.content_length, bool(packing))
         with open(file.path, "ab") as opened:
-            opened.truncate(start)
+            if opened.tell() != start:
+                opened.truncate(start)
             if hop.method != "HEAD":
                 heard = partial(self._timeouts.start, hop.timeout)
-                await bodies.save(answer, opened, packing, bodies.is_gzip_file(hop.url, headers), heard)
+                keep_gzip = bool(packing) and bodies.is_gzip_file(hop.url, headers)
+                await bodies.save(answer, opened, packing, keep_gzip, heard)
         size = file.path.stat().st_size
         if file.length not in (None, size):  # some servers give only so much at a time
             raise codings.cut_short()

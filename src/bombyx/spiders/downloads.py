@@ -29,6 +29,7 @@ FOR_ROW = "file_for_row"
 """A key of `meta`: the link is known to be to a file, and the caller answers for a failure that may pass."""
 
 _AT_ONCE = 16
+_BEFORE_MARKUP = b" \t\r\n\0\xef\xbb\xbf\xfe\xff"
 _PAGE_SUFFIXES = frozenset({"html", "htm", "xhtml", "shtml"})
 _MAY_HOLD_HTML = frozenset({"doc", "xls", "svg", "css", "csv", "tsv", "txt", "json", "xml"})
 """Text files, and the names under which sites export an HTML table for Excel or Word to open."""
@@ -51,7 +52,7 @@ def _start_of(path: Path, size: int = 2048) -> bytes:
 
 
 def _is_html(start: bytes) -> bool:
-    return Response("", body=start).looks_like_html
+    return start.lstrip(_BEFORE_MARKUP).startswith(b"<") and Response("", body=start).looks_like_html
 
 
 def _suffix(name: str) -> str:
