@@ -403,3 +403,12 @@ def test_any_markup_keeps_its_words_and_its_text_stays_text(pieces):
     assert shown.select("script") == []
     assert set(re.findall(r"w\d+", shown.html)) == set(re.findall(r"w\d+", page.html))
     assert set(re.findall(r"w\d+", page.markdown(main=True))) == set(re.findall(r"w\d+", page.main.html))
+
+
+def test_plain_markdown_has_no_link_targets_or_images():
+    page = parse_html(
+        '<p><a href="/a">One</a><a href="/b">two</a> <a href="/c"><img src="c.png" alt="C"></a></p>', URL
+    )
+    assert page.markdown(links=False, images=False) == "One two"
+    assert page.markdown(links=False) == "One two ![C](https://a.test/guide/c.png)"
+    assert page.select_first("p").markdown(images=False) == "[One](https://a.test/a) [two](https://a.test/b)"
