@@ -32,11 +32,6 @@ async def _ask(runtime: wreq.Runtime, lines: bytes, **options: Any) -> tuple[wre
         server.close()
 
 
-async def cookie_header(runtime: wreq.Runtime, cookie: bytes) -> wreq.HeaderMap:
-    """A header map with just this Cookie. wreq makes headers only from UTF-8, but receives any bytes."""
-    return (await _ask(runtime, b"cookie: %s\r\n" % cookie))[0]
-
-
 async def exact_headers(runtime: wreq.Runtime, headers: dict[str, str]) -> dict[str, str] | wreq.HeaderMap:
     """The headers with any bytes that `cookie_text` has kept. wreq makes only UTF-8 ones, but receives any."""
     odd = {name: raw for name, value in headers.items() if (raw := cookie_bytes(value)) != value.encode()}

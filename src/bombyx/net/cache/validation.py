@@ -11,7 +11,7 @@ _OF_THE_BODY = ("content-encoding", "content-length", "content-range", "content-
 
 def listed(headers: Headers, name: str) -> set[str]:
     """The members of a header such as Vary, in lower case."""
-    return {member.strip() for member in headers.get(name, "").lower().split(",")} - {""}
+    return {member.strip() for member in ",".join(headers.get_all(name)).lower().split(",")} - {""}
 
 
 def validators(hop: Hop, stored: HtmlResponse) -> dict[str, str]:
