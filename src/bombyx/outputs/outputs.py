@@ -166,6 +166,9 @@ class Outputs:
                 await self._conclude_changes(self._changes, lambda: is_finished and ok(), commit, ok)
             for file in self._files if is_finished and ok() else ():
                 file.discard_earlier()
+            for delivery in self._deliveries.values():
+                if mirror := getattr(delivery.output, "remove_gone_files", None):  # a Markdown folder
+                    mirror(self._job, is_finished and ok(), self._config.max_drop)
         finally:
             self._give_hints()
 
