@@ -62,7 +62,7 @@ def article(page: Page) -> dict[str, Any]:
         "authors": authors(declared, things, shown) or None,
         **dates,
         "language": language if _LANGUAGE.fullmatch(language) else None,
-        "markdown": page.markdown(main=True) or None,
+        "markdown": page.markdown(None, main=True, links=True, images=True) or None,
     }
 
 
