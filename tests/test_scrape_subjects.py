@@ -73,6 +73,14 @@ def test_detail_pages_give_their_products_and_a_dead_one_keeps_its_row(shop):
     ]
 
 
+def test_a_page_with_no_text_is_counted_and_a_file_that_cannot_be_read_fails(serve):
+    pdf = Reply(b"%PDF-1.4\n\0cut", headers={"Content-Type": "application/pdf"})
+    url = serve({"/shell": "<title>News</title><div id=app></div>", "/cut.pdf": pdf}).url
+
+    assert scrape(f"{url}/shell", "--article")[1]["unreadable"] == {"article": 1}
+    assert bombyx("scrape", f"{url}/cut.pdf", "--article").returncode == 1
+
+
 def test_articles_go_to_a_folder_of_markdown_files(shop):
     assert bombyx("scrape", f"{shop}/news", "--article", "-o", "news/").returncode == 0
 

@@ -25,14 +25,19 @@ class Subject:
         self.names = ["url", *(product if options.product else article).FIELDS]
 
     def _read(self, response: HtmlResponse) -> dict[str, Any] | None:
-        return response.product() if self._is_product else response.article()
+        if self._is_product:
+            return response.product()
+        found = response.article()
+        # A PDF has no tree, but it has a text, or an error that says why not.
+        return found | {"markdown": found["markdown"] or response.markdown(main=True) or None}
 
     def _columns(self, response: HtmlResponse, found: dict[str, Any] | None) -> dict[str, Any]:
         if self._is_product and (found is None or found["price"] is None):
-            lacking = "product" if found is None else "price"
-            response.unreadable[lacking] = response.unreadable.get(lacking, 0) + 1
+            response.unreadable["product" if found is None else "price"] = 1
             if not response.request.render:
                 hint("price", "Some pages gave no price. If their scripts draw it, add --render.")
+        elif found and not self._is_product and not found["markdown"]:
+            response.unreadable["article"] = 1
         return dict.fromkeys(self.names) | {"url": response.url} | (found or {})
 
     def columns(self, response: HtmlResponse) -> dict[str, Any]:
