@@ -16,7 +16,7 @@ from bombyx.version import __version__
 _NOT_FOR_ONE_PAGE = (
     *("output", "item_pipelines", "job", "retry_failed", "workers", "cluster", "metrics", "escape_formulas"),
     *("min_items", "max_items", "max_pages", "max_depth", "max_seconds", "max_failures", "fail_fast"),
-    *("key", "history", "changes", "max_drop"),
+    *("key", "history", "changes", "ignore_changes", "max_drop"),
 )
 _like = click.option(
     "--like", metavar="TEXT", help="Pick the records that hold this text, as you see it on the page."
