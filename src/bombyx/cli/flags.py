@@ -12,6 +12,11 @@ from bombyx.config import Kind, RunConfig
 
 _SHORT = {"output": ["-o"], "headers": ["-H"]}
 _SETTINGS = {field.name: field for field in dataclasses.fields(RunConfig)}
+NOT_FOR_ONE_PAGE = (
+    *("output", "item_pipelines", "job", "retry_failed", "workers", "cluster", "metrics", "escape_formulas"),
+    *("min_items", "max_items", "max_pages", "max_depth", "max_seconds", "max_failures", "fail_fast"),
+    *("key", "history", "changes", "max_drop"),
+)
 
 
 @dataclass(frozen=True)
@@ -69,6 +74,11 @@ def split(options: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any], View
     view = View(**{field.name: options.pop(field.name, field.default) for field in dataclasses.fields(View)})
     given = {name: options.pop(name, None) for name in _SETTINGS}
     return options, {name: value for name, value in given.items() if value not in (None, ())}, view
+
+
+def for_one_page(flags: dict[str, Any]) -> dict[str, Any]:
+    """Those of a crawl's flags that bear on fetching one page."""
+    return {name: value for name, value in flags.items() if name not in NOT_FOR_ONE_PAGE}
 
 
 def settings_from(flags: dict[str, Any]) -> dict[str, Any]:
