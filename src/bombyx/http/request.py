@@ -1,9 +1,9 @@
 """The unit of work that a crawl queues and fetches."""
 
 import copy
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from functools import cached_property
-from typing import Any, Self, TypedDict, Unpack
+from typing import IO, Any, Self, TypedDict, Unpack
 from urllib.parse import urlencode
 
 from bombyx import meta_keys
@@ -41,6 +41,24 @@ class RequestFields(TypedDict, total=False):
     key: str | None
 
 
+def _body(data: Any) -> Data:
+    """`data` in a form that can be stored and sent again. A file is read at once, since a retry needs it too."""
+    if hasattr(data, "read"):
+        return _body(data.read())
+    if isinstance(data, bytes | bytearray | memoryview | str):
+        return data if isinstance(data, str) else bytes(data)
+    fields = list(data) if isinstance(data, Iterator) else data
+    pairs = fields.items() if isinstance(fields, Mapping) else fields
+    if not isinstance(pairs, Collection) or not all(
+        isinstance(p, tuple | list) and len(p) == 2 for p in pairs
+    ):
+        raise TypeError(f"data is bytes, text, an open file or form fields, not this {type(data).__name__}")
+    for name, value in urls.field_pairs(fields):
+        if hasattr(value, "read") or type(value).__name__ == "Upload":
+            raise TypeError(f"the field {name!r} is a file. To upload it with a form, use response.submit()")
+    return fields
+
+
 class Request:
     """A page to fetch, and what to do with it. `replace` and the `with_*` helpers return a changed copy.
 
@@ -49,7 +67,7 @@ class Request:
         method: The HTTP method. The default is GET, or POST if there is a body.
         headers: Headers to send besides those of the `headers` setting.
         params: Query fields, in place of any of the same names in the URL. A list repeats its name.
-        data: The body: bytes, text, or form fields as a dict or a list of pairs.
+        data: The body: bytes, text, an open file, or form fields as a dict or a list of pairs.
         json: The body, as a value to send as JSON.
         timeout: Seconds that it may take, in place of the `timeout` setting.
         meta: Your own values, which come back as `response.meta`, and the keys in `meta_keys`.
@@ -92,7 +110,7 @@ class Request:
         method: str | None = None,
         headers: HeaderFields | None = None,
         params: urls.Fields | None = None,
-        data: Data | None = None,
+        data: Data | IO[Any] | None = None,
         json: Any = None,
         timeout: float | None = None,
         meta: Mapping[str, Any] | None = None,
@@ -117,7 +135,7 @@ class Request:
         self.method = method.upper() if method else "GET" if data is None and json is None else "POST"
         self.headers = Headers(headers)
         self.params = copy.copy(params) if params else {}
-        self.data = data
+        self.data = data if data is None or isinstance(data, bytes | str) else _body(data)
         self.json = json
         self.timeout = timeout
         self.meta = dict(meta) if meta else {}

@@ -41,7 +41,7 @@ class Renderer:
     def __init__(self, config: RunConfig, channel: Channel, network: Network) -> None:
         self._timeout, self._channel, self._network = config.timeout, channel, network
         self._retries = config.retries
-        self._browser = Browser(config.browser_tabs)
+        self._browser = Browser(config.browser_tabs, config)
         self.close = self._browser.close
 
     async def render(self, source: HtmlResponse, how: Render, attempt: Attempt) -> HtmlResponse:
@@ -119,7 +119,7 @@ class _PageBackend:
 
     def _prepare(self, request: Request, same_origin: bool) -> Attempt:
         request.session, request.timeout = self._page.session, self._page.timeout
-        request.meta = {meta_keys.ALLOW_NON_HTML: True}
+        request.meta[meta_keys.ALLOW_NON_HTML] = True
         if self._attempt.own_proxy:
             request.meta[meta_keys.PROXY] = self._attempt.own_proxy
         is_home = same_origin and urls.origin_of(request.url) == self._home
