@@ -11,6 +11,9 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+pytest_plugins = ["commands"]
+
+
 def pytest_addoption(parser):
     parser.addoption("--kills", type=int, default=10, help="how often the kill test kills its crawl")
     parser.addoption("--chaos-seed", type=int, default=0, help="for other walls and lapses")

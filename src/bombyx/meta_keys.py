@@ -18,6 +18,9 @@ IDEMPOTENT = "idempotent"
 IGNORE_ROBOTS = "ignore_robots"
 """True fetches this request's own URL whatever robots.txt says. Its redirects are judged as usual."""
 
+PAGING = "paging"
+"""What the earlier pages of a list gave. `follow_next` sets it."""
+
 NO_COOKIE_JAR = "no_cookie_jar"
 """True sends none of the session's cookies, and keeps none of the answer's."""
 

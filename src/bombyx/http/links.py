@@ -22,6 +22,10 @@ class Notes(Struct, gc=False):
     """How many links got no request, by reason."""
     hints: dict[str, str] = {}
     """Sentences for the summary. A crawl shows one for each key."""
+    counters: dict[str, float] = {}
+    """What to add to the job's counters."""
+    is_repeat: bool = False
+    """Whether the page only repeats an earlier one of its list, so that its items are not wanted."""
     unyielded: bool = False
     """Whether `follow` or its kin made a request, and the callback has not looked into a list of them since."""
 
@@ -37,6 +41,12 @@ def leave_out(reason: str, count: int = 1) -> None:
     """Count links for which no request is made. Outside a callback, nobody is counting."""
     if count and (noted := notes.get(None)):
         noted.skipped[reason] = noted.skipped.get(reason, 0) + count
+
+
+def add_up(name: str, amount: int) -> None:
+    """Add to one of the job's counters, as `Spider.count` does."""
+    if amount and (noted := notes.get(None)):
+        noted.counters[name] = noted.counters.get(name, 0) + amount
 
 
 def note_made(unyielded: bool = True) -> None:

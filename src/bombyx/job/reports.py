@@ -20,6 +20,12 @@ def verdict(totals: Totals, config: RunConfig) -> list[str]:
             problems.append(f"{counted(count, what)} failed")
     if totals.items < (config.min_items or 0):
         problems.append(f"min_items is {config.min_items:,}, and the crawl has {totals.items:,}")
+    # `http/paging/trail` adds these up. A list is short while it is being read, and where a limit has cut it.
+    stated, listed = (int(totals.counters.get(name, 0)) for name in ("_stated_rows", "_listed_rows"))
+    if listed < stated and config.min_items is None and config.max_depth is None and not totals.pending:
+        problems.append(
+            f"the site states {counted(stated, 'row')}, and {listed:,} came. To accept fewer, set --min-items"
+        )
     return problems
 
 

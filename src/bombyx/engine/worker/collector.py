@@ -132,12 +132,15 @@ class Collector:
 
     def fill(self, outcome: Outcome, only: list[int] | None) -> Outcome:
         """Put it all in the outcome; or with `only`, just the items in those places."""
+        if self._notes.is_repeat:
+            self._lines, self._count, self._bad_items = [], 0, []
         lines, outcome.count = self._lines, self._count
         if only is None:
             if self._notes.unyielded and not self._batches:
                 self._notes.hints.setdefault("unyielded", _UNYIELDED)
             outcome.batches = self._batches
             outcome.skipped, outcome.hints = self._notes.skipped, self._notes.hints
+            outcome.counters = self._notes.counters
         if only is not None or self._bad_items:
             places = range(self._count) if only is None else set(only)
             outcome.bad_items = [fault for fault in self._bad_items if fault.place in places]

@@ -143,7 +143,10 @@ class Worker:
                 outcome.to_cache = attempt.to_cache
             else:
                 fetcher.cache(attempt.to_cache)
-            outcome.selectors, outcome.counters = fetcher.selector_news(), counters or None
+            outcome.selectors, outcome.counters = (
+                fetcher.selector_news(),
+                counters | (outcome.counters or {}) or None,
+            )
             self._channel.tell(outcome)
 
     async def _download(self, lease: Lease, attempt: Attempt) -> None:
