@@ -27,6 +27,7 @@ from bombyx.job.schema import JOB
 from bombyx.job.sql import Sql
 from bombyx.job.state import State, Totals
 from bombyx.job.stores import KeySet, Store
+from bombyx.job.trail import Trail
 from bombyx.report import Report
 
 _KEY_BYTES = 4 * 2**20
@@ -98,6 +99,7 @@ class Job:
             """The keys of the rows, under the `key` setting."""
             self.unread: Store[str] = self.store("unread", str)
             """Why each page that was queued and then skipped gave nothing. Such a page is not gone."""
+            self.trail = Trail(sql, self.state)
             self.before_commit: Callable[[Callable[[], None]], None] = sql.before_commit.append
             """Have a function run before each commit, to write what it holds in memory."""
             self.close = stack.pop_all().close

@@ -61,6 +61,8 @@ class Passage(msgspec.Struct):
     """The items that reached the end."""
     count: int = 0
     dropped: int = 0
+    keys: list[str] = []
+    """Under `key`: those of the items that reached the end."""
     failed: list[tuple[bytes, int, BaseException]] = []
     held: list[tuple[bytes, int]] = []
     """Lines that must wait for a resume. These and the failed ones name the outputs that have them already."""
@@ -203,8 +205,10 @@ class Pipelines:
             if self._key is None:
                 return Passage([(self._last_outputs & ~written, rows)], rows, count)
             with suppress(PipelineError):  # a row has no key, and must fail alone
-                rows, kept = self._without_repeats(self._key, rows)
-                return Passage([(self._last_outputs & ~written, rows)], rows, kept, count - kept)
+                rows, keys = self._without_repeats(self._key, rows)
+                return Passage(
+                    [(self._last_outputs & ~written, rows)], rows, len(keys), count - len(keys), keys
+                )
         passage, final, lines = Passage(), [], rows.splitlines(keepends=True)
         for index, line in enumerate(lines):
             if (
@@ -216,8 +220,10 @@ class Pipelines:
                 break
             try:
                 passed = await self._pass_one(line, written, passage.rows)
-                if self._key is not None and not self._without_repeats(self._key, passed)[1]:
-                    raise DropItem
+                if self._key is not None:
+                    if not (keys := self._without_repeats(self._key, passed)[1]):
+                        raise DropItem
+                    passage.keys += keys
                 final.append(passed)
                 passage.count += 1
             except DropItem:
@@ -235,12 +241,13 @@ class Pipelines:
         passage.rows.append((self._last_outputs & ~written, passage.final))
         return passage
 
-    def _without_repeats(self, key: Key, rows: bytes) -> tuple[bytes, int]:
-        """The rows whose keys are new to the job, and their count. If this raises, no key has been taken."""
-        are_new = list(map(self._job.keys.add, map(key.text, key.values(rows))))
+    def _without_repeats(self, key: Key, rows: bytes) -> tuple[bytes, list[str]]:
+        """The rows whose keys are new to the job, and those keys. If this raises, no key has been taken."""
+        are_new = list(map(self._job.keys.add, keys := list(map(key.text, key.values(rows)))))
         if not all(are_new):
             rows = b"".join(compress(rows.splitlines(keepends=True), are_new))
-        return rows, sum(are_new)
+            keys = list(compress(keys, are_new))
+        return rows, keys
 
     async def _pass_one(self, line: bytes, written: int, rows: list[tuple[int, bytes]]) -> bytes:
         """The line as the last pipeline leaves it. What outputs get on the way is added to `rows`."""

@@ -15,7 +15,7 @@ from bombyx.engine.coordinator.stopping import Stopping
 from bombyx.engine.failures import error_from, fault_from
 from bombyx.engine.keys import landing_key
 from bombyx.engine.messages import FailedDownload, Outcome
-from bombyx.job.entries import Entry
+from bombyx.job.entries import Entry, Recipe
 from bombyx.job.failures import Fault, Kind
 from bombyx.job.job import Job
 
@@ -37,6 +37,7 @@ class Results:
         self._landed, self._config, self._frontier, self._admission = job.landed, config, frontier, admission
         self._pipelines, self._stats, self._stopping = pipelines, stats, stopping
         self._unread = job.unread
+        self._trail = job.trail if config.history else None
         self.waiting: deque[Outcome] = deque()
         self.wake = stopping.wake
         self._causes: set[tuple[str, str]] = set()
@@ -96,6 +97,12 @@ class Results:
         self._stats.add_page(outcome)
         if passage is not None:
             self._enter_items(passage, entry.url)
+        if self._trail is not None:
+            passage = passage or Passage()
+            is_unread = outcome.kind == "skipped" and outcome.reason not in ("redirect_duplicate", "offsite")
+            size = outcome.count + sum(len(batch.urls) for batch in outcome.batches)
+            is_whole = not (is_unread or outcome.bad_items or passage.failed)
+            self._trail.add(entry, size, passage.keys, is_whole=is_whole)
 
     async def enter_held(self) -> None:
         """Pass on the first of the items that an earlier run had to hold back."""
@@ -103,6 +110,8 @@ class Results:
         passage = await self._pipelines.take(lines, count := lines.count(b"\n"), written)
         self._rows.release_held(number, count)
         self._enter_items(passage, url)
+        if self._trail is not None and (passage.keys or passage.failed):
+            self._trail.add(Entry(0, 0, url, Recipe()), 0, passage.keys, is_whole=not passage.failed)
 
     def _enter_items(self, passage: Passage, url: str) -> None:
         for outputs, lines in passage.rows:
