@@ -184,8 +184,11 @@ class RunConfig:
     changes: Any = _setting(
         None, _OUTPUT, "An output for what is new, changed or gone since then.", secret=True
     )
+    ignore_changes: str | Sequence[str] = _setting(
+        (), _FIELDS, "Fields that stay in the row but are no change, such as the time of the crawl."
+    )
     max_drop: float = _setting(
-        0.3, _SHARE, "If the items or a field fell by more since then, the crawl is not ok."
+        0.3, _SHARE, "If the items or a field fell by more in the last crawls, this one is not ok. 1 accepts."
     )
     job: PathLike | None = _setting(None, _PATH, "The file that keeps the crawl's state, to resume from.")
     retry_failed: bool = _setting(False, _SWITCH, "Run the job's failed requests and items again.")
@@ -217,7 +220,7 @@ class RunConfig:
                 continue
             if field.name == "output" and (value is None or _is_output(value)):
                 value = [] if value is None else [value]
-            if field.name == "key" and isinstance(value, str | None):
+            if field.metadata["kind"] is _FIELDS and isinstance(value, str | None):
                 value = [] if value is None else [value]
             vars(self)[field.name] = value = tuple(value) if isinstance(value, list) else value
             kind: Kind = field.metadata["kind"]
@@ -278,6 +281,7 @@ def layered(*layers: RunConfig | Mapping[str, Any] | None) -> RunConfig:
         ("cache_max_age", "cache"),
         ("retry_failed", "job"),
         ("changes", "history"),
+        ("ignore_changes", "history"),
     ):
         if getattr(config, name) is not getattr(RunConfig, name) and getattr(config, needs) is None:
             raise ConfigError(f"{name} needs a {needs}: set {needs}=PATH.")

@@ -122,7 +122,7 @@ def run_offline(
         raise ConfigError("run_offline() takes either pages or a cache.")
     items: list[Item] = []
     quiet = {"output": (), "job": None, "delay": 0, "workers": 1, "cluster": None, "cache_max_age": None}
-    quiet |= {"history": None, "changes": None}
+    quiet |= {"history": None, "changes": None, "ignore_changes": ()}
     settings = {**quiet, "cache": cache, "offline": cache is not None, **settings}
     plan = plan_for(spider, settings)._replace(transport=None if pages is None else _Pages(pages))
     collect = CallbackPipeline(lambda item, _: items.append(item))
