@@ -110,7 +110,7 @@ def test_a_table_is_named_by_its_headings_and_keeps_its_links():
     plain = look(table % repeated("<tr><td>{name}<td>{n}")).best
     assert (plain.option, plain.rows[0]) == ("table", {"Item name": NAMES[0], "Left": "1"})
     linked = look(table % repeated('<tr><td><a href="/{n}">{name}</a><td>{n}')).best
-    assert linked.rows[0] == {"item_name": NAMES[0], "left": "1", "url": "https://shop.test/1"}
+    assert linked.rows[0] == {"Item name": NAMES[0], "Item name_url": "https://shop.test/1", "Left": "1"}
 
 
 def test_like_picks_the_records_that_hold_a_text_even_in_a_menu():

@@ -4,14 +4,12 @@ import json
 import os
 import pty
 import select
-import shlex
 import subprocess
 import sys
 from pathlib import Path
 
 import jmespath
 import pytest
-from click.testing import CliRunner
 from helpers import BOMBYX, Titles, program, rows, running
 from hypothesis import given
 from hypothesis import strategies as st
@@ -20,7 +18,6 @@ from server import Reply, in_turn, page
 import bombyx
 from bombyx.cli import crawling, readers
 from bombyx.cli.flags import View
-from bombyx.cli.main import main
 from bombyx.demo import PracticeSite
 
 
@@ -30,26 +27,6 @@ def practice():
         yield site.url
 
 
-@pytest.fixture
-def cli(capfd, monkeypatch):
-    """Runs a command in this process, which is ten times as quick as in a new one."""
-    monkeypatch.setattr("logging.root.handlers", [])
-
-    def run(line, status=0):
-        done = CliRunner().invoke(main, shlex.split(line), catch_exceptions=False)
-        out, err = capfd.readouterr()
-        assert done.exit_code == status, done.stderr + err
-        return done.stdout + out, done.stderr + err
-
-    yield run
-    bombyx.base.logs.log.logger.setLevel("NOTSET")
-
-
-@pytest.fixture
-def scrape(cli):
-    return lambda line: [json.loads(row) for row in cli(f"scrape {line}")[0].splitlines()]
-
-
 def test_inspect_ends_with_the_command_that_gives_the_rows_it_showed(practice, cli, scrape):
     url = f"{practice}/category/ties --user-agent 'me too'"
     shown, data = cli(f"inspect {url}")[0], json.loads(cli(f"inspect {url} --json")[0])
@@ -57,9 +34,9 @@ def test_inspect_ends_with_the_command_that_gives_the_rows_it_showed(practice, c
     assert (best["each"], best["fields"]["title"], data["next"]) == (".product", "h3", "a.next")
     assert (data["sitemaps"], data["needs_rendering"]) == ([f"{practice}/sitemap.xml"], False)
     assert (shown.splitlines()[-1], "Indigo twill tie" in shown) == (data["command"], True)
-    assert data["command"].endswith("--follow a.next --user-agent 'me too'")
+    assert data["command"].endswith("--all-pages --user-agent 'me too'")
     found = scrape(data["command"].removeprefix("bombyx scrape"))
-    assert (len(found), found[:8]) == (30, best["rows"])
+    assert (len(found), found[:3], best["count"]) == (30, best["rows"], 8)
 
 
 def test_inspect_shows_tables_and_json_ld_and_says_when_rendering_is_needed(practice, cli):
@@ -264,7 +241,7 @@ def test_the_arguments_of_a_format_1_job_keep_their_meaning(serve, cli):
     [
         ("--each li --table", "Give one of them"),
         ("--each li --detail a", "go together"),
-        ("--detail a --detail-field x=b", "needs --each or --json"),
+        ("--detail a --detail-field x=b", "needs --each, --table or --json"),
         ("--auto --each li", "--auto finds the rows"),
         ("--json .items", "must be JMESPath"),
         ("--each //li[", "not a valid XPath"),

@@ -88,36 +88,23 @@ def _expression(field: Field) -> str:
 def _body(findings: Findings, best: Suggestion) -> list[str]:
     each = _quoted(best.each)
     if best.option == "json":
-        lines = ["data = response.json()", f"for row in jmespath.search({each}, data):", "    yield row"]
+        data = "response.json()" if findings.is_json else "response.script_data()"
+        lines = [f"data = {data}", f"for row in jmespath.search({each}, data):", "    yield row"]
     elif best.option == "table":
         lines = [
             f"for table in response.select({each}):",
-            "    for row in table.table():",
+            "    for row in table.table(links=True):",
             "        yield row",
         ]
     else:
         fields = [Field.parse(f"{name}={source}") for name, source in best.fields.items()]
         values = [f"        {_quoted(field.name)}: {_expression(field)}," for field in fields]
         lines = [f"for row in response.select({each}):", "    yield {", *values, "    }"]
-    if findings.next is None:
-        return lines
-    parameter, _, path = findings.next.rpartition("=")
-    if best.option == "json" and parameter:
-        follow = f"Request(response.url, params={{{_quoted(parameter)}: onward}})"
-        return [*lines, f"if onward := jmespath.search({_quoted(path)}, data):", f"    yield {follow}"]
-    if best.option == "json":
-        return [
-            *lines,
-            f"if onward := jmespath.search({_quoted(path)}, data):",
-            "    yield response.follow(onward)",
-        ]
-    if is_xpath(findings.next):
-        return [
-            *lines,
-            f"for href in response.xpath({_quoted(findings.next + '/@href')}):",
-            "    yield response.follow(href)",
-        ]
-    return [*lines, f"yield response.follow_css({_quoted(findings.next)})"]
+    if not findings.needs_follow:
+        return [*lines, "yield response.follow_next()"]
+    parameter, _, path = (findings.next or "").partition("=")
+    follow = f"Request(response.url, params={{{_quoted(parameter)}: onward}})"
+    return [*lines, f"if onward := jmespath.search({_quoted(path)}, data):", f"    yield {follow}"]
 
 
 def spider(name: str, title: str, url: str, findings: Findings, best: Suggestion) -> str:

@@ -4,10 +4,13 @@ from __future__ import annotations
 
 import dataclasses
 import json
+import os
+import re
 import shlex
 import shutil
 from collections.abc import Iterator
 from itertools import islice
+from pathlib import Path
 from typing import Any
 
 import click
@@ -71,18 +74,37 @@ def automatic(
     options = findings.options(best, given)
     if not quiet:
         click.echo(printable(command(options, flags, masked=True)), err=True)
+        for doubt in findings.doubts:
+            click.echo(f"Unsure: {doubt}", err=True)
     return dataclasses.asdict(options)
 
 
-def inspect(given: Options, like: str | None, as_json: bool, flags: dict[str, Any]) -> int:
-    """Print the findings for a page, and return the exit status."""
-    settings = settings_from(flags)
-    response = inspection.get(given.url[0], given.rendering(), settings)
-    findings = inspection.look_at(response, like, settings)
+def inspect(given: Options, like: str | None, as_json: bool, show: Path | None, flags: dict[str, Any]) -> int:
+    """Print the findings for a page or a saved file, and return the exit status."""
+    settings, source = settings_from(flags), given.url[0]
+    if os.path.isfile(source) or re.fullmatch(r"(?:\.{0,2}/.*|[^/:]+)\.(?:x?html?|json)", source):
+        if given.rendering():
+            raise ConfigError("a saved file cannot be rendered. Give the page's URL.")
+        if show and show.exists() and show.resolve() == Path(source).resolve():
+            raise ConfigError(f"--show would replace {source} itself. Name another file.")
+        response = inspection.saved(Path(source))
+        given = dataclasses.replace(
+            given, url=["URL" if response.url == inspection.UNKNOWN_URL else response.url]
+        )
+        findings, sitemaps = inspection.look_at(response, like, None), []
+    else:
+        response = inspection.get(source, given.rendering(), settings)
+        findings = inspection.look_at(response, like, settings)
+        sitemaps = inspection.sitemaps(response, settings)
     subject = None if like or findings.is_json else subjects.offered(response)
-    report = _Report(findings, inspection.sitemaps(response, settings), given, flags, subject)
+    report = _Report(findings, sitemaps, given, flags, subject)
+    if show is not None:
+        from bombyx.cli.show import write
+
+        options = findings.options(findings.best, given) if findings.best else given
+        write(show, findings, command(options, flags, masked=True))
     if as_json:
-        click.echo(json.dumps(report.data(), indent=2))
+        click.echo(_compact(report.data()))
     else:
         for line in report.lines(like):
             click.echo(line)
@@ -99,6 +121,31 @@ def _cursor_advice(findings: Findings) -> str:
         f"There are more pages: the answer has `{findings.cursor}`, which is no URL. "
         f"Name the query parameter that takes it, as in: bombyx scrape ... --follow cursor={findings.cursor}"
     )
+
+
+def _compact(data: dict[str, Any]) -> str:
+    """JSON with a line for each key, as indenting every value would double its length."""
+    return (
+        "{\n" + ",\n".join(f"  {json.dumps(key)}: {json.dumps(value)}" for key, value in data.items()) + "\n}"
+    )
+
+
+def _preview(value: Any, room: int) -> Any:
+    """The start of a value, in about `room` characters of JSON. What is cut ends in "…"."""
+    if isinstance(value, str):
+        return value if len(value) <= max(room, 100) else value[: max(room, 100)] + "…"
+    if not isinstance(value, dict | list) or not value:
+        return value
+    if room < 30:
+        return "…"
+    kept: dict[Any, Any] = {}
+    for key, member in value.items() if isinstance(value, dict) else enumerate(value):
+        if room < 0:
+            kept["…"] = "…"
+            break
+        kept[key := _preview(key, 0)] = shown = _preview(member, room // 2)
+        room -= len(json.dumps(shown)) + len(str(key))
+    return kept if isinstance(value, dict) else list(kept.values())
 
 
 def _cell(value: Any, width: int) -> str:
@@ -124,13 +171,15 @@ class _Report:
 
     def _best_command(self) -> str:
         if self.subject and (self.subject.is_priced or not self.findings.best):
-            return command(self.subject.options(self.given), self.flags)
-        if self.findings.best:
-            return self._command(self.findings.best)
-        if self.findings.is_json:
-            return command(dataclasses.replace(self.given, json="@"), self.flags)
-        render = self.given.render or self.findings.needs_rendering
-        return command(dataclasses.replace(self.given, markdown=True, render=render), self.flags)
+            options = self.subject.options(self.given)
+        elif self.findings.best:
+            options = self.findings.options(self.findings.best, self.given)
+        elif self.findings.is_json:
+            options = dataclasses.replace(self.given, json="@")
+        else:
+            render = self.given.render or self.findings.needs_rendering
+            options = dataclasses.replace(self.given, markdown=True, render=render)
+        return command(options, self.flags)
 
     def _call_command(self, call: inspection.Call) -> str | None:
         """`inspect` and not `scrape`, since that will also find the API's next page."""
@@ -138,7 +187,12 @@ class _Report:
 
     def data(self) -> dict[str, Any]:
         def plain(suggestions: list[Suggestion]) -> list[dict[str, Any]]:
-            return [{**vars(suggestion), "command": self._command(suggestion)} for suggestion in suggestions]
+            return [
+                {"option": each.option, "each": each.each, "fields": each.fields, "count": len(each.rows)}
+                | {"rows": [_preview(row, 600) for row in each.rows[: _SAMPLES if each is found.best else 1]]}
+                | {"command": self._command(each)}
+                for each in suggestions[:3]
+            ]
 
         found = self.findings
         return {
@@ -146,16 +200,18 @@ class _Report:
             **subjects.as_data(self.subject),
             "records": plain(found.records),
             "tables": plain(found.tables),
-            "json_ld": found.scripts.get("json_ld", []),
-            "scripts": {name: value for name, value in found.scripts.items() if name != "json_ld"},
+            "unsure": found.doubts,
+            "json_ld": _preview(found.scripts.get("json_ld", []), 1500),
+            "scripts": {name: _preview(found.scripts[name], 100) for name in self._script_names()[:10]},
             "script_records": plain(found.in_scripts),
             "next": found.next,
             "next_url": found.next_url,
-            "sitemaps": self.sitemaps,
+            "total": found.total,
+            "sitemaps": self.sitemaps[:10],
             "needs_rendering": found.needs_rendering,
             "calls": [
                 {"method": call.method, "url": call.url, "each": call.best and call.best.each}
-                for call in found.calls
+                for call in found.calls[:20]
             ],
             "command": self._best_command(),
         }
@@ -182,13 +238,19 @@ class _Report:
         # Not through `printable`, which would mask the user's own URL. No selector holds a control code.
         yield from ("", self._best_command())
 
+    def _script_names(self) -> list[str]:
+        """The largest first."""
+        scripts = self.findings.scripts
+        return sorted(scripts.keys() - {"json_ld"}, key=lambda name: (-len(str(scripts[name])), name))
+
     def _facts(self) -> Iterator[tuple[str, str]]:
         found = self.findings
         if self.subject:
             yield self.subject.kind.title(), self.subject.line()
+        yield from (("Unsure", doubt) for doubt in found.doubts)
         if kinds := [str(thing.get("@type", "untyped")) for thing in found.scripts.get("json_ld", [])]:
             yield "JSON-LD", f"{', '.join(dict.fromkeys(kinds))}  (--json json_ld)"
-        if names := [name for name in found.scripts if name != "json_ld"]:
+        if names := self._script_names():
             yield "In scripts", f"{', '.join(names[:8])}{', ...' * (len(names) > 8)}  (--json NAME)"
         for call in found.calls[:20]:
             rows = f"  ({counted(len(call.best.rows), 'row')} at {call.best.each})" if call.best else ""
@@ -197,11 +259,12 @@ class _Report:
                 yield "", f"Quicker than rendering: {inspect_it}"
         if found.cursor:
             yield "Next page", _cursor_advice(found)
+        elif found.button:
+            yield "Next page", f"by a button  (--{found.button[0]} {shlex.quote(found.button[1])})"
         else:
-            yield (
-                "Next page",
-                f"{found.next_url}  (--follow {shlex.quote(found.next)})" if found.next else "none found",
-            )
+            yield "Next page", f"{found.next_url}  (--all-pages)" if found.next_url else "none found"
+        if found.total is not None:
+            yield "Total", f"{counted(found.total, 'row')}, as the site states"
         yield "Sitemap", f"{', '.join(self.sitemaps[:3])}  (--sitemap)" if self.sitemaps else "none found"
         if not found.response.request.render:
             yield (

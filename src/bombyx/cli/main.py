@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import click
@@ -106,11 +107,12 @@ def list_(folder: str) -> int:
 
 @flags.with_crawl_flags(without=_NOT_FOR_ONE_PAGE, view=False)
 @main.command()
-@click.argument("url")
+@click.argument("url", metavar="URL | FILE")
 @_like
-@click.option("--json", "as_json", is_flag=True, help="Give it all as JSON.")
+@click.option("--json", "as_json", is_flag=True, help="Give it as short JSON.")
+@click.option("--show", metavar="FILE.html", help="Write a copy of the page with the records outlined.")
 @_rendering
-def inspect(url: str, like: str | None, as_json: bool, **options: Any) -> int:
+def inspect(url: str, like: str | None, as_json: bool, show: str | None, **options: Any) -> int:
     """Show what can be had from a page.
 
     That is its repeating records, tables and JSON, its next page and its sitemap. The last line is the
@@ -123,7 +125,7 @@ def inspect(url: str, like: str | None, as_json: bool, **options: Any) -> int:
     from bombyx.cli.scrape_options import Options
 
     arguments, given, _ = flags.split(options)
-    return inspect(Options(url=[url], **arguments), like, as_json, given)
+    return inspect(Options(url=[url], **arguments), like, as_json, Path(show) if show else None, given)
 
 
 @flags.with_crawl_flags()
@@ -153,8 +155,11 @@ def inspect(url: str, like: str | None, as_json: bool, **options: Any) -> int:
     metavar="NAME=CSS[@ATTR]",
     help="A column. NAME[]= lists every match, NAME:number= reads an amount, and NAME:date= a date.",
 )
-@click.option("--detail", metavar="CSS", help="The link from each row to its own page.")
+@click.option(
+    "--detail", metavar="CSS", help="The link from each row to its own page; with --table, or a heading."
+)
 @click.option("--detail-field", multiple=True, metavar="NAME=CSS[@ATTR]", help="A column from that page.")
+@click.option("--all-pages", is_flag=True, help="Go on to the list's next page, until its end.")
 @click.option("--follow", multiple=True, metavar="CSS", help="Links to follow, on the same host.")
 @click.option(
     "--under",
@@ -176,7 +181,7 @@ def scrape(auto: bool, like: str | None, **options: Any) -> int:
     \b
     bombyx scrape shop.example --auto -o products.xlsx
     bombyx scrape shop.example --each .product --field name=h3 \\
-        --field price:number=.price --follow a.next -o products.csv
+        --field price:number=.price --all-pages -o products.csv
     bombyx scrape docs.example/guide/ --under /guide/ --markdown -o guide/
     """
     from bombyx.cli import crawling

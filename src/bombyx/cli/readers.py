@@ -8,15 +8,16 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from bombyx.base import urls
-from bombyx.base.errors import ConfigError, HttpError, SelectorError
+from bombyx.base.errors import ConfigError, SelectorError
 from bombyx.cli.scrape_options import Options
+from bombyx.html import tables
 from bombyx.html.element import HtmlElement, Selectable
 from bombyx.html.records import json_data
 from bombyx.html.records.fields import Field, is_xpath, matches
-from bombyx.html.scripts.data import jsonp
 from bombyx.html.values import reader
 from bombyx.http.link_rules import site_of
 from bombyx.http.links import leave_out
+from bombyx.http.paging.steps import document_of
 from bombyx.http.response import HtmlResponse
 
 _PARAMETER = re.compile(r"([\w.\[\]$-]+)=(?!=)(.+)", re.S)
@@ -31,6 +32,10 @@ class Found(NamedTuple):
     """With --detail, the URL of each row's own page."""
     onward: list[Any]
     """The requests that follow from it."""
+    records: Sequence[Any] | None = None
+    """The elements or JSON values that the rows were read from, if the page is a list."""
+    data: Any = None
+    """The JSON in which those values stand."""
 
 
 def count_unreadable(response: HtmlResponse, reason: str, count: int = 1) -> None:
@@ -147,11 +152,13 @@ class PageReader(Reader):
             if not field.selector and (field.many or not options.each or field in on_detail_page):
                 raise ConfigError("a field needs a selector, unless it reads the --each element itself.")
         fields = [*self.columns.fields, *on_detail_page, *self._follow, *filter(None, [self._detail])]
+        if options.table is not None and self._detail is not None:  # it may be a heading
+            fields.pop()
         for selector in filter(None, [options.each, options.table, *(field.selector for field in fields)]):
             _check_selector(selector)
 
     def read(self, response: HtmlResponse) -> Found:
-        options, details = self.options, []
+        options, details, elements = self.options, [], None
         if options.each:
             elements = _elements(response, options.each)
             is_plain = self.columns.fields and not options.markdown
@@ -161,10 +168,15 @@ class PageReader(Reader):
                 details = [_detail_link(element, self._detail, response) for element in elements]
         elif options.table is not None:
             of_page = self.columns.of_element(response, response)
-            rows = [row | of_page for row in self._table_rows(response)]
+            rows, elements = [], []
+            for table in self._tables(response):
+                rows += [row | of_page for row in table.records(response.urljoin)]
+                elements += (own := [HtmlElement(row, response._page) for row in table.rows])
+                if self._detail is not None:
+                    details += _table_links(table, own, self._detail, response)
         else:
             rows = [self._page_row(response)]
-        return Found(rows, details, self._onward(response))
+        return Found(rows, details, self._onward(response), elements)
 
     def detail(self, response: HtmlResponse, columns: Columns) -> dict[str, Any]:
         return columns.of_element(response, response)
@@ -175,13 +187,11 @@ class PageReader(Reader):
         page = {"url": response.url, "title": response.text_from("title")}
         return page | self.columns.of_element(element, response) | {"markdown": element.markdown()}
 
-    def _table_rows(self, response: HtmlResponse) -> list[dict[str, str]]:
+    def _tables(self, response: HtmlResponse) -> list[tables.Table]:
         if self.options.table:
-            return [row for table in _elements(response, self.options.table) for row in table.table()]
-        tables = (table.table() for table in response.select("table:not(:has(table))"))
-        return max(
-            tables, key=lambda rows: sum(bool(cell) for row in rows for cell in row.values()), default=[]
-        )
+            return [element._table() for element in _elements(response, self.options.table)]
+        largest = tables.largest([element._node for element in response.select(tables.TABLES)])
+        return [] if largest is None else [HtmlElement(largest, response._page)._table()]
 
     def _page_row(self, response: HtmlResponse) -> dict[str, Any]:
         row = self.columns.of_element(response, response)
@@ -207,6 +217,16 @@ class PageReader(Reader):
 def _detail_link(row: HtmlElement, field: Field, response: HtmlResponse) -> str | None:
     own = row.attr("href") if row.tag == "a" else None  # a card is often itself the link
     return next(_links(row, field, response), own and response.urljoin(own))
+
+
+def _table_links(
+    table: tables.Table, rows: list[HtmlElement], field: Field, response: HtmlResponse
+) -> list[str | None]:
+    """Each row's link: that under the heading which --detail names, or else that which it selects."""
+    if not (cells := table.column(field.source)):
+        return [_detail_link(row, field, response) for row in rows]
+    links = (None if cell is None else cell.select_one(tables.LINK) for cell in cells)
+    return [None if link is None else response.urljoin(link.attr("href") or "") for link in links]
 
 
 def _elements(response: HtmlResponse, selector: str) -> list[HtmlElement]:
@@ -255,7 +275,7 @@ class JsonReader(Reader):
         is_last = not rows and "?" not in (self.options.json or "")
         # An API behind a gateway often names its next page by another host.
         onward = self._requests(response, self._onward(document, response, is_last), any_host=True)
-        return Found(rows, details, onward)
+        return Found(rows, details, onward, values if values is found else None, document)
 
     def detail(self, response: HtmlResponse, columns: Columns) -> dict[str, Any]:
         return columns.of_json(_document(response), response)
@@ -283,14 +303,9 @@ class JsonReader(Reader):
 
 
 def _document(response: HtmlResponse) -> Any:
-    try:
-        return response.json()
-    except HttpError:
-        if (wrapped := jsonp(response.text)) is not None:
-            return wrapped
-        if not response.looks_like_html:
-            raise
-        return response.script_data()
+    if (document := document_of(response)) is not None:
+        return document
+    return response.script_data() if response.looks_like_html else response.json()  # which says what is wrong
 
 
 def reader_for(options: Options) -> Reader:

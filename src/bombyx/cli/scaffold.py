@@ -81,11 +81,7 @@ def write(
     files = {spider: _SPIDER.format(**fields).encode(), test: _TEST.format(**fields).encode()}
     if look is not None:
         findings, best = look()
-        if best.option == "json" and not findings.is_json:
-            raise ConfigError(
-                "this page has its records only as JSON in a script. `bombyx scrape --auto` can read that."
-            )
-        _refuse_existing(page := Path(f"{name}_page.{'json' if best.option == 'json' else 'html'}"))
+        _refuse_existing(page := Path(f"{name}_page.{'json' if findings.is_json else 'html'}"))
         files = {
             spider: auto_spider.spider(name, fields["title"], start, findings, best).encode(),
             test: auto_spider.test(name, fields["title"], page.name, findings, best).encode(),

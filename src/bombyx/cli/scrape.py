@@ -11,6 +11,7 @@ from typing import Any
 from bombyx.base import urls
 from bombyx.base.errors import ConfigError, HttpError, Retry
 from bombyx.base.items import unique_name
+from bombyx.cli.paging import paged
 from bombyx.cli.readers import Columns, Found, count_unreadable, reader_for
 from bombyx.cli.scrape_options import Options
 from bombyx.cli.subjects import Subject
@@ -69,7 +70,7 @@ class Scrape(SitemapSpider):
             yield [request.replace(render=self.render) for request in found] if is_pages else found
 
     def parse(self, response: HtmlResponse, listed: dict[str, Any] | None = None) -> Any:
-        found = self.reader.read(response)
+        found = paged(self.options, response, self.reader.read(response))
         if self.options.detail:
             return self._with_details(response, found, listed)
         if self.subject:

@@ -36,6 +36,7 @@ class Options:
     detail: str | None = None
     detail_field: Sequence[str] = ()
     follow: Sequence[str] = ()
+    all_pages: bool = False
     markdown: bool = False
     product: bool = False
     article: bool = False
@@ -65,8 +66,9 @@ class Options:
             f"{''.join(subjects)} reads a whole page. With {''.join(kinds)}, add --detail for each row's link.": (
                 subjects and kinds and not self.detail
             ),
-            "--detail needs --each or --json, to say what the rows are.": self.detail
-            and not (self.each or self.json),
+            "--detail needs --each, --table or --json, to say what the rows are.": self.detail and not kinds,
+            "--all-pages needs --each, --table or --json, to say what the list is.": self.all_pages
+            and not kinds,
             "--detail and --detail-field go together: one finds the link, and the other reads its page.": (
                 bool(self.detail) != bool(self.detail_field or (self.detail and subjects))
             ),

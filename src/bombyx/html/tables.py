@@ -20,7 +20,7 @@ _MAX_FILLED_FOR_EACH = 100
 
 _ARIA_CELLS = "[role=cell], [role=gridcell], [role=columnheader], [role=rowheader]"
 _SPANS = "[colspan], [rowspan], [aria-colspan], [aria-rowspan]"
-_LINK = "a[href]:not([href=''], [href^='#']:not([href^='#/'], [href^='#!']), [href^='javascript:' i], sup a)"
+LINK = "a[href]:not([href=''], [href^='#']:not([href^='#/'], [href^='#!']), [href^='javascript:' i], sup a)"
 _DIGITS = re.compile(r"\s*\+?(\d{1,9})")
 _QUANTITY = re.compile(r"[^\w\s(]{0,2} ?\d[\d,.]*(?![\w+-])")
 """The start of a text such as "40 g" or "$1,200"."""
@@ -59,21 +59,25 @@ class Table:
                 return line[-1] is not own[0]
             return not (own and _is_header(own[-1]) and list(map(reader_text, line)) in heading)
 
-        self.lines = [
-            line for own, line in zip(cells[end:], lines[end:], strict=True) if is_record(own, line)
-        ]
+        kept = [pair for pair in zip(cells[end:], lines[end:], strict=True) if pair[0] and is_record(*pair)]
+        self._own = [own for own, _ in kept]
+        self.lines = [line for _, line in kept]
         """For each record, the cell that covers each column."""
-        self.passed_over = len(lines) - end - len(self.lines)
+        self.passed_over = sum(map(bool, cells[end:])) - len(kept)
+
+    @property
+    def rows(self) -> list[Element]:
+        """Each record's element."""
+        cells = (next(cell for cell in own if cell is not _BLANK) for own in self._own)
+        return [cell.closest("tr, [role=row]") or cell for cell in cells]
 
     def records(self, absolute: Callable[[str], str] | None = None) -> list[dict[str, str]]:
         """Each record by the columns' names. With `absolute`, a column with links has them beside it."""
         texts = [list(map(reader_text, line)) for line in self.lines]
         names = list(self.names)
-        if absolute is not None and self._table.select_one(_LINK) is not None:
+        if absolute is not None and self._table.select_one(LINK) is not None:
             for column in reversed(range(len(names))):
-                links = [
-                    line[column].select_one(_LINK) if column < len(line) else None for line in self.lines
-                ]
+                links = [line[column].select_one(LINK) if column < len(line) else None for line in self.lines]
                 if any(link is not None for link in links):
                     names.insert(column + 1, unique_name(f"{names[column]}_url", names))
                     for line, link in zip(texts, links, strict=True):
@@ -98,6 +102,16 @@ def is_for_data(table: Element) -> bool:
         return False
     # A table in a table with headings is a pager, or one cell's value.
     return table.select_one(TABLES) is None or bool(table.xpath("*/tr[th[2]]"))
+
+
+def largest(tables: list[Element]) -> Element | None:
+    """The table of data that has the most cells with a value."""
+    found = list(filter(is_for_data, tables))
+
+    def size(table: Element) -> int:
+        return sum(bool(cell.text.strip()) for line in Table(table).lines for cell in line)
+
+    return max(found, key=size) if len(found) > 1 else next(iter(found), None)
 
 
 def _sections(table: Element) -> tuple[list[Section], list[Section]]:

@@ -6,7 +6,7 @@ import json
 import re
 from collections.abc import Sequence
 from http import HTTPStatus
-from typing import Any
+from typing import Any, Unpack
 
 import msgspec
 
@@ -19,7 +19,7 @@ from bombyx.html.element import HtmlElement
 from bombyx.html.page import Page
 from bombyx.html.usage import SelectorUsage
 from bombyx.http.following import Following, PageFollowing
-from bombyx.http.request import Request
+from bombyx.http.request import Request, RequestFields
 
 REDIRECT_STATUSES = frozenset({301, 302, 303, 307, 308})
 
@@ -256,6 +256,24 @@ class HtmlResponse(Response, PageFollowing):
         from bombyx.html.extraction.article import article
 
         return article(self._page)
+
+    def follow_next(
+        self, rows: Sequence[Any] | None = None, **fields: Unpack[RequestFields]
+    ) -> Request | None:
+        """The request for the next page of the list that this page shows, or None at its end.
+
+        It knows next links, numbered pagers, the Link header, and JSON that pages by URL, number, offset
+        or cursor. A page that repeats an earlier one ends the list, and its items are left out. If the list
+        ends with fewer distinct rows than the site states, the crawl is not ok. Call it once for a page.
+
+        Args:
+            rows: All of the list's elements or JSON values on this page. They are found in JSON. In HTML
+                they make a repeat surer, and let a total such as "87 results" be checked.
+            **fields: Any keyword of `Request`. It inherits what `follow` says, and on this site the headers.
+        """
+        from bombyx.http.paging import steps, trail
+
+        return trail.next_request(steps.Step(self, rows), fields)
 
     def microdata(self) -> list[dict[str, Any]]:
         """Every top-level Microdata item, shaped like JSON-LD: a repeated property is a list."""

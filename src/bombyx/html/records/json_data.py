@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from bombyx.html.records.suggestion import Suggestion
 
-_NEXT_KEY = re.compile(r"(?i)[@_]?(?:odata\.)?next[_-]?(?:page)?[_-]?(?:url|uri|link|href|cursor|token)?")
+_NUXT_KEY = re.compile(r"""__NUXT_DATA__\.data\.(?:"[^"]*"|\w+)((?:\.\w+)*)""")
+"""Nuxt keeps each answer under a hash of its request."""
 _MAX_DEPTH = 12
+_MOST_MEMBERS = 200
 
 
 def _below(path: str, key: str) -> str:
@@ -29,39 +31,89 @@ def _walk(value: Any, path: str = "", depth: int = 0) -> Iterator[tuple[str, Any
             yield from _walk(member, f"{path}[{place}]", depth + 1)
 
 
+def _candidates(document: Any) -> Iterator[tuple[str, Any]]:
+    """Values and their paths. A path must also hold on the list's next page."""
+    scripts = document if type(document) is dict else {}
+    for path, value in _walk({**scripts, "__next_f": None} if "__next_f" in scripts else document):
+        if _is_rows(value) and (hashed := _NUXT_KEY.fullmatch(path)):
+            yield f"__NUXT_DATA__.data.*{hashed[1]} | [?type(@) == 'array'] | []", None
+        else:
+            yield path, value
+    # The order of Next.js's components varies, so each list is asked of them all.
+    paths = [
+        path for props in scripts.get("__next_f") or () for path, value in _walk(props) if _is_rows(value)
+    ]
+    names = (
+        _below("", name)
+        for props in scripts.get("__next_f") or ()
+        if type(props) is dict
+        for name, value in props.items()
+        if type(value) is dict
+    )
+    for path in list(dict.fromkeys([*(f"{path}[]" for path in paths if "[" not in path and path), *names]))[
+        :_MOST_MEMBERS
+    ]:
+        yield f"__next_f[].{path}", None
+
+
+def _is_rows(value: Any) -> bool:
+    return isinstance(value, list) and bool(value) and all(isinstance(member, dict) for member in value)
+
+
 def lists(document: Any) -> list[Suggestion]:
     """The lists of objects in a JSON value, best first. Each one's `each` is its JMESPath."""
     scored = []
-    for path, value in _walk(document):
-        if isinstance(value, list) and value and all(isinstance(member, dict) for member in value):
-            shared = set(value[0]).intersection(*value[:50]) - {"@type", "@context"}
-            if shared:
-                words = sum(text.count(" ") for text in value[0].values() if isinstance(text, str))
-                score = (
-                    len(value)
-                    * min(len(shared), 8)
-                    * (1 + min(words, 100)) ** 0.5
-                    / (1 + 2 * path.count("["))
-                )
-                scored.append((score, Suggestion(path or "@", {}, value, "json")))
+    for path, value in _candidates(document):
+        if value is None and path.startswith(("__next_f[", "__NUXT_DATA__.data.*")):
+            import jmespath
+
+            value = jmespath.search(path, document)
+        if _is_rows(value) and (shared := set(value[0]).intersection(*value[:50]) - {"@type", "@context"}):
+            words = sum(text.count(" ") for text in value[0].values() if isinstance(text, str))
+            score = len(value) * min(len(shared), 8) * (1 + min(words, 100)) ** 0.5
+            scored.append(
+                (score / (1 + 2 * len(re.findall(r"\[\d", path))), Suggestion(path or "@", {}, value, "json"))
+            )
     return [suggestion for _, suggestion in sorted(scored, key=lambda pair: -pair[0])]
 
 
-def next_value(document: Any) -> tuple[str, Any] | None:
-    """The JMESPath and the value of what an API says comes next: a URL, a cursor or a page number."""
-    for path, value in _walk(document):
-        names = [name.strip('"') for name in re.findall(r'"[^"]*"|\w+', path)]
-        if names[-1:] in (["href"], ["url"]):
-            names.pop()
-        if (
-            value
-            and type(value) in (str, int)
-            and "[" not in path
-            and names
-            and _NEXT_KEY.fullmatch(names[-1])
-        ):
-            return path, value
-    return None
+def located(document: Any, rows: Sequence[Any] | None) -> tuple[list[Any], list[dict[str, Any]]]:
+    """The list from which these rows were taken, or else the best one; and the objects around it, inmost first."""
+
+    def search(value: Any, fits: Callable[[list[Any]], bool], depth: int = _MAX_DEPTH) -> Any:
+        if type(value) is list and fits(value):
+            return value, []
+        members = (
+            value.values() if type(value) is dict else value[:_MOST_MEMBERS] if type(value) is list else ()
+        )
+        for member in members if depth else ():
+            if type(member) in (dict, list) and (found := search(member, fits, depth - 1)):
+                return found[0], found[1] + [value] * (type(value) is dict)
+        return None
+
+    found = rows is not None and search(
+        document, lambda value: value is rows or (bool(value) and value == rows)
+    )
+    if not found and rows:  # they were picked from it, or unwrapped, as GraphQL's are from `edges[].node`
+        first = rows[0]
+        found = search(
+            document,
+            lambda value: first in value or any(type(m) is dict and first in m.values() for m in value),
+        )
+    if not found:
+        plain = (value for _, value in _walk(document) if type(value) is list)
+        best = next((each.rows for each in lists(document)), None) or max(plain, key=len, default=None)
+        found = search(document, lambda value: value is best)
+    return found or ([], [document] * (type(document) is dict))
+
+
+def path_of(document: Any, wanted: Any) -> str | None:
+    """The JMESPath of a cursor or a link in an answer."""
+    paths = [path for path, value in _walk(document) if value == wanted and "[" not in path]
+    return next(
+        (path for path in paths if "next" in path.lower()),
+        paths[0] if paths and type(wanted) is str else None,
+    )
 
 
 def is_link(value: Any) -> bool:

@@ -16,6 +16,13 @@ class Suggestion:
     rows: list[dict[str, Any]]
     option: Literal["each", "table", "json"] = "each"
     """The option of `bombyx scrape` that takes `each`."""
+    doubt: str | None = None
+    """Why these may not be the rows that a person wants."""
+
+    @property
+    def names(self) -> list[str]:
+        """The columns of all the rows."""
+        return list(dict.fromkeys(name for row in self.rows for name in row))
 
     def holds(self, text: str) -> bool:
         """Whether some row has this text, whatever its case and spacing."""

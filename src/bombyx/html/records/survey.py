@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
@@ -11,18 +10,17 @@ from typing import Any
 
 from bombyx.base.errors import SelectorError
 from bombyx.base.items import unique_name
+from bombyx.html import tables
 from bombyx.html.decoding import Source
 from bombyx.html.element import HtmlElement
 from bombyx.html.page import Page
-from bombyx.html.records import columns, groups, hooks, json_data, paging
+from bombyx.html.records import columns, groups, hooks, json_data
 from bombyx.html.records.fields import Field
 from bombyx.html.records.outline import Box, outline
 from bombyx.html.records.suggestion import Suggestion, squeezed
 from bombyx.html.scripts.data import script_data
 from bombyx.html.text import reader_text
 from bombyx.html.usage import SelectorUsage
-
-_SPANS = "[rowspan]:not([rowspan='1']), [colspan]:not([colspan='1'])"
 
 
 def in_json(document: Any, like: str | None = None) -> Iterator[Suggestion]:
@@ -56,7 +54,7 @@ class Survey:
     def tables(self, like: str | None = None) -> Iterator[Suggestion]:
         """Each table of data, in the order of the page."""
         for box in self._boxes:
-            if box.tag == "table" and (table := self._table(box)) and (not like or table.holds(like)):
+            if _is_table(box) and (table := self._table(box)) and (not like or table.holds(like)):
                 yield table
 
     @cached_property
@@ -71,10 +69,6 @@ class Survey:
     def best(self, like: str | None = None) -> Suggestion | None:
         """The best records; or if the page shows none, its first table, or the best list in its scripts."""
         return next(chain(self.records(like), self.tables(like), self.in_scripts(like)), None)
-
-    def next_page(self) -> tuple[str, str] | None:
-        """The selector and the URL of the link to the next page."""
-        return paging.next_page(self._page.document, self._boxes, self._page.url, self._page.urljoin)
 
     def _fields(self, records: Sequence[Box]) -> dict[str, str]:
         fields = columns.fields_of(records, self._boxes)
@@ -117,38 +111,26 @@ class Survey:
         return Suggestion(each, fields, rows)
 
     def _table(self, box: Box) -> Suggestion | None:
-        if box.node.select_one("table") is None and box.node.attr("role") != "presentation":
+        if tables.is_for_data(box.node):
             with suppress(SelectorError):
-                rows = HtmlElement(box.node, self._page).table()
+                table = HtmlElement(box.node, self._page)._table()
                 # With one row and no plain headings, a table is there for layout.
-                is_data = len(rows) > 1 or box.node.xpath("*/tr[th[2] and not(td or th[@colspan])]")
-                if rows and len(rows[0]) > 1 and is_data:
+                if len(table.names) > 1 and len(table.lines) > (not table.has_heading):
                     selector = self._selector([[box]])
-                    rows = [
-                        row
-                        for node in self._page.document.select(selector)
-                        for row in HtmlElement(node, self._page).table()
-                    ]
-                    return Suggestion(selector, {}, rows, "table")
+                    found = (HtmlElement(node, self._page) for node in self._page.document.select(selector))
+                    return Suggestion(
+                        selector, {}, [row for each in found for row in each.table(True)], "table"
+                    )
         return None
 
     def _of_table(self, each: str, records: Sequence[Box]) -> Suggestion | None:
-        """For the rows of a table with headings, fields that the headings name."""
-        holder = next((box for box in records[0].ancestors() if box.tag == "table"), None)
-        if records[0].tag != "tr" or holder is None or not holder.holds(records[-1]):
+        """For the rows of a table with headings, columns that the headings name, wherever they may move to."""
+        holder = next(filter(_is_table, records[0].ancestors()), None)
+        if holder is None or not holder.holds(records[-1]) or not records[0].node.matches("tr, [role=row]"):
             return None
-        table = self._table(holder) if holder.node.select_one("th, thead") else None
-        if table is None:
-            return None
-        found = columns.fields_of(records, self._boxes)
-        # `table()` is shorter to ask for, and fills in spans, but gives no links.
-        if "url" not in found or holder.node.select_one(_SPANS):
-            return table
-        has_rich_cells = records[0].node.select_one("div, p, ul") is not None
-        if has_rich_cells:
-            return self._read(each, found)
-        fields: dict[str, str] = {}
-        for heading, cell in zip(table.rows[0], records[0].children, strict=False):
-            name = "_".join(re.findall(r"\w+", heading.lower())) or "column"
-            fields[unique_name(name, fields)] = hooks.step(cell)
-        return self._read(each, fields | {unique_name("url", fields): found["url"]})
+        table = self._table(holder)
+        return table if table and "column_2" not in table.names else None
+
+
+def _is_table(box: Box) -> bool:
+    return box.tag == "table" or box.node.attr("role") in ("table", "grid", "treegrid")

@@ -1,0 +1,195 @@
+"""The link from a page of a list to the next one."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from itertools import chain, islice
+
+from turbohtml import Element, Node, Text
+
+from bombyx.base import urls
+from bombyx.html.page import Page
+
+_NEXT_WORD = (
+    "next|older|weiter|nächste|ältere|suivante?s?|siguientes?|próxim[ao]|seguinte|successiv[ao]|avanti|volgende"
+    "|nästa|næste|neste|seuraava|następna|další|sonraki|далее|впер[её]д|следующая|次へ|次のページ|下一?[页頁]|다음"
+)
+_LIST_WORD = (
+    r"(?:pages?|página|pagina|seite|strona|страница|posts|entries|articles|beiträge|results|items|\d+)"
+)
+_NEXT = re.compile(
+    rf"\W*(?:go to |view |see |zur )?(?:the )?(?:{_LIST_WORD} )?(?:{_NEXT_WORD})n?(?:[ ,]*{_LIST_WORD}){{0,2}}\W*",
+    re.I,
+)
+_MORE = re.compile(r"(?i)\W*(?:(?:load|show|view|see) )?(?:\d+ )?more(?: \w+)?\W*")
+_BACK = re.compile(r"(?i)prev|newer|first|last")
+_ARROWS = ("›", ">", "→", "❯", "⟩", "▶", "»", ">>")
+"""The double ones come last, since beside a single one they lead to the last page."""
+_NUMBER = re.compile(r"(?i)\W*(?:(?:go to )?(?:page|seite) )?(\d{1,5})\W*")
+_PAGED = re.compile(
+    r"(?i)page|[?&](?:p|pg|\w*start|\w*offset|after|before|_?next|cursor|from|skip|n)=|\d(?:/|\.\w+)?$"
+)
+_PLACE = re.compile(
+    r"(?i)(?:[?&](?:\w*_)?(?:page[a-z_]{0,7}(?<!size)(?<!per_page)|p|pg|seite)=|/(?:page|seite)[/_-]?|/index)(\d+)"
+    r"|[?&](?:start|offset|skip|from)=(\d+)"
+)
+_PAGER = "[class*=pagin i], [class*=pager i], [class*=paging i], [class*=page-n i], [aria-label*=pagin i]"
+_NOT_PAGES = ", ".join(f"[class*={name} i]" for name in ("carousel", "slider", "slick", "swiper", "calendar"))
+_ABOUT_OTHERS = re.compile(r"(?i)month|year|day|week|thread|topic|post\b|article|gallery|chapter")
+_NEXT_NAME = re.compile(r"(?<![a-zA-Z])[Nn]ext(?![a-z])|[a-z]Next")
+_OFF = "[disabled], [aria-disabled=true], .disabled, [class*=-disabled], template *"
+_CURRENT = (
+    "[aria-current]:not([aria-current=false]), [class*=current i], [class*=selected i], strong, b, "
+    "[class*=active i]:not([class*=inactive i], [class*=':active'], [class*='active:'])"
+)
+_TARGETS = ("href", "data-href", "data-url", "data-next", "data-next-url")
+
+
+def place_in_list(url: str) -> int | None:
+    """The page number or the offset that a URL seems to hold. An offset has 1 added, so each starts by 1."""
+    found = _PLACE.search(url)
+    return None if found is None else int(found[1][:9]) if found[1] else int(found[2][:9]) + 1
+
+
+def next_link(page: Page) -> tuple[Element, str] | None:
+    """The element that leads to the next page, and that page's URL."""
+    here, host = page.url.partition("#")[0], urls.host_of(page.url).removeprefix("www.")
+    place = place_in_list(here)
+    for nodes in _candidates(page):
+        found: dict[str, Element] = {}
+        for node in nodes:
+            href = next(filter(None, map(node.attr, _TARGETS)), "")
+            url = urls.usable(page.urljoin(href).partition("#")[0]) if href else None
+            if url and url != here and urls.host_of(url).removeprefix("www.") == host and not _is_off(node):
+                there = place_in_list(url)
+                if place is None or there is None or there > place or node.attr("rel"):
+                    found.setdefault(url, node)
+        # Several are the pagers of several lists, or each row's own "more".
+        if (
+            len(found := {url: node for url, node in found.items() if len(found) < 2 or node.closest(_PAGER)})
+            == 1
+        ):
+            url, node = found.popitem()
+            return node, url
+    return None
+
+
+def next_button(page: Page) -> tuple[Element, bool] | None:
+    """A control that brings more of the list by a script; and whether it adds to the page, as "Load more" does."""
+    for node in page.document.select(
+        "button, [role=button], a:is(:not([href]), [href^='#'], [href^=javascript])"
+    ):
+        for label in _labels(node):
+            adds = re.match(r"(?i)\W*load more|\W*(?:show|view) more (?:results|products|items|posts)", label)
+            if (
+                adds or (_NEXT.fullmatch(label) and (node.closest(_PAGER) or "page" in label.lower()))
+            ) and not (_is_off(node) or node.closest(f"{_NOT_PAGES}, [hidden]")):
+                return node, bool(adds)
+    return None
+
+
+def _is_off(node: Element) -> bool:
+    return node.matches(_OFF) or (type(parent := node.parent) is Element and parent.matches(_OFF))
+
+
+def _labels(node: Element) -> list[str]:
+    said = (node.text, node.attr("aria-label"), node.attr("title"))
+    labels = [" ".join(text.split()) for text in said if text and len(text) < 400]
+    if not any(labels) and (picture := node.select_one("img[alt], [aria-label]")) is not None:
+        return [picture.attr("alt") or picture.attr("aria-label") or ""]
+    return labels
+
+
+def _candidates(page: Page) -> Iterator[list[Element]]:
+    """For each way in which pages mark the link, surest first, the elements so marked."""
+    document = page.document
+    yield document.select("link[rel~=next i]")
+    yield document.select("a[rel~=next i]")
+    links = document.select("a[href], button:is([data-href], [data-url], [data-next], [data-next-url])")
+    labelled = [(label, node) for node in links for label in _labels(node) if 0 < len(label) < 40]
+    yield _of_pages([node for label, node in labelled if _NEXT.fullmatch(label)])
+    yield _of_pages([node for label, node in labelled if _follows_the_current(node, label, page)])
+    named = document.select("a[class*=next i], a[id*=next i], [class*=next i] > a")
+    yield _of_pages([node for node in named if _is_named_next(node)])
+    paged = [(label, node) for label, node in labelled if _PAGED.search(node.attr("href") or "page")]
+    for arrow in _ARROWS:
+        yield _of_pages([node for label, node in paged if label == arrow])
+    yield [node for label, node in paged if _MORE.fullmatch(label) and _leads_on(node, page.url)]
+
+
+def _of_pages(nodes: list[Element]) -> list[Element]:
+    return [node for node in nodes if node.closest(_PAGER) or not node.closest(_NOT_PAGES)]
+
+
+def _is_named_next(node: Element) -> bool:
+    holder = node.parent.attr("class") if type(node.parent) is Element else None
+    names = " ".join(filter(None, (node.attr("class"), node.attr("id"), holder))).split()
+    is_named = any(
+        _NEXT_NAME.search(name) and not (_ABOUT_OTHERS.search(name) or _BACK.search(name)) for name in names
+    )
+    return is_named and len(node.text.strip()) < 30 and not any(map(_BACK.search, _labels(node)))
+
+
+def _leads_on(node: Element, url: str) -> bool:
+    """Whether a "more" link goes on with this list, and not to a row's own page or to another list."""
+    href = next(filter(None, map(node.attr, _TARGETS)), "")
+    path = (urls.join(url, href) or "").partition("?")[0]
+    return path == url.partition("?")[0] or bool(re.search(r"/page/\d", path))
+
+
+def _follows_the_current(link: Element, label: str, page: Page) -> bool:
+    """Whether this is the page number after the present one: that of the URL, or one that is marked or no link."""
+    if (numbered := _NUMBER.fullmatch(label)) is None:
+        return False
+    number, href = int(numbered[1]), link.attr("href") or ""
+    before = _before(link)
+    if before is None or re.findall(r"\d+", before.text)[-1:] != [str(number - 1)]:
+        return False
+    if type(before) is Element:
+        inner = before if before.tag == "a" else before.select_one("a")
+        target = inner.attr("href") if inner is not None else None
+        if target and page.urljoin(target).partition("#")[0] != page.url.partition("#")[0]:
+            is_marked = before.matches(_CURRENT) or before.select_one(_CURRENT) is not None
+            return is_marked or place_in_list(href) == number == (place_in_list(page.url) or 1) + 1
+    if link.closest(_PAGER) or place_in_list(href):
+        return True
+    # Sizes, days and years stand in rows too.
+    is_filter = re.search(r"(?i)size|rating|star|bed|room|qty|quantity|week|day", href)
+    return not is_filter and (number == 2 or (number < 1900 and bool(re.search(r"\d\D*$", page.url[-20:]))))
+
+
+def _before(node: Node) -> Node | None:
+    """What stands before a link in its row, past any separators, if that is short."""
+    for holder in islice(chain([node], node.ancestors), 3):
+        for sibling in islice(holder.previous_siblings, 6):
+            if type(sibling) in (Element, Text) and re.search(r"\w", text := sibling.text):
+                return sibling if len(" ".join(text.split())) < 45 else None
+    return None
+
+
+def identity(row: Element) -> str:
+    """A row's text and links."""
+    targets = (node.attr("href") or node.attr("src") or "" for node in row.iter_elements(("a", "img"), True))
+    return row.text + " ".join(targets)
+
+
+def without_pager(page: Page, link: Element | None) -> str:
+    """What the page shows and links to, but for its pager and its number. Two pages with the same are one."""
+    body = page.document.select_one("body") or page.document.root
+    if body is None:
+        return ""
+    pager = link
+    while pager is not None and type(outer := pager.parent) is Element and outer != body:
+        if re.sub(rf"(?i){_NEXT_WORD}|previous|newer|first|last|page|of|[\W\d]", "", outer.text[:500]):
+            break
+        pager = outer
+    text = body.to_text()
+    own = set() if pager is None else {pager, *pager.iter_elements()}
+    if pager is not None and (shown := pager.to_text().strip()):
+        text = "".join(text.rsplit(shown, 1))
+    targets = (
+        node.attr("href") or node.attr("src") or "" for node in body.select("a, img") if node not in own
+    )
+    others = [target for target in targets if not _PLACE.search(target)]
+    return re.sub(r"(?i)\bpage \d+", "", text) + " ".join(others)
