@@ -87,7 +87,9 @@ class Page:
         """`href` made absolute. What is no URL comes back unchanged."""
         return urls.join(self.base_url, href, "UTF-8" if href.isascii() else self.source.encoding) or href
 
-    def markdown(self, element: Element | None, main: bool, links: bool, images: bool) -> str:
+    def markdown(
+        self, element: Element | None = None, main: bool = False, links: bool = True, images: bool = True
+    ) -> str:
         """One element as Markdown; or else the whole page, or its main content."""
         # Imported here and in `main`, so that a crawl that wants neither does not load them.
         from bombyx.html.main_content.pruning import main_content
