@@ -90,6 +90,10 @@ def _body(findings: Findings, best: Suggestion) -> list[str]:
     if best.option == "json":
         data = "response.json()" if findings.is_json else "response.script_data()"
         lines = [f"data = {data}", f"for row in jmespath.search({each}, data):", "    yield row"]
+        if best.fields:
+            lines[-1] = (
+                f"    yield {{{', '.join(f'{_quoted(name)}: row{at}' for name, at in best.fields.items())}}}"
+            )
     elif best.option == "table":
         lines = [
             f"for table in response.select({each}):",
@@ -111,7 +115,10 @@ def spider(name: str, title: str, url: str, findings: Findings, best: Suggestion
     """The source of a spider that scrapes this suggestion."""
     body = "\n".join(_body(findings, best))
     start = f"start_urls = [{_quoted(url)}]"
-    if findings.response.request.render:
+    if accept := findings.response.request.headers.get("accept") if findings.is_json else None:
+        request = f'Request({_quoted(url)}, headers={{"Accept": {_quoted(accept)}}})'
+        start = f"def start_requests(self) -> list[Request]:\n    return [{request}]"
+    elif findings.response.request.render:
         start = (
             f"def start_requests(self) -> list[Request]:\n    return [Request({_quoted(url)}, render=True)]"
         )
@@ -139,8 +146,8 @@ def test(name: str, title: str, page: str, findings: Findings, best: Suggestion)
     first = dict(best.rows[0])
     for key, source in best.fields.items():
         field = Field.parse(f"{key}={source}")
-        if first[field.name] is None and "text_from(" in _expression(field):
-            first[field.name] = ""
+        if best.option == "each" and "text_from(" in _expression(field):
+            first[field.name] = findings.response.select(best.each)[0].text_from(field.selector)
     return _TEST.format(
         name=name,
         title=title,

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import dataclasses
 import re
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -13,12 +15,13 @@ from urllib.parse import parse_qsl, urlsplit
 from bombyx.base import urls
 from bombyx.base.errors import BombyxError, ConfigError, HttpError
 from bombyx.base.system import run_loop
+from bombyx.cli.readers import asking_for_json
 from bombyx.cli.scrape_options import EDITION, Options
 from bombyx.html import pagers
 from bombyx.html.records import json_data
 from bombyx.html.records.paging import selector_of
 from bombyx.html.records.suggestion import Suggestion
-from bombyx.html.records.survey import Survey, in_json
+from bombyx.html.records.survey import Survey, better, in_json
 from bombyx.http.paging.steps import Step, document_of
 from bombyx.http.render import Render
 from bombyx.http.response import HtmlResponse
@@ -66,9 +69,9 @@ class Findings:
     needs_rendering: bool = False
     calls: list[Call] = dataclasses.field(default_factory=list)
 
-    @property
+    @cached_property
     def best(self) -> Suggestion | None:
-        return next(iter([*self.records, *self.tables, *self.in_scripts]), None)
+        return better(next(iter([*self.records, *self.tables]), None), next(iter(self.in_scripts), None))
 
     @property
     def doubts(self) -> list[str]:
@@ -141,6 +144,15 @@ def look_at(response: HtmlResponse, like: str | None, settings: dict[str, Any] |
         needs_rendering=_needs_rendering(response, records, like),
         calls=list(filter(None, map(_call, response.captured))),
     )
+    # An API may show browsers a page of its own, as Django REST framework does.
+    if settings is not None and (request := asking_for_json(response)):
+        shows_json = any('": ' in block for block in response.select_texts("pre"))
+        settings = settings | {"headers": dict(request.headers), "retries": 0}
+        with suppress(BombyxError):
+            if shows_json or not found.best or found.best.doubt:
+                api = look_at(get(response.url, None, settings), like, settings)
+                if api.is_json and api.best:
+                    return api
     return _with_paging(found)
 
 

@@ -18,9 +18,11 @@ from bombyx.html.values import reader
 from bombyx.http.link_rules import site_of
 from bombyx.http.links import leave_out
 from bombyx.http.paging.steps import document_of
+from bombyx.http.request import Request
 from bombyx.http.response import HtmlResponse
 
 _PARAMETER = re.compile(r"([\w.\[\]$-]+)=(?!=)(.+)", re.S)
+_JSON = "application/json"
 _NAMES = re.compile(r"[A-Za-z_]\w*(?:\.[A-Za-z_]\w*)*", re.A)
 
 
@@ -259,6 +261,8 @@ class JsonReader(Reader):
     def read(self, response: HtmlResponse) -> Found:
         document = _document(response)
         found = _search(self.options.json)(document)
+        if found is None and (request := asking_for_json(response)):
+            return Found([], [], [request])
         if found is None:  # as when an API answers with an error, and status 200
             keys = (
                 f" It has: {', '.join(list(document)[:20])}"
@@ -300,6 +304,15 @@ class JsonReader(Reader):
                         f"--follow {expression} gives {value!r}, which is no URL. For a cursor or a page number, "
                         f"name the query parameter that takes it, as in --follow cursor={expression}"
                     )
+
+
+def asking_for_json(response: HtmlResponse) -> Request | None:
+    """The request again, if it got HTML from a server that says it has other forms too."""
+    varies = "accept" in re.split(r"\s*,\s*", (response.header("vary") or "").lower())
+    request = response.request
+    if not (varies and response.looks_like_html) or request.render or request.headers.get("accept") == _JSON:
+        return None
+    return request.replace(response.url, dont_filter=True).with_header("Accept", _JSON)
 
 
 def _document(response: HtmlResponse) -> Any:

@@ -41,7 +41,8 @@ pre {{ padding: 8px; background: #f3f4f6; white-space: pre-wrap; overflow-wrap: 
 table {{ border-collapse: collapse }}
 th, td {{ padding: 4px 8px; border: 1px solid #d1d5db; text-align: left; vertical-align: top }}
 th {{ position: sticky; top: 0; background: var(--bombyx, #111827); color: #fff }}
-td {{ max-width: 22em; overflow-wrap: break-word }}
+td {{ overflow-wrap: anywhere }}
+td + td {{ min-width: 5em }}
 {colours}
 </style>
 <iframe sandbox title="The page" srcdoc="{page}"></iframe>

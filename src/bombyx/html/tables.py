@@ -26,6 +26,7 @@ _QUANTITY = re.compile(r"[^\w\s(]{0,2} ?\d[\d,.]*(?![\w+-])")
 """The start of a text such as "40 g" or "$1,200"."""
 _YEAR = re.compile(r"(?:19|20)\d\d")
 _NO_VALUE = re.compile(r"(?i)\W*|n/?a|none|unknown|free|tb[acd]|sold out")
+_SORT_MARKS = " ▲▼△▽▴▾↑↓↕⇅⬆⬇"
 _BLANK = Element("td")
 
 Section = list[list[Element]]
@@ -287,7 +288,7 @@ def _names(heading: list[list[str]], width: int) -> list[str]:
     """Each column's heading texts joined. A name that is taken gets _2, _3 and so on."""
     uses: dict[str, int] = {}
     for column in range(width):
-        parts = dict.fromkeys(line[column] for line in heading if column < len(line))
+        parts = dict.fromkeys(line[column].strip(_SORT_MARKS) for line in heading if column < len(line))
         name = wanted = " ".join(filter(None, parts)) or f"column_{column + 1}"
         while name in uses:
             uses[wanted] += 1

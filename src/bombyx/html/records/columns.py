@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from itertools import islice
 
 from bombyx.base.items import unique_name
-from bombyx.html.records import hooks, parts, roles
+from bombyx.html.records import hooks, names, parts, roles
 from bombyx.html.records.outline import Box
 from bombyx.html.records.parts import Part
 from bombyx.html.records.values import HEADINGS
@@ -34,7 +34,9 @@ class _Columns:
     def _is_new(self, part: Part) -> bool:
         texts = set(part.texts)
         return not any(
-            part.overlaps(other) or len(texts.intersection(other.texts)) > 0.8 * len(texts)
+            (part.overlaps(other) and not (other.in_body and part.size > 2 * other.size))
+            or _repeats(part, other)
+            or len(texts.intersection(other.texts)) > 0.8 * len(texts)
             for other in self.taken
         )
 
@@ -71,6 +73,11 @@ class _Columns:
             if variety >= 0.3 and self._add("image", part, source):
                 return
 
+    def add_link_around(self) -> None:
+        links = [box.node.closest("a[href]") for box in self._records]
+        if None not in links and len(set(links)) == len(links):
+            self.fields["url"] = "ancestor::a[1]/@href"
+
     def add_id(self) -> None:
         record = self.parts[0]
         for name in record.first.node.attrs:
@@ -88,10 +95,12 @@ class _Columns:
                 return
             if part.share < 0.4 or not part.is_text or part.is_called(roles.CONTROL, 3) or part.in_body:
                 continue
-            varies = len(set(part.texts)) > 1 or part.is_called(_MAY_VARY_LATER)
+            varies = len({text for text in part.texts if re.search(r"[\w★]", text)}) > 1 or part.is_called(
+                _MAY_VARY_LATER
+            )
             if varies and len(part.texts) >= 0.4 * len(self._records) and self._is_new(part):
                 # In a rich record, what has no name is a counter or a button. In a plain one it is the data.
-                name = roles.name(part, self.fields)
+                name = names.name(part, self.fields)
                 is_wanted = name or (len(self.taken) < 6 and not is_post)
                 if is_wanted and not self._add_list(name or "item", part):
                     self._add(name or "text", part)
@@ -116,6 +125,15 @@ class _Columns:
                 self.taken += [other for other in self.parts if other.first in listed]
                 return True
         return False
+
+
+def _repeats(part: Part, other: Part) -> bool:
+    """Whether it says what the other does in slightly other words, as "Price $ 79.00" does after "$79.00"."""
+    if not 0 < part.size < other.size + 12 or other.size < 4:
+        return False
+    pairs = [(box, other.boxes[record]) for record, box in part.boxes.items() if record in other.boxes][:8]
+    bare = [[re.sub(r"\W", "", box.node.text) for box in pair] for pair in pairs]
+    return bool(bare) and all(len(theirs) > 2 and theirs in ours for ours, theirs in bare)
 
 
 def _is_cut_short(title: Part, link: Part) -> bool:
@@ -144,6 +162,8 @@ def fields_of(records: Sequence[Box], boxes: list[Box]) -> dict[str, str]:
     link = columns.add_best("url", lambda part: roles.link(part, title or date, is_post), "href")
     if title and link and _is_cut_short(title, link):
         columns.fields["title"] = columns.fields["url"].removesuffix("href") + "title"
+    if not link and not is_post:
+        columns.add_link_around()
     columns.add_image()
     if link and not title and not is_post:
         columns.add_best("title", roles.picture_title, "alt")

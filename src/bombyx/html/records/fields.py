@@ -12,6 +12,7 @@ from bombyx.html.element import HtmlElement, Selectable
 
 URL_ATTRIBUTES = frozenset({"href", "src", "action", "poster", "data-src", "data-lazy-src", "data-original"})
 
+_DOTS = ("...", "…")
 _FIELD = re.compile(r"(?P<name>[^=\[]+?)(?P<marks>(?::number|:date|\[\])*)=(?P<source>.*)", re.S)
 _ATTRIBUTE = re.compile(r"(.*?)(?:/?@([\w:-]+))?", re.S)
 _AXIS = r"(?:ancestor|child|descendant|following|parent|preceding|self)[a-z-]*::"
@@ -35,6 +36,16 @@ def matches(scope: Selectable, selector: str) -> list[Any]:
     if not is_xpath(selector):
         return scope.select(selector)
     return scope.xpath(_from_here(selector) if isinstance(scope, HtmlElement) else selector)
+
+
+def _whole(element: HtmlElement, text: str) -> str:
+    """A text that the page has cut short, from a `title` on it, in it or around it that begins the same."""
+    start = text.rstrip(".… ")
+    nodes = (element._node, element._node.select_one("[title]"), element._node.closest("[title]"))
+    titles = (" ".join((node.attr("title") or "").split()) for node in nodes if node is not None)
+    return next(
+        (title for title in titles if start and title.startswith(start) and len(title) > len(start)), text
+    )
 
 
 class Field:
@@ -93,6 +104,6 @@ class Field:
                 found.strip() if isinstance(found, str) else None if isinstance(found, Selectable) else found
             )
         if self.attribute is None:
-            return found.text
+            return _whole(found, text) if (text := found.text).endswith(_DOTS) else text
         value = found.attr(self.attribute)
         return absolute(value) if value and self.attribute in URL_ATTRIBUTES else value

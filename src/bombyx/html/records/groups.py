@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from statistics import fmean, median
@@ -123,6 +123,8 @@ def _judged(members: Sequence[Box], boxes: list[Box], kinds: list[str]) -> Group
         score *= 0.3
     if len(members) > 5 and _takes_turns([set(kinds[box.start : box.end][:400]) for box in members[:14]]):
         score *= 0.3
+    if first.tag in ("ul", "ol") and len({len(box.children) for box in some}) > 2:  # lists of records
+        score *= 0.3
     if len(members) == 2:
         score *= 0.3
     nested = sum(outer.holds(inner) for outer, inner in pairwise(members))
@@ -180,12 +182,38 @@ def _is_plausible(group: Group) -> bool:
     return not is_nest and group.likeness >= 0.3 and (len(group.members) > 2 or group.parts > 1)
 
 
-def ranked(boxes: list[Box], holding: Sequence[Box] = ()) -> Iterator[list[Sequence[Box]]]:
-    """The page's groups, best first, and none that only repeats a better one.
+class Ranking:
+    """The page's groups, best first. With `holding`, only groups in which one of those boxes lies."""
 
-    Each comes as the ways to cut it: a record and its plain wrappers hold the same, but one may be easier to select.
-    With `holding`, only groups in which one of those boxes lies.
-    """
+    def __init__(self, boxes: list[Box], holding: Sequence[Box] = ()) -> None:
+        self._groups = _plausible(boxes, holding)
+
+    def take(self) -> list[Group]:
+        """The best group that is left, in the ways to cut it, or [].
+
+        A record and its plain wrappers hold the same, but one may be easier to select.
+        """
+        if not (groups := self._groups):
+            return []
+        best = groups[0]
+        for _ in range(_MOST_STEPS):
+            best = next((group for group in groups if _is_shelf(best, group) or _is_core(best, group)), best)
+        best = next((group for group in groups if _is_fuller(best, group)), best)
+        cuts = [best, *(group for group in groups if _is_twin(best, group))]
+        self._groups = [group for group in groups[1:] if not any(group is cut for cut in cuts)]
+        return cuts[:5]
+
+    def drop_repeats(self, best: Group) -> None:
+        """Leave out the groups that are parts of these records, or wrappers of them."""
+        self._groups = [
+            group
+            for group in self._groups
+            if 2 * len(best.holds(group)) < len(group.members)
+            and 2 * len(group.holds(best)) < len(best.members)
+        ]
+
+
+def _plausible(boxes: list[Box], holding: Sequence[Box]) -> list[Group]:
     kinds = [_kind(box) for box in boxes]
     found = _candidates(boxes, kinds)
     if holding:
@@ -195,16 +223,4 @@ def ranked(boxes: list[Box], holding: Sequence[Box] = ()) -> Iterator[list[Seque
         found = {members for members in found if members[0].weight > LANDMARK}
     largest = sorted(found, key=lambda members: (-_bulk(members), members[0].start, members[-1].start))
     groups = sorted((_judged(members, boxes, kinds) for members in largest[:_JUDGED]), key=lambda g: -g.score)
-    groups = [group for group in groups if holding or _is_plausible(group)]
-    while groups:
-        best = groups[0]
-        for _ in range(_MOST_STEPS):
-            best = next((group for group in groups if _is_shelf(best, group) or _is_core(best, group)), best)
-        best = next((group for group in groups if _is_fuller(best, group)), best)
-        yield [best.members, *(group.members for group in groups if _is_twin(best, group))][:5]
-        groups = [
-            group
-            for group in groups
-            if 2 * len(best.holds(group)) < len(group.members)
-            and 2 * len(group.holds(best)) < len(best.members)
-        ]
+    return [group for group in groups if holding or _is_plausible(group)]

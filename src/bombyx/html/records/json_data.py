@@ -11,6 +11,13 @@ from bombyx.html.records.suggestion import Suggestion
 
 _NUXT_KEY = re.compile(r"""__NUXT_DATA__\.data\.(?:"[^"]*"|\w+)((?:\.\w+)*)""")
 """Nuxt keeps each answer under a hash of its request."""
+_FURNITURE = re.compile(
+    r"(?i)nav|menu|footer|header|filter|facet|breadcrumb|countr|locale|currenc|variants|^json_ld$"
+)
+_NAMED = re.compile(r"(?i)name|title|headline")
+_DESCRIBED = re.compile(
+    r"(?i)price|date|publish|author|descr|excerpt|summary|sku|salary|rating|address|image|slug|\burl"
+)
 _MAX_DEPTH = 12
 _MOST_MEMBERS = 200
 
@@ -74,7 +81,35 @@ def lists(document: Any) -> list[Suggestion]:
             scored.append(
                 (score / (1 + 2 * len(re.findall(r"\[\d", path))), Suggestion(path or "@", {}, value, "json"))
             )
+    if table := _with_columns(document):
+        scored.append((10.0 * len(table.rows) * len(table.fields), table))
     return [suggestion for _, suggestion in sorted(scored, key=lambda pair: -pair[0])]
+
+
+def _with_columns(document: Any) -> Suggestion | None:
+    """Rows that are arrays, beside the names of their columns."""
+    holder = document if type(document) is dict else {}
+    names = holder.get("columns") or holder.get("fields") or holder.get("headers")
+    if type(names) is list and all(type(name) is str and re.fullmatch(r"\w[\w -]*", name) for name in names):
+        for key, rows in holder.items():
+            if (
+                type(rows) is list
+                and rows
+                and all(type(row) is list and len(row) == len(names) for row in rows)
+            ):
+                fields = {name: f"[{names.index(name)}]" for name in names}
+                named = [{name: row[names.index(name)] for name in fields} for row in rows]
+                return Suggestion(_below("", key), fields, named, "json")
+    return None
+
+
+def is_content(found: Suggestion) -> bool:
+    """Whether a list in a script looks like products, posts or the like, and not like a menu or settings."""
+    if _FURNITURE.search(found.each):
+        return False
+    row = found.rows[0]
+    keys = " ".join([*row, *(key for value in row.values() if type(value) is dict for key in value)])
+    return bool(_NAMED.search(keys) and _DESCRIBED.search(keys))
 
 
 def located(document: Any, rows: Sequence[Any] | None) -> tuple[list[Any], list[dict[str, Any]]]:

@@ -23,6 +23,10 @@ def marked(source: Source, url: str, suggestion: Suggestion | None, style: str) 
     for number, (row, cells) in enumerate(found, 1):
         row.attrs["data-bombyx-row"] = str(number)
         for column, name, cell in cells:
+            if cell.tag == "img":  # a style cannot put a name before a picture
+                cell.attrs["data-bombyx-field"], cell.attrs["data-bombyx-column"] = name, str(column)
+                cell.insert_before(label := Element("span"))
+                cell = label
             earlier = cell.attr("data-bombyx-field")
             cell.attrs["data-bombyx-field"] = f"{earlier}, {name}" if earlier and earlier != name else name
             cell.attrs["data-bombyx-column"] = cell.attr("data-bombyx-column") or str(column)

@@ -66,6 +66,14 @@ class Part:
         """Whether it is a link, quotation or picture within a long text."""
         return any(outer.size > 100 and outer.is_text for outer in list(self.lineage())[1:])
 
+    @cached_property
+    def leads(self) -> bool:
+        """Whether most records begin with it."""
+        starts = (
+            record.node.text.lstrip().startswith(box.node.text.strip()) for record, box in self.boxes.items()
+        )
+        return fmean(starts) > 0.7
+
     def is_called(self, pattern: re.Pattern[str], height: int = 1) -> bool:
         """Whether its names match, or those of a part around it, up to `height` parts in all."""
         return any(pattern.search(part.names) for part in self.lineage(height))

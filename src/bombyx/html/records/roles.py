@@ -3,11 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Container
 from statistics import fmean
 
-from bombyx.html.records import hooks
-from bombyx.html.records.outline import words
 from bombyx.html.records.parts import Part
 from bombyx.html.records.values import DATE, HEADINGS, PRICE
 
@@ -25,28 +22,19 @@ _COUNT_OR_LABELLED = re.compile(r"^[\d\W]+k?(?: |$)|: ")
 _COUNT = re.compile(r"^\(?\d")
 _REVIEWS = re.compile(r"(?i)\d.* (?:reviews|ratings|comments|replies)\b")
 _PRICE_NAME = re.compile(r"\bprices?\b")
-_OLD_PRICE = re.compile(
+OLD_PRICE = re.compile(
     r"\b(?:old|was|compare|original|before|strike\w*|through|rrp|msrp|savings?|unit)\b|^(?:del|s)\b"
 )
 _OTHER_DATE = re.compile(r"\b(?:edit|join)")
 _DELIVERY = re.compile(r"\b(?:shipping|delivery)\b")
-_VAGUE = frozenset({"count", "name", "label", "number", "type", "info", *KNOWN})
-_FILLER = frozenset(
-    """
-    align alt attribution avatar bar base between blend block bold box card center class color column
-    component concealed container content dark data default div element end entry field flex generic gray grey
-    holder hook icon inner item itemprop items large largetext light link links list long main match meta mini
-    module mui nowrap offscreen opposite outer pairs parent post primary product root row secondary section
-    short size small span start style styles test testid text tile typography underline value visible widget
-    wrap wrapper
-    """.split()  # noqa: SIM905
-)
 
 
 def title(part: Part, post: Part | None) -> float:
     """`post` is the long text of records that have an author. Those seldom have a title, and have much like one."""
     first, variety = part.first, part.variety() if 2 < part.size < 250 and part.share >= 0.6 else 0
-    if variety < (0.8 if post else 0.5) or part.in_body or not _reads_as_a_title(part):
+    if variety < (0.8 if post else 0.5) or not _reads_as_a_title(part):
+        return 0
+    if part.in_body and (post is not None or not (first.tag in HEADINGS or part.leads)):
         return 0
     merit = 3.0 * (first.tag in HEADINGS)
     if part.is_text or (first.tag == "a" and first.end - first.start < 5):
@@ -62,7 +50,12 @@ def _reads_as_a_title(part: Part) -> bool:
     if part.is_called(_PERSON) or "date" in part.names.split() or part.texts[0].startswith("http"):
         return False
     has_words = fmean([re.search(r"[^\W\d]{2}", text) is not None for text in part.texts]) > 0.5
-    return has_words and not (author(part) or part.reads_as(DATE, 32) or part.reads_as(PRICE, 20))
+    is_labelled = (
+        len({text.partition(": ")[0] for text in part.texts}) == 1 and part.first.tag not in HEADINGS
+    )
+    return has_words and not (
+        is_labelled or author(part) or part.reads_as(DATE, 32) or part.reads_as(PRICE, 20)
+    )
 
 
 def picture_title(part: Part) -> float:
@@ -91,7 +84,7 @@ def price(part: Part) -> float:
     single = fmean([len(PRICE.findall(text)) == 1 for text in part.texts])
     # Where the cents stand apart, as in <b>$99</b><sup>.99</sup>, the part with both is the price.
     cents = fmean([re.search(r"\d[.,^]\d\d\b", text) is not None for text in part.texts])
-    merit = (1 + is_named + single + cents) * (0.3 if part.is_called(_OLD_PRICE, 3) else 1)
+    merit = (1 + is_named + single + cents) * (0.3 if part.is_called(OLD_PRICE, 3) else 1)
     return merit * (len(part.texts) / len(part.boxes) - part.size / 100)
 
 
@@ -108,10 +101,13 @@ def date(part: Part) -> float:
 
 def link(part: Part, anchor: Part | None, is_post: bool) -> float:
     """The record's own link: that of its `anchor`, which is its title or its date, or else one that varies."""
-    if part.first.tag != "a" or part.in_body or (variety := part.variety("href")) < 0.5:
+    if part.first.tag != "a" or (variety := part.variety("href")) < 0.5:
         return 0
     if anchor is not None and part.overlaps(anchor):  # of "maker / model", the longer link
-        return 10 * variety + fmean([len(href) for href in part.values("href")]) / 1000
+        is_to_a_part = fmean(["#" in href for href in part.values("href")])
+        return 10 * variety + fmean([len(href) for href in part.values("href")]) / 1000 - is_to_a_part
+    if part.in_body:
+        return 0.1 * variety if anchor is not None and anchor.in_body else 0
     return 0 if is_post or part.is_called(_PERSON, 3) else variety
 
 
@@ -130,24 +126,3 @@ def scattered_body(part: Part, record: Part) -> float:
         if prose > max(200, 0.5 * record.size) and part is not record
         else 0
     )
-
-
-def name(part: Part, taken: Container[str]) -> str | None:
-    """For a part with no role: its label, as in "Weight: 2 kg", or else the last telling word of a class."""
-    labels = {text.partition(": ")[0] if ": " in text else "" for text in part.texts}
-    if part.first.tag == "dd":
-        terms = (box.node.xpath("string(preceding-sibling::dt[1])") for box in part.boxes.values())
-        labels = set(map(str, terms))
-    if len(labels) == 1 and 0 < len(label := re.findall(r"[^\W\d]+", labels.pop().lower())) < 4:
-        return "_".join(label)
-    if part.reads_as(PRICE, 25) and part.is_called(_OLD_PRICE, 3):
-        return "old_price"
-    for named in part.lineage(3):
-        for cost, selector in hooks.shared_hooks(list(named.boxes.values()), 3):
-            telling = [word for word in words(selector).split() if word not in _FILLER and len(word) > 2]
-            if cost < 3.1 and selector[0] in ".[" and telling:
-                found = "_".join(
-                    telling[-2:] if telling[-1] in taken or telling[-1] in _VAGUE else telling[-1:]
-                )
-                return None if found in KNOWN else found
-    return None

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
 from itertools import chain
 from typing import Any
@@ -22,10 +23,43 @@ from bombyx.html.scripts.data import script_data
 from bombyx.html.text import reader_text
 from bombyx.html.usage import SelectorUsage
 
+_SECOND_LOOKS = 4
+"""How many doubtful groups are passed over in search of a sound one."""
+_SETTINGS = "this list in a script may hold the site's settings, and not its content."
+
 
 def in_json(document: Any, like: str | None = None) -> Iterator[Suggestion]:
     """The lists of objects in a JSON value, best first; with `like`, only those that hold that text."""
     return (found for found in json_data.lists(document) if not like or found.holds(like))
+
+
+def better(shown: Suggestion | None, carried: Suggestion | None) -> Suggestion | None:
+    """What the page shows, unless that is in doubt or only a part of what its scripts carry."""
+    if shown is None or carried is None or carried.doubt:
+        return shown or carried
+    if shown.doubt:
+        return carried
+    if shown.option == "table" or "url" in shown.fields or len(carried.rows) < len(shown.rows):
+        return shown
+    titles = [row["title"] for row in shown.rows[:3] if row.get("title")]
+    return (
+        carried
+        if titles and len(carried.rows) > len(shown.rows) and all(map(carried.holds, titles))
+        else shown
+    )
+
+
+def _doubt(found: Suggestion, records: Sequence[Box]) -> str | None:
+    """Why these may be no records, if there is a sign of it."""
+    rows = found.rows
+    if records[0].weight < 0.3 and len(found.names) < 5 and "price" not in found.names:
+        return "these rows stand in what seems to be a menu or a footer."
+    if found.option == "table":
+        return None
+    full = [name for name in found.names if sum(bool(row[name]) for row in rows) >= 0.75 * len(rows)]
+    if len(full) < 2 or not ({"title", "author", "price"}.intersection(full) or len(full) > 2):
+        return "these rows have few fields in common, so they may be parts of the page's layout."
+    return None
 
 
 class Survey:
@@ -44,12 +78,25 @@ class Survey:
         if like and not holding:
             return
         box_of = {box.node: box for box in self._boxes}
-        for cuts in groups.ranked(self._boxes, holding):
-            each = self._selector(cuts)
+        ranking, doubtful, top = groups.Ranking(self._boxes, holding), list[Suggestion](), 0.0
+        while cuts := ranking.take():
+            each = self._selector([cut.members for cut in cuts])
             # From here on the selector says what the rows are, so that it gives the same ones when it is run.
-            records = [box_of[node] for node in self._page.document.select(each) if node in box_of]
-            if records:
-                yield self._of_table(each, records) or self._read(each, self._fields(records))
+            if not (records := [box_of[node] for node in self._page.document.select(each) if node in box_of]):
+                continue
+            found = self._of_table(each, records) or self._with_leads(
+                self._read(each, self._fields(records)), records
+            )
+            top = top or cuts[0].score
+            found = replace(found, doubt=None if like else _doubt(found, records))
+            if top > 0 and found.doubt and len(doubtful) < _SECOND_LOOKS and cuts[0].score > 0.1 * top:
+                doubtful.append(found)  # a page's sections look like records, and may hold the real ones
+                continue
+            is_better = not found.doubt and len(found.names) > 2 and cuts[0].score > 0.1 * top
+            ranking.drop_repeats(cuts[0])
+            yield from [found, *doubtful[:1]] if is_better else [*doubtful[:1], found]
+            doubtful, top = [], -1
+        yield from doubtful[:1]
 
     def tables(self, like: str | None = None) -> Iterator[Suggestion]:
         """Each table of data, in the order of the page."""
@@ -64,11 +111,22 @@ class Survey:
 
     def in_scripts(self, like: str | None = None) -> Iterator[Suggestion]:
         """The lists of objects in that JSON, best first."""
-        yield from (found for found in in_json(self.scripts, like) if len(found.rows) > 1)
+        found = [each for each in in_json(self.scripts, like) if len(each.rows) > 1]
+        judged = [
+            each if like or json_data.is_content(each) else replace(each, doubt=_SETTINGS) for each in found
+        ]
+        yield from sorted(judged, key=lambda each: bool(each.doubt))
 
     def best(self, like: str | None = None) -> Suggestion | None:
-        """The best records; or if the page shows none, its first table, or the best list in its scripts."""
-        return next(chain(self.records(like), self.tables(like), self.in_scripts(like)), None)
+        """The best records, or the first table; or the best list in the scripts, where that is better."""
+        shown = next(chain(self.records(like), self.tables(like)), None)
+        if (
+            shown is not None
+            and not shown.doubt
+            and (like or shown.option == "table" or "url" in shown.fields)
+        ):
+            return shown  # reading the scripts costs time
+        return better(shown, next(self.in_scripts(like), None))
 
     def _fields(self, records: Sequence[Box]) -> dict[str, str]:
         fields = columns.fields_of(records, self._boxes)
@@ -76,6 +134,31 @@ class Survey:
             if source not in fields.values():
                 fields[unique_name(name, [key.removesuffix("[]") for key in fields])] = source
         return fields
+
+    def _with_leads(self, found: Suggestion, records: Sequence[Box]) -> Suggestion:
+        """The same with the few records that stand apart, as a blog's latest post does, if they read alike."""
+        if not {"title", "url"} <= found.fields.keys():
+            return found
+        known, links = {box.node for box in records}, {row["url"] for row in found.rows}
+        inner = [box.children[0] for box in records if len(box.children) == 1]
+        hooked = hooks.shared_hooks(records) + (
+            hooks.shared_hooks(inner) if len(inner) == len(records) else []
+        )
+        for cost, each in hooked:
+            nodes = self._page.document.select(each) if cost < 2 else []
+            others = [node for node in nodes if node not in known and node.parent not in known]
+            if 0 < len(others) == len(nodes) - len(known) <= 3 and not any(
+                node.select_one(each) for node in others
+            ):
+                wider = self._read(each, found.fields)
+                more = [row for row in wider.rows if row.get("url") not in links]
+                are_alike = (
+                    row.get("title") and row.get("url") and 2 * sum(map(bool, row.values())) > len(row)
+                    for row in more
+                )
+                if len(more) == len(others) and all(are_alike):
+                    return wider
+        return found
 
     def _selector(self, cuts: Sequence[Sequence[Box]]) -> str:
         best = hooks.selector_for(cuts[0], self._page.document)
