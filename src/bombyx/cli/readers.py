@@ -197,7 +197,7 @@ class PageReader(Reader):
 
     def _page_row(self, response: HtmlResponse) -> dict[str, Any]:
         row = self.columns.of_element(response, response)
-        if row and not self.options.markdown:
+        if (row and not self.options.markdown) or self.options.product or self.options.article:
             return {"url": response.url, **row}
         row = {"url": response.url, "title": response.text_from("title"), **row}
         if self.options.markdown:
