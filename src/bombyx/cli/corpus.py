@@ -12,7 +12,7 @@ from bombyx.cli.scrape_options import Options
 from bombyx.config import RunConfig
 from bombyx.documents import kinds
 from bombyx.http import hrefs
-from bombyx.http.link_rules import site_of, without_tokens
+from bombyx.http.link_rules import reason_to_leave, site_of, without_tokens
 from bombyx.http.links import hint
 from bombyx.http.request import Request
 from bombyx.http.response import HtmlResponse
@@ -96,6 +96,7 @@ class Corpus:
             return []
         found = list(filter(self._named.search, found))
         linked = [url for url in response._urls(found, {}) if kinds.suffix_of(url) in self._suffixes]
+        linked = [url for url in linked if reason_to_leave(url, "*") in (None, "file")]  # and not an action
         wanted = []
         for url in hrefs.matching(list(dict.fromkeys(linked)), None, self._options.deny):
             allowing = [pattern for pattern in self._allow or () if re.match(pattern, url)]
@@ -103,7 +104,7 @@ class Corpus:
             if (is_near and (allowing or not self._allow)) or any(
                 "[^/]+" not in pattern for pattern in allowing
             ):
-                wanted.append(response.follow(url, render=False))
+                wanted.append(response.follow(url))
             else:
                 hint(
                     "far_document",

@@ -65,7 +65,7 @@ def _refusal(error: BaseException, data: bytes) -> Converted:
     said = f"{type(error).__name__}: {error}"
     if isinstance(error.__context__ or error, ImportError):
         reason = "converter"
-    elif re.search(r"(?i)encrypted|password", said):
+    elif re.search(r"(?i)encrypted|password", said) or "EncryptedPackage".encode("utf-16-le") in data:
         reason = "encrypted_document"
     elif re.match("MemoryError|ResourceLimitError", said):
         reason = "oversized_document"

@@ -4,9 +4,9 @@ import re
 
 from bombyx.base import urls
 
-_CODE = r"(?P<ticks>`++).{0,20000}?(?<!`)(?P=ticks)(?!`)"
+_CODE = r"(?P<ticks>`++)(?:(?:[^`]++|(?!(?P=ticks)(?!`))`++){0,100}+(?P=ticks))?"
 _TARGET = r"\((?:<(?P<wrapped>(?:\\.|[^<>\\\n])*+)>|(?P<bare>(?:\\.|[^\s()\\])*+))\)"
-_TEXT = r"(?:\\.|[^\[\]\\]|!?\[(?:\\.|[^\[\]\\])*+\])*+"
+_TEXT = r"(?:\\.|`++[^`\n]{1,500}+`++|[^\[\]\\]|!?\[(?:\\.|[^\[\]\\])*+\])*+"
 _LINK = re.compile(rf"\\.|{_CODE}|(?P<image>!?)\[(?P<text>{_TEXT})\]{_TARGET}", re.S)
 """Escapes and code are matched to be skipped."""
 
