@@ -52,26 +52,25 @@ def _as_told(step: Step, found: Found) -> Found:
     if sum(len(each) if type(each) is Links else 1 for each in found.onward) > _FEW:
         return found
     onward: list[Any] = [one for each in found.onward for one in (each if type(each) is Links else [each])]
-    response, trail = step.response, Trail.of(step.response.request)
-    before = trail.seen
+    targets, trail = {request.url for request in onward}, Trail.of(step.response.request)
+    # One link that has led from page to page is taken to go on doing so.
+    if len(targets) != 1 or not (trail.pages or step.is_json):
+        ways, is_sure = step.ways(trail.seen)
+        targets.intersection_update(url for url, _ in ways)
+        has_more = bool(ways) and (is_sure or len(ways) == 1) and not (trail.pages and step.is_json)
+        if not targets and step.rows and (has_more or _hint_at_a_button(step)):
+            if has_more:
+                hint("next_page", "The list has a next page, which was not followed. Add --all-pages.")
+            return found._replace(onward=onward)
+    if not (targets or trail.pages or (not onward and step.total(loosely=False))):
+        return found._replace(onward=onward)
     if not trail.enter(step, loosely=False):
         drop_repeat()
         return Found([], [], [])
-    ways, is_sure = step.ways(before)
-    targets = {request.url for request in onward}
-    following = (
-        targets if step.is_json and len(targets) == 1 else targets.intersection(url for url, _ in ways)
-    )
-    if following and step.is_json and trail.has_run_dry(step) and trail.seen:
+    if step.is_json and trail.seen and trail.has_run_dry(step):
         return Found([], [], [])
-    if following:
-        onward = [trail.pass_to(each) if each.url in following else each for each in onward]
-    elif ways and not (before and step.is_json) and (is_sure or len(ways) == 1) and step.rows:
-        stated = f" The site states {trail.total:,} rows." if trail.total else ""
-        hint("next_page", f"The list has a next page, which was not followed.{stated} Add --all-pages.")
-    elif not onward and not _hint_at_a_button(step):
-        trail.report(response.url, has_ended=True, insists=False)
-    return found._replace(onward=onward)
+    trail.report(step.response.url, has_ended=not onward, insists=False)
+    return found._replace(onward=[trail.pass_to(each) if each.url in targets else each for each in onward])
 
 
 def _hint_at_a_button(step: Step) -> bool:

@@ -10,7 +10,7 @@ from turbohtml import Document, Element, Node, Text
 from bombyx.base import urls
 from bombyx.html import links, parsing, xml, xpath
 from bombyx.html.decoding import Source
-from bombyx.html.text import reader_text, reader_texts, xml_text
+from bombyx.html.text import collapse_whitespace, reader_text, reader_texts, xml_text
 from bombyx.html.usage import SelectorUsage
 from bombyx.html.values import reader
 
@@ -75,6 +75,12 @@ class Page:
             return declared.strip()
         meta = self.document.select_one("meta[http-equiv=content-language i], meta[property='og:locale']")
         return ((meta and meta.attr("content")) or "").strip()
+
+    @cached_property
+    def words(self) -> str:
+        """Roughly what the page shows, on one line. It is quicker to make than the text that a reader sees."""
+        body = self.document.select_one("body") or self.document.root
+        return "" if body is None else collapse_whitespace(body.to_text())
 
     def typed(self, kind: str, text: str, language: str | None = None) -> Any:
         """The "number" or the "date" in a text. One that has none gives None, and is counted unless it is empty."""

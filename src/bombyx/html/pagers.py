@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 from itertools import chain, islice
 
 from turbohtml import Element, Node, Text
@@ -43,6 +44,7 @@ _CURRENT = (
     "[aria-current]:not([aria-current=false]), [class*=current i], [class*=selected i], strong, b, "
     "[class*=active i]:not([class*=inactive i], [class*=':active'], [class*='active:'])"
 )
+_LABELLED = {"aria-label": "a[aria-label], a > [aria-label]", "title": "a[title]", "alt": "a > [alt*=next i]"}
 _TARGETS = ("href", "data-href", "data-url", "data-next", "data-next-url")
 
 
@@ -61,7 +63,12 @@ def next_link(page: Page) -> tuple[Element, str] | None:
         for node in nodes:
             href = next(filter(None, map(node.attr, _TARGETS)), "")
             url = urls.usable(page.urljoin(href).partition("#")[0]) if href else None
-            if url and url != here and urls.host_of(url).removeprefix("www.") == host and not _is_off(node):
+            if (
+                url
+                and url.removesuffix("?") != here
+                and urls.host_of(url).removeprefix("www.") == host
+                and not _is_off(node)
+            ):
                 there = place_in_list(url)
                 if place is None or there is None or there > place or node.attr("rel"):
                     found.setdefault(url, node)
@@ -78,9 +85,9 @@ def next_link(page: Page) -> tuple[Element, str] | None:
 def next_button(page: Page) -> tuple[Element, bool] | None:
     """A control that brings more of the list by a script; and whether it adds to the page, as "Load more" does."""
     for node in page.document.select(
-        "button, [role=button], a:is(:not([href]), [href^='#'], [href^=javascript])"
+        "button, [role=button], a:not([href]), a[href^='#'], a[href^=javascript]"
     ):
-        for label in _labels(node):
+        for label in filter(_meaning, _labels(node)):
             adds = re.match(r"(?i)\W*load more|\W*(?:show|view) more (?:results|products|items|posts)", label)
             if (
                 adds or (_NEXT.fullmatch(label) and (node.closest(_PAGER) or "page" in label.lower()))
@@ -93,12 +100,26 @@ def _is_off(node: Element) -> bool:
     return node.matches(_OFF) or (type(parent := node.parent) is Element and parent.matches(_OFF))
 
 
+@lru_cache(maxsize=4096)
+def _meaning(label: str) -> str | int | None:
+    """ "next", "more", an arrow, or a page's number. Menus repeat on every page, so most labels are known."""
+    label = " ".join(label.split())
+    if number := _NUMBER.fullmatch(label):
+        return int(number[1])
+    return (
+        "next"
+        if _NEXT.fullmatch(label)
+        else "more"
+        if _MORE.fullmatch(label)
+        else label
+        if label in _ARROWS
+        else None
+    )
+
+
 def _labels(node: Element) -> list[str]:
     said = (node.text, node.attr("aria-label"), node.attr("title"))
-    labels = [" ".join(text.split()) for text in said if text and len(text) < 400]
-    if not any(labels) and (picture := node.select_one("img[alt], [aria-label]")) is not None:
-        return [picture.attr("alt") or picture.attr("aria-label") or ""]
-    return labels
+    return [" ".join(text.split()) for text in said if text and len(text) < 400]
 
 
 def _candidates(page: Page) -> Iterator[list[Element]]:
@@ -107,15 +128,28 @@ def _candidates(page: Page) -> Iterator[list[Element]]:
     yield document.select("link[rel~=next i]")
     yield document.select("a[rel~=next i]")
     links = document.select("a[href], button:is([data-href], [data-url], [data-next], [data-next-url])")
-    labelled = [(label, node) for node in links for label in _labels(node) if 0 < len(label) < 40]
-    yield _of_pages([node for label, node in labelled if _NEXT.fullmatch(label)])
-    yield _of_pages([node for label, node in labelled if _follows_the_current(node, label, page)])
-    named = document.select("a[class*=next i], a[id*=next i], [class*=next i] > a")
-    yield _of_pages([node for node in named if _is_named_next(node)])
-    paged = [(label, node) for label, node in labelled if _PAGED.search(node.attr("href") or "page")]
-    for arrow in _ARROWS:
-        yield _of_pages([node for label, node in paged if label == arrow])
-    yield [node for label, node in paged if _MORE.fullmatch(label) and _leads_on(node, page.url)]
+    meant = [
+        (said, node) for node in links if len(text := node.text.strip()) < 200 and (said := _meaning(text))
+    ]
+    for name, selector in _LABELLED.items():
+        for node in document.select(selector):
+            if said := _meaning((node.attr(name) or "")[:200]):
+                meant.append((said, node.closest("a") or node))
+    yield _of_pages([node for said, node in meant if said == "next"])
+    yield _of_pages(
+        [node for said, node in meant if type(said) is int and _follows_the_current(node, said, page)]
+    )
+    named = document.select("[class*=next i], [id*=next i]")
+    linked = (link for node in named for link in (node, *node) if type(link) is Element and link.tag == "a")
+    yield _of_pages([node for node in linked if _is_named_next(node)])
+    paged = [
+        (said, node)
+        for said, node in meant
+        if type(said) is str and _PAGED.search(node.attr("href") or "page")
+    ]
+    for arrow in _ARROWS if paged else ():
+        yield _of_pages([node for said, node in paged if said == arrow])
+    yield [node for said, node in paged if said == "more" and _leads_on(node, page.url)]
 
 
 def _of_pages(nodes: list[Element]) -> list[Element]:
@@ -138,11 +172,9 @@ def _leads_on(node: Element, url: str) -> bool:
     return path == url.partition("?")[0] or bool(re.search(r"/page/\d", path))
 
 
-def _follows_the_current(link: Element, label: str, page: Page) -> bool:
+def _follows_the_current(link: Element, number: int, page: Page) -> bool:
     """Whether this is the page number after the present one: that of the URL, or one that is marked or no link."""
-    if (numbered := _NUMBER.fullmatch(label)) is None:
-        return False
-    number, href = int(numbered[1]), link.attr("href") or ""
+    href = link.attr("href") or ""
     before = _before(link)
     if before is None or re.findall(r"\d+", before.text)[-1:] != [str(number - 1)]:
         return False
@@ -169,9 +201,9 @@ def _before(node: Node) -> Node | None:
 
 
 def identity(row: Element) -> str:
-    """A row's text and links."""
-    targets = (node.attr("href") or node.attr("src") or "" for node in row.iter_elements(("a", "img"), True))
-    return row.text + " ".join(targets)
+    """A row's text, and its first link or picture."""
+    link = row if row.tag == "a" else row.select_one("a, img")
+    return row.text if link is None else row.text + (link.attr("href") or link.attr("src") or "")
 
 
 def without_pager(page: Page, link: Element | None) -> str:
@@ -184,12 +216,15 @@ def without_pager(page: Page, link: Element | None) -> str:
         if re.sub(rf"(?i){_NEXT_WORD}|previous|newer|first|last|page|of|[\W\d]", "", outer.text[:500]):
             break
         pager = outer
-    text = body.to_text()
-    own = set() if pager is None else {pager, *pager.iter_elements()}
-    if pager is not None and (shown := pager.to_text().strip()):
-        text = "".join(text.rsplit(shown, 1))
-    targets = (
-        node.attr("href") or node.attr("src") or "" for node in body.select("a, img") if node not in own
-    )
-    others = [target for target in targets if not _PLACE.search(target)]
-    return re.sub(r"(?i)\bpage \d+", "", text) + " ".join(others)
+    text, own = page.words, set()
+    if pager is not None:
+        text = "".join(text.rsplit(" ".join(pager.to_text().split()) or "\0", 1))
+        own = {node.attr("href") for node in pager.iter_elements("a", True)}
+    # Links that sort or filter the list often carry the page's number.
+    links = [
+        href
+        for node in body.iter_elements("a")
+        if (href := node.attr("href")) and "?" not in href and "/page" not in href and href not in own
+    ]
+    pictures = [node.attr("src") or "" for node in body.iter_elements("img")]
+    return " ".join([re.sub(r"[Pp]age \d+", "", text), *links, *pictures])

@@ -19,6 +19,7 @@ _MAX_FILLED_FOR_EACH = 100
 """The same for each real cell, from its `rowspan`. So the time cannot grow with the square of the page."""
 
 _ARIA_CELLS = "[role=cell], [role=gridcell], [role=columnheader], [role=rowheader]"
+_CELLS = f"td, th, {_ARIA_CELLS}"
 _SPANS = "[colspan], [rowspan], [aria-colspan], [aria-rowspan]"
 LINK = "a[href]:not([href=''], [href^='#']:not([href^='#/'], [href^='#!']), [href^='javascript:' i], sup a)"
 _DIGITS = re.compile(r"\s*\+?(\d{1,9})")
@@ -58,7 +59,9 @@ class Table:
         def is_record(own: list[Element], line: list[Element]) -> bool:
             if len(own) == 1 < width and line[0] is own[0] and (len(line) == width or _is_header(own[0])):
                 return line[-1] is not own[0]
-            return not (own and _is_header(own[-1]) and list(map(reader_text, line)) in heading)
+            return not (
+                own[-1].tag != "td" and _is_header(own[-1]) and list(map(reader_text, line)) in heading
+            )
 
         kept = [pair for pair in zip(cells[end:], lines[end:], strict=True) if pair[0] and is_record(*pair)]
         self._own = [own for own, _ in kept]
@@ -69,21 +72,25 @@ class Table:
     @property
     def rows(self) -> list[Element]:
         """Each record's element."""
+        if self._table.tag == "table":
+            return [own[0].parent for own in self._own]  # type: ignore[misc]
         cells = (next(cell for cell in own if cell is not _BLANK) for own in self._own)
-        return [cell.closest("tr, [role=row]") or cell for cell in cells]
+        return [cell.closest("[role=row]") or cell for cell in cells]
 
     def records(self, absolute: Callable[[str], str] | None = None) -> list[dict[str, str]]:
         """Each record by the columns' names. With `absolute`, a column with links has them beside it."""
         texts = [list(map(reader_text, line)) for line in self.lines]
         names = list(self.names)
-        if absolute is not None and self._table.select_one(LINK) is not None:
-            for column in reversed(range(len(names))):
-                links = [line[column].select_one(LINK) if column < len(line) else None for line in self.lines]
-                if any(link is not None for link in links):
-                    names.insert(column + 1, unique_name(f"{names[column]}_url", names))
-                    for line, link in zip(texts, links, strict=True):
-                        if column < len(line):
-                            line.insert(column + 1, "" if link is None else absolute(link.attr("href") or ""))
+        links: dict[Element | None, str] = {}
+        for link in self._table.select(LINK) if absolute else ():
+            if (cell := link.closest(_CELLS)) not in links and absolute:
+                links[cell] = absolute(link.attr("href") or "")
+        for column in reversed(range(len(names) if links else 0)):
+            targets = [links.get(line[column], "") if column < len(line) else "" for line in self.lines]
+            if any(targets):
+                names.insert(column + 1, unique_name(f"{names[column]}_url", names))
+                for line, target in zip(texts, targets, strict=True):
+                    line.insert(column + 1, target)
         return [dict(zip_longest(names, line, fillvalue="")) for line in texts]
 
     def column(self, name: str) -> list[Element | None]:

@@ -4,7 +4,9 @@ import copy
 import re
 
 from turbohtml import Element, Node, Text, XPath
-from turbohtml._html import collapse_whitespace  # `" ".join(text.split())` with no object for each word
+from turbohtml._html import (
+    collapse_whitespace as collapse_whitespace,  # `" ".join(text.split())`, but quicker
+)
 
 _UNSEEN = frozenset(
     "script style template noscript iframe title desc head datalist noembed noframes rp".split()  # noqa: SIM905

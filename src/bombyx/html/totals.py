@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from turbohtml import Element
@@ -10,10 +11,14 @@ from turbohtml import Element
 from bombyx.html.page import Page
 
 _N = r"(\d{1,3}(?:[,.\u202f\xa0]\d{3})+|\d+)"
-_OF = r"(?:out of|of|von|sur|de|di|van|av|af|z|из)"
+_OF_WORDS = ("of", "von", "sur", "de", "di", "van", "av", "af", "z", "из")
+_OF = f"(?:(?:out )?{'|'.join(_OF_WORDS)})"
 _THINGS = (
     r"(?:results?|items|products|entries|records|rows|listings|jobs|ergebnisse|treffer|résultats|resultados)"
 )
+_OF_A_NUMBER = [re.compile(rf"{word} \d") for word in _OF_WORDS]
+"""One pattern for each, since a fixed start is much the quickest to search for."""
+_MAY_BE_ALL = re.compile(rf" (?<=\d ){_THINGS}", re.I)
 _RANGE = re.compile(
     rf"(?<![\d.,:/-]){_N} ?(?:[-–—]|to|bis|à|a) ?{_N} (?:[^\W\d]+ )?\(?{_OF} {_N}(?![\d+%]|[.,]\d| ?(?:[kK]|pages)\b)",
     re.I,
@@ -66,25 +71,22 @@ def in_text(page: Page, rows: int | None, loosely: bool) -> Total | None:
 
     With `loosely`, also from "87 results", if the page has one such text.
     """
-    body = page.document.select_one("body")
-    if body is None:
-        return None
-    text = re.sub(r"[ \t\n]+", " ", body.to_text()).replace("\xa0of\xa0", " of ")
+    places = [found.start() for word in _OF_A_NUMBER for found in word.finditer(page.words)]
     stated = []
-    for found in _RANGE.finditer(text):
+    for found in _around(places, _RANGE, page.words):
         first, last, total = map(_count, found.groups())
         if 0 < first <= last <= total:
             stated.append(Total(total, first - 1, last - first + 1))
-    for found in () if stated else _SOME.finditer(text):
+    for found in () if stated else _around(places, _SOME, page.words):
         here, total = map(_count, filter(None, found.groups()))
         if here <= total:
             stated.append(Total(total, None, here))
     if stated or not loosely:
         fitting = {each for each in stated if rows is None or 0.8 * rows <= (each.here or 0) <= 1.2 * rows}
         return fitting.pop() if len(fitting) == 1 else None
-    if not re.search(rf"(?i)\d {_THINGS}", text):
+    if rows is None or not _MAY_BE_ALL.search(page.words):
         return None
-    short = (node for node in body.select(":not(:has(div, p, li))") if len(node.text) < 120)
+    short = (node for node in page.document.select("body :not(:has(div, p, li))") if len(node.text) < 120)
     texts = ((node, _ALL.fullmatch(" ".join(node.text.split()))) for node in short)
     counts = {
         _count(found[1])
@@ -92,3 +94,10 @@ def in_text(page: Page, rows: int | None, loosely: bool) -> Total | None:
         if found and not (node.closest(_ASIDE) or node.select_one(_ASIDE))
     }
     return Total(counts.pop()) if len(counts) == 1 else None
+
+
+def _around(places: list[int], pattern: re.Pattern[str], text: str) -> Iterator[re.Match[str]]:
+    """The pattern's matches that cover one of these places."""
+    for place in places:
+        found = pattern.finditer(text, text.rfind(" ", 0, max(0, place - 40)) + 1, place + 60)
+        yield from (each for each in found if each.start() < place < each.end())

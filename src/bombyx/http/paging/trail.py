@@ -15,7 +15,7 @@ from bombyx.http.paging.steps import Step, Way
 from bombyx.http.request import Request, RequestFields
 
 _MARK = 8
-_REMEMBERED = 4096 * _MARK
+_REMEMBERED = 2000 * _MARK
 """The marks of so many rows, and of so many pages, go along. Each request stays small, however long the list."""
 _MOST_EMPTY = 50
 """An API's cursor may pass empty pages, but not for ever."""
@@ -58,16 +58,18 @@ class Trail(Struct):
         marks = [_mark(identity) for identity in identities]
         # A few short values, or the same one over and over, may rightly come again on another page.
         are_telling = len(set(marks)) > 0.8 * len(marks) and (
-            sum(map(len, identities)) > 12 or len(marks) > 2
+            sum(map(len, identities)) > 40 or len(marks) > 2
         )
         page = _mark(b"".join(sorted(marks)) if are_telling else step.content())
         if step.rows != [] and page in self.pages:
             return False
-        repeated = sum(mark in self.rows for mark in marks) if are_telling else 0
+        # As whole numbers, since a search of the bytes for each mark would be slow.
+        ours, earlier = (memoryview(each).cast("Q") for each in (b"".join(marks), self.rows))
+        repeated = len(set(ours).intersection(earlier)) if are_telling else 0
         if repeated:
             add_up("repeated_rows", repeated)
             hint("repeated_rows", _REPEATED)
-        stated = step.total(loosely)
+        stated = step.total(loosely) if self.total is not None or not self.pages else None
         if not self.pages:
             self.is_from_the_top = step.is_first() and not (stated and (stated.before or 0) > 1)
         if stated:
