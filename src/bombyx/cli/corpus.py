@@ -89,7 +89,7 @@ class Corpus:
 
     def links(self, response: HtmlResponse, has_rows: bool) -> list[Request]:
         """A request for each document that the page links to. --table takes them from a page with no rows."""
-        if not self._wants_text and (has_rows or self._options.follow):
+        if not self._wants_text and (has_rows or self._options.follow or self._options.all_pages):
             return []
         found = response._hrefs(None, nofollow=True)[0]
         if not self._named.search(" ".join(found)):

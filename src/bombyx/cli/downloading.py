@@ -74,7 +74,7 @@ async def with_files(
 async def once_more(response: HtmlResponse, waiting: list[Any], options: Options) -> Found:
     """The row that has been waiting, with its files. Raises HttpError if one fails again."""
     row, detail, links = waiting
-    (result,) = await _saved(response, Found([row], detail, [], [links]), options)
+    (result,) = await _saved(response, Found([row], detail, [], files=[links]), options)
     if isinstance(result, HttpError):
         raise result
     return Found([result], detail, [])
