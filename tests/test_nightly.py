@@ -179,6 +179,37 @@ def test_a_bad_nights_changes_come_again_on_the_next(bad):
     assert (counts(night(tonight)), changes()) == ((0, 0, 10, 0), [])
 
 
+def test_a_steady_fall_sounds_the_alarm_until_it_is_accepted():
+    def rows_fall_to(count, **more):
+        return night(dict.fromkeys(range(count), 1), **more)
+
+    assert [rows_fall_to(count).ok for count in (1000, 750, 562, 562)] == [True, True, False, False]
+    assert "fell from 1,000 to 560 over the last 2 crawls" in rows_fall_to(560, job="job").problems[0]
+    assert rows_fall_to(560, job="job", max_drop=1).gone == 190
+    assert [rows_fall_to(count).ok for count in (560, 420, 315)] == [True, True, False]
+
+
+def test_the_alarm_forgets_a_peak_after_seven_ok_crawls():
+    counts = [100, *[75] * 6, 60, 75, 60]
+    assert [count for count in counts if not night(dict.fromkeys(range(count), 1)).ok] == [60]
+
+
+@pytest.mark.parametrize(("filled", "ok"), [((200, 150, 112), False), ((22, 16, 13), True)])
+def test_a_field_that_fades_sounds_the_alarm_and_a_rare_ones_lucky_night_does_not(filled, ok):
+    nights = [night({n: 1 if n < count else None for n in range(200)}).ok for count in filled]
+    assert nights == [True, True, ok]
+
+
+def test_an_ignored_field_stays_in_the_row_and_is_no_change():
+    def at(time, price):
+        items = [{"sku": "a", "price": 1, "at": time}, {"sku": "b", "price": price, "at": time}]
+        return counts(night({}, *items, output="o.json", ignore_changes="at"))
+
+    assert [at(1, 1), at(2, 1), at(3, 2)] == [(2, 0, 0, 0), (0, 0, 2, 0), (0, 1, 1, 0)]
+    assert ([row["at"] for row in rows("o.json")], rows("c.json")[0]["item"]["at"]) == ([3, 3], 3)
+    assert "--ignore-changes" in bombyx("run", "--help").stdout
+
+
 def test_the_order_of_fields_is_no_change_and_a_key_may_be_several():
     settings = {"key": ["a", "b"], "history": "h", "max_drop": 1}
     export([{"a": 1, "b": "x", "c": {"p": 1, "q": 2}}, {"a": 2, "b": "x"}], **settings)
@@ -222,7 +253,7 @@ def test_a_history_that_does_not_fit_is_refused_untouched(serve):
     night({"a": 3})
     shutil.copy("h", "newer")
     with closing(sqlite3.connect("newer")) as db:
-        db.execute("PRAGMA user_version = 2")
+        db.execute("PRAGMA user_version = 3")
     before = Path("h").read_bytes()
     for message, more in {
         "with the key sku": {"key": "price"},
@@ -273,7 +304,7 @@ def test_a_death_at_each_step_leaves_the_changes_and_the_history_right(serve):
     assert step > 8
 
 
-@pytest.mark.parametrize("version", [1])
+@pytest.mark.parametrize("version", [1, 2])
 def test_a_history_of_every_format_version_still_works(version):
     """See fixtures/README.md."""
     shutil.copy(ROOT / f"tests/fixtures/history-{version}", "h")

@@ -99,7 +99,7 @@ class Outputs:
         from bombyx.outputs.history.file import HistoryFile
 
         stack.callback((file := HistoryFile(path, self._state.spider, self._state.key)).close)
-        return Changes(file, self._job, self._changes_bit)
+        return Changes(file, self._job, self._config, self._changes_bit)
 
     def _delivery(self, index: int, output: Output) -> Delivery:
         bit, fail = FIRST_OUTPUT << index, self._fail
@@ -146,7 +146,7 @@ class Outputs:
         """What the rows have against a crawl that is otherwise ok."""
         if self._needs_items and not self._state.totals.items:
             return ["the crawl has no items. If that is as it should be, set min_items=0"]
-        return self._changes.alarms(self._config.max_drop) if self._changes and is_finished else []
+        return self._changes.alarms() if self._changes and is_finished else []
 
     async def close(self, ok: Callable[[], bool], bits: int = -1) -> None:
         """Complete and close the outputs with these bits, but for the changes and the tables that wait."""

@@ -7,15 +7,18 @@ from typing import Any
 import msgspec
 
 from bombyx.base.errors import ConfigError
+from bombyx.config import RunConfig
 from bombyx.job.job import Job
 from bombyx.job.rows import CHANGES, FINAL
 from bombyx.outputs.delivery import batches
-from bombyx.outputs.history.alarm import alarms
-from bombyx.outputs.history.file import Crawl, HistoryFile
+from bombyx.outputs.history.alarm import NIGHTS, alarms
+from bombyx.outputs.history.file import Baseline, HistoryFile, Night
 from bombyx.outputs.keys import Key
+from bombyx.report import counted
 
 _ROW = b'{"change":"%b","key":%b,"item":%b,"before":%b}\n'
-_encode = msgspec.json.encode
+_encode, _decode = msgspec.json.encode, msgspec.json.decode
+_encode_sorted = msgspec.json.Encoder(order="sorted").encode
 
 
 class _Change(msgspec.Struct, gc=False):
@@ -27,10 +30,6 @@ class _Change(msgspec.Struct, gc=False):
 _decode_changes = msgspec.json.Decoder(_Change).decode_lines
 
 
-def _in_order(line: bytes) -> bytes:
-    return _encode(msgspec.json.decode(line), order="sorted")
-
-
 class Changes:
     """Owns the job's place in the comparison, and its counts of new, changed, unchanged and gone rows.
 
@@ -38,7 +37,8 @@ class Changes:
     `output` exactly once, and the history needs no write until the crawl has finished ok.
     """
 
-    def __init__(self, history: HistoryFile, job: Job, output: int) -> None:
+    def __init__(self, history: HistoryFile, job: Job, config: RunConfig, output: int) -> None:
+        self._config, self._trail = config, job.trail
         self._history, self._outputs, self._rows, self._seen = history, CHANGES | output, job.rows, job.keys
         self._state, self._totals, self._key = job.state, job.totals, Key(job.state.key)
         if job.is_new:
@@ -67,7 +67,7 @@ class Changes:
                 if (before := earlier.get(key)) is None:
                     changed.append(_ROW % (b"new", _encode(value), line, b"null"))
                     new += 1
-                elif before != line and _in_order(before) != _in_order(line):
+                elif before != line and self._essence(before) != self._essence(line):
                     changed.append(_ROW % (b"changed", _encode(value), line, before))
             self._rows.add(self._outputs, b"".join(changed))
             self._totals.new += new
@@ -75,18 +75,28 @@ class Changes:
             self._totals.unchanged += len(keys) - len(changed)
             self._state.compared = number
 
-    def alarms(self, max_drop: float) -> list[str]:
-        """Why a finished crawl is not ok beside the last one."""
-        return alarms(self._history.last, self._state.totals, max_drop) if self._is_baseline else []
+    def _essence(self, line: bytes) -> bytes:
+        """The row without what is no change: the order of its fields, and those in `ignore_changes`."""
+        item = _decode(line)
+        for field in self._config.ignore_changes:
+            item.pop(field, None)
+        return _encode_sorted(item)
+
+    def alarms(self) -> list[str]:
+        """Why a finished crawl is not ok beside the last ones."""
+        nights = self._history.last.nights if self._is_baseline else []
+        return alarms(nights, self._state.totals, self._config.max_drop)
 
     def mark_gone(self) -> Iterator[None]:
-        """Enter the history's rows that the crawl did not bring. The caller may commit at each step."""
+        """Enter the history's rows that the crawl looked for and did not bring. The caller may commit at each step."""
         state, totals, history = self._state, self._totals, self._history
+        with history.explained():
+            yield from history.pages.survey(self._trail, self._config.max_depth, self._seen)
         while self._is_baseline and totals.changed + totals.unchanged + totals.gone < history.last.rows:
             if not (keys := history.keys_after(state.gone_through)):
                 return
             for key in keys:
-                if key not in self._seen:
+                if key not in self._seen and not history.pages.keeps(key):
                     before = history.line(key)
                     value = _encode(self._key.values(before)[0])
                     self._rows.add(self._outputs, _ROW % (b"gone", value, b"null", before))
@@ -111,6 +121,13 @@ class Changes:
                 if not ok():
                     return
             matched = [selector for selector, place in totals.selectors.items() if place is None]
-            history.commit(
-                Crawl(state.spider, state.key, state.id, done, 0, totals.items, totals.fields, matched)
+            earlier = history.last.nights[0 if self._is_baseline else 1 :]  # a job counts as one night
+            is_accepted = self._config.max_drop == 1
+            nights = [Night(totals.items, totals.fields, matched), *([] if is_accepted else earlier)]
+            history.commit(Baseline(state.spider, state.key, state.id, done, 0, nights[:NIGHTS]))
+        totals.hints.pop("kept", None)
+        if (kept := history.last.rows - totals.new - totals.changed - totals.unchanged) > 0:
+            totals.hints["kept"] = (
+                f"The history keeps {counted(kept, 'row')} that the crawl did not bring, since pages that failed "
+                "or were left out may have them."
             )
