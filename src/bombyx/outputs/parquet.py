@@ -12,7 +12,7 @@ from bombyx.outputs.document import Document
 from bombyx.outputs.pipeline import FilePipeline
 from bombyx.outputs.spooled import Spooled, kind_of
 
-_MAX_CELLS = 2**25
+_MAX_CELLS = 2**23
 """In one row group. Arrow takes up to eight bytes for a cell, even an empty one."""
 _WIDE = 500
 
