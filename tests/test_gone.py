@@ -1,5 +1,6 @@
 """Gone means looked for: a history keeps the rows that a crawl had no chance to find."""
 
+import random
 import shutil
 import sqlite3
 from contextlib import closing
@@ -113,3 +114,23 @@ def test_a_history_of_format_1_knows_no_pages_so_a_failure_keeps_all_its_rows(ni
     assert night({"/": "a /2", "/2": "b c"}) == ["d"]
     with closing(sqlite3.connect("h")) as db:
         assert db.execute("PRAGMA user_version").fetchall() == [(2,)]
+
+
+def test_on_any_site_whatever_fails_a_row_is_gone_only_if_it_is_and_in_the_end_always(night):
+    rng = random.Random(1)
+    links = {f"/{n or ''}": [f"/{rng.randrange(1, 25)}" for _ in range(3)] for n in range(25)}
+    stock = {path: {f"r{rng.randrange(90)}" for _ in range(3)} for path in links}
+
+    def crawl(failing=(), **more):
+        pages = {path: " ".join([*sorted(stock[path]), *links[path]]) for path in links}
+        return night(pages | dict.fromkeys(failing, FAILS), min_items=0, **more)
+
+    crawl()
+    first, sold, gone = {row["key"] for row in rows("c.json")}, [], []
+    for _ in range(15):
+        sold.append(rng.choice(sorted(first - set(sold))))
+        stock = {path: skus - set(sold) for path, skus in stock.items()}
+        gone += crawl(rng.sample(sorted(links), 4), max_depth=rng.choice([None, None, 1, 2]))
+        assert (set(gone) <= set(sold), night.report.new) == (True, 0)
+    assert gone
+    assert sorted(gone + crawl()) == sorted(sold)
