@@ -167,6 +167,9 @@ def inspect(url: str, like: str | None, as_json: bool, show: str | None, **optio
     metavar="PREFIX",
     help="Keep to links under this URL or path. Alone, follow them all.",
 )
+@click.option(
+    "--deny", multiple=True, metavar="PATTERN", help="Leave out URLs that match this regular expression."
+)
 @click.option("--markdown", is_flag=True, help="Give the main content, or each --each match, as Markdown.")
 @click.option(
     "--product", is_flag=True, help="Give each page's product, or each --detail page's, with its price."
@@ -174,6 +177,11 @@ def inspect(url: str, like: str | None, as_json: bool, show: str | None, **optio
 @click.option(
     "--article", is_flag=True, help="Give each page's article, or each --detail page's, with its authors."
 )
+@click.option("--plain", is_flag=True, help="Leave link targets and images out of the Markdown.")
+@click.option(
+    "--download", metavar="CSS", help="Save the files that each row links to, and list their paths."
+)
+@click.option("--download-to", metavar="DIR", help="The folder for those files. The default is files/.")
 @_rendering
 def scrape(auto: bool, like: str | None, **options: Any) -> int:
     """Crawl with no code. XPath goes wherever CSS does.

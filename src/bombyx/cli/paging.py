@@ -8,7 +8,7 @@ from typing import Any
 from bombyx.cli.readers import Found
 from bombyx.cli.scrape_options import Options
 from bombyx.html import pagers
-from bombyx.http.links import Links, hint
+from bombyx.http.links import Links, hint, leave_out
 from bombyx.http.paging.steps import Step
 from bombyx.http.paging.trail import Trail, drop_repeat, next_request
 from bombyx.http.response import HtmlResponse
@@ -37,6 +37,9 @@ def paged(options: Options, response: HtmlResponse, found: Found) -> Found:
         return _as_told(step, found)
     if (onward := next_request(step, {}, insists=not follows_more)) is None:
         _hint_at_a_button(step)
+    elif options.denies(onward.url):
+        leave_out("filtered")
+        return found
     return found._replace(onward=[onward, *found.onward])
 
 

@@ -38,6 +38,8 @@ class Found(NamedTuple):
     """The elements or JSON values that the rows were read from, if the page is a list."""
     data: Any = None
     """The JSON in which those values stand."""
+    files: Sequence[list[str]] = ()
+    """With --download, the URLs of each row's files."""
 
 
 def count_unreadable(response: HtmlResponse, reason: str, count: int = 1) -> None:
@@ -122,6 +124,7 @@ class Reader:
         self.options = options
         self.columns = Columns(options.parsed(options.field))
         self.allow = options.allowed()
+        self._choice: dict[str, Any] = {"allow": self.allow, "deny": options.deny, "files": options.files()}
 
     def read(self, response: HtmlResponse) -> Found:
         """The response's rows, and the requests that follow from it."""
@@ -137,6 +140,8 @@ class Reader:
         for url in found:
             if not any_host and urls.usable(url) and site_of(url) != site_of(response.url):
                 leave_out("other_host")
+            elif self.options.denies(url):
+                leave_out("filtered")
             elif self.allow is None or any(re.match(pattern, url) for pattern in self.allow):
                 kept.append(response.follow(url))
         return kept
@@ -149,6 +154,8 @@ class PageReader(Reader):
         super().__init__(options)
         self._follow = [Field("", source, many=True) for source in options.follow]
         self._detail = Field("", options.detail, many=True) if options.detail else None
+        self._download = Field("", options.download, many=True) if options.download else None
+        self._dressing = {"links": not options.plain, "images": not options.plain}
         on_detail_page = options.parsed(options.detail_field)
         for field in (*self.columns.fields, *on_detail_page, *self._follow):
             if not field.selector and (field.many or not options.each or field in on_detail_page):
@@ -156,6 +163,7 @@ class PageReader(Reader):
         fields = [*self.columns.fields, *on_detail_page, *self._follow, *filter(None, [self._detail])]
         if options.table is not None and self._detail is not None:  # it may be a heading
             fields.pop()
+        fields += filter(None, [self._download])
         for selector in filter(None, [options.each, options.table, *(field.selector for field in fields)]):
             _check_selector(selector)
 
@@ -178,7 +186,11 @@ class PageReader(Reader):
                     details += _table_links(table, own, self._detail, response)
         else:
             rows = [self._page_row(response)]
-        return Found(rows, details, self._onward(response), elements)
+        files = []
+        if self._download is not None:
+            scopes = [response] if elements is None else elements
+            files = [_file_links(scope, self._download, response) for scope in scopes]
+        return Found(rows, details, self._onward(response), elements, files=files)
 
     def detail(self, response: HtmlResponse, columns: Columns) -> dict[str, Any]:
         return columns.of_element(response, response)
@@ -187,7 +199,11 @@ class PageReader(Reader):
         if not self.options.markdown:
             return {"url": response.url, "text": element.text}
         page = {"url": response.url, "title": response.text_from("title")}
-        return page | self.columns.of_element(element, response) | {"markdown": element.markdown()}
+        return (
+            page
+            | self.columns.of_element(element, response)
+            | {"markdown": element.markdown(**self._dressing)}
+        )
 
     def _tables(self, response: HtmlResponse) -> list[tables.Table]:
         if self.options.table:
@@ -201,18 +217,18 @@ class PageReader(Reader):
             return {"url": response.url, **row}
         row = {"url": response.url, "title": response.text_from("title"), **row}
         if self.options.markdown:
-            row["markdown"] = response.markdown(main=self.options.edition > 1)
+            row["markdown"] = response.markdown(main=self.options.edition > 1, **self._dressing)
         return row
 
     def _onward(self, response: HtmlResponse) -> list[Any]:
         if self.allow and not self._follow and not self.options.sitemap:
-            return [response.follow_links(allow=self.allow)]
+            return [response.follow_links(**self._choice)]
         found: list[Any] = []
         for field in self._follow:
             if field.attribute or is_xpath(field.selector):
                 found += self._requests(response, _links(response, field, response))
             else:
-                found.append(response.follow_links(field.selector, allow=self.allow, nofollow=True))
+                found.append(response.follow_links(field.selector, nofollow=True, **self._choice))
         return found
 
 
@@ -229,6 +245,15 @@ def _table_links(
         return [_detail_link(row, field, response) for row in rows]
     links = (None if cell is None else cell.select_one(tables.LINK) for cell in cells)
     return [None if link is None else response.urljoin(link.attr("href") or "") for link in links]
+
+
+def _file_links(scope: Selectable, field: Field, response: HtmlResponse) -> list[str]:
+    """The links of the matches, or else their images; or the row's own link, if it is itself the match."""
+    found = list(_links(scope, field, response))
+    if not found and not field.attribute:
+        found = list(_links(scope, Field("", f"{field.source}@src", many=True), response))
+    own = scope.attr("href") if isinstance(scope, HtmlElement) and scope.tag == "a" else None
+    return found or ([response.urljoin(own)] if own else [])
 
 
 def _elements(response: HtmlResponse, selector: str) -> list[HtmlElement]:
@@ -248,7 +273,7 @@ class JsonReader(Reader):
             for text in options.follow
         ]
         sources = [field.source for field in options.parsed([*options.field, *options.detail_field])]
-        detail = [options.detail] if options.detail else []
+        detail = filter(None, [options.detail, options.download])
         for expression in (options.json, *sources, *detail, *(expression for _, expression in self._follow)):
             try:
                 _search(expression)
@@ -279,7 +304,10 @@ class JsonReader(Reader):
         is_last = not rows and "?" not in (self.options.json or "")
         # An API behind a gateway often names its next page by another host.
         onward = self._requests(response, self._onward(document, response, is_last), any_host=True)
-        return Found(rows, details, onward, values if values is found else None, document)
+        linked = map(_search(self.options.download), values) if self.options.download else ()
+        lists = (each if isinstance(each, list) else [each] for each in linked)
+        files = [[response.urljoin(str(link)) for link in each if link] for each in lists]
+        return Found(rows, details, onward, values if values is found else None, document, files)
 
     def detail(self, response: HtmlResponse, columns: Columns) -> dict[str, Any]:
         return columns.of_json(_document(response), response)

@@ -11,10 +11,12 @@ from typing import Any
 from bombyx.base import urls
 from bombyx.base.errors import ConfigError, HttpError, Retry
 from bombyx.base.items import unique_name
+from bombyx.cli.corpus import Corpus
 from bombyx.cli.paging import paged
 from bombyx.cli.readers import Columns, Found, count_unreadable, reader_for
 from bombyx.cli.scrape_options import Options
 from bombyx.cli.subjects import Subject
+from bombyx.config import RunConfig
 from bombyx.http.links import Links
 from bombyx.http.request import Request
 from bombyx.http.response import HtmlResponse
@@ -35,12 +37,17 @@ class Scrape(SitemapSpider):
         self.details = Columns(options.parsed(options.detail_field))
         self.subject = Subject(options) if options.product or options.article else None
         self.render = options.rendering()
-        self.allow = options.allowed()
+        self.allow, self.deny = options.allowed(), options.deny
+        self.corpus = Corpus(options) if options.files() else None
+
+    def configure(self, config: RunConfig) -> RunConfig:
+        return self.corpus.configure(config) if self.corpus else config
 
     def start_requests(self) -> Iterator[Request]:
         given = (url_lists.Listed(url, {}) for url in url_lists.read_lines(self.options.url))
         url = None
-        for url, columns in chain(given, self.options.listed()):
+        listed = (each for each in self.options.listed() if not self.options.denies(each.url))
+        for url, columns in chain(given, listed):
             if self.options.sitemap:
                 yield self._sitemap_request(url)
             elif columns:  # two rows of a list may share a URL, and each must come out
@@ -70,13 +77,35 @@ class Scrape(SitemapSpider):
             yield [request.replace(render=self.render) for request in found] if is_pages else found
 
     def parse(self, response: HtmlResponse, listed: dict[str, Any] | None = None) -> Any:
+        if self.corpus and self.corpus.is_document(response):
+            return self._document(self.corpus, response, listed)
         found = paged(self.options, response, self.reader.read(response))
+        if self.subject and not self.options.detail:
+            rows = self.subject.rows(response, found.rows[0] if self.options.field else {})
+            found = found._replace(rows=rows, files=list(found.files) * len(rows))
+        if self.corpus:
+            found.onward.extend(self.corpus.links(response, bool(found.rows)))
+        return (self._with_files if found.files else self._results)(response, found, listed)
+
+    async def _document(self, corpus: Corpus, response: HtmlResponse, listed: dict[str, Any] | None) -> Any:
+        return [_joined(row, listed) for row in await corpus.rows(response)]
+
+    async def _with_files(self, response: HtmlResponse, found: Found, listed: dict[str, Any] | None) -> Any:
+        from bombyx.cli.downloading import with_files
+
+        found = await with_files(response, found, self.options, self.parse_files, listed)
+        return self._results(response, found, listed)
+
+    async def parse_files(
+        self, response: HtmlResponse, waiting: list[Any], listed: dict[str, Any] | None
+    ) -> Any:
+        from bombyx.cli.downloading import once_more
+
+        return self._results(response, await once_more(response, waiting, self.options), listed)
+
+    def _results(self, response: HtmlResponse, found: Found, listed: dict[str, Any] | None) -> Any:
         if self.options.detail:
             return self._with_details(response, found, listed)
-        if self.subject:
-            found = found._replace(
-                rows=self.subject.rows(response, found.rows[0] if self.options.field else {})
-            )
         return chain([_joined(row, listed) for row in found.rows] if listed else found.rows, found.onward)
 
     async def _with_details(

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from bombyx.base import urls
 from bombyx.base.errors import ConfigError
+from bombyx.documents import kinds
 from bombyx.html.decoding import decode
 from bombyx.html.records.fields import Field
 from bombyx.http.render import Render
@@ -28,6 +29,7 @@ class Options:
     url_column: str | None = None
     sitemap: bool = False
     under: Sequence[str] = ()
+    deny: Sequence[str] = ()
     each: str | None = None
     table: str | None = None
     """Empty for the page's largest table."""
@@ -40,6 +42,9 @@ class Options:
     markdown: bool = False
     product: bool = False
     article: bool = False
+    plain: bool = False
+    download: str | None = None
+    download_to: str | None = None
     render: bool = False
     wait_for: str | None = None
     scroll: bool = False
@@ -72,11 +77,31 @@ class Options:
             "--detail and --detail-field go together: one finds the link, and the other reads its page.": (
                 bool(self.detail) != bool(self.detail_field or (self.detail and subjects))
             ),
+            "--plain is a kind of Markdown. Add --markdown.": self.plain and not self.markdown,
+            "--download-to is the folder for --download, and there is none.": self.download_to
+            and not self.download,
             "two fields have the same name.": len({column.name for column in columns}) < len(columns),
         }
         for message, applies in problems.items():
             if applies:
                 raise ConfigError(message)
+        for pattern in self.deny:
+            try:
+                re.compile(pattern)
+            except re.error as error:
+                raise ConfigError(
+                    f"--deny takes a regular expression, such as '\\.pdf$'. {pattern!r} is none: {error}."
+                ) from None
+
+    def denies(self, url: str) -> bool:
+        """Whether --deny leaves this URL out."""
+        return any(re.search(pattern, url) for pattern in self.deny)
+
+    def files(self) -> frozenset[str]:
+        """The suffixes of the files that are read as pages are."""
+        if self.table is not None:
+            return kinds.SHEET_SUFFIXES | {"csv", "tsv"}
+        return kinds.SUFFIXES if self.markdown and not self.each else frozenset()
 
     def parsed(self, texts: Sequence[str]) -> list[Field]:
         """The fields that these --field options stand for."""
