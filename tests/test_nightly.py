@@ -147,7 +147,8 @@ def test_a_redesign_that_empties_a_field_exits_1_with_nothing_gone_until_it_is_a
     assert (done.returncode, rows("r.json")["gone"], Path("shop.history").read_bytes()) == (1, 0, before)
     assert "'price' was filled in 100% of items, and now in 0%" in said
     assert "stopped matching: .price" in said
-    assert ({change for change, _ in changes()}, os.path.exists("o.csv.last-good")) == ({"changed"}, True)
+    assert ({change for change, _ in changes()}, os.path.exists("o.csv.last-good")) == ({"new"}, True)
+    assert "Nothing was written to c.json" in said
     site.log.clear()
     assert bombyx("resume", "--max-drop=1", env={**os.environ, "SITE": site.url}).returncode == 0
     assert (changes()[19:], site.log, os.path.exists("o.csv.last-good")) == ([("gone", "p0")], [], False)
@@ -170,10 +171,10 @@ def test_the_alarm_weighs_a_field_against_its_own_fill_rate(before, after, ok):
 
 
 @pytest.mark.parametrize("bad", [{"max_items": 9}, {"min_items": 99}, {"job": "job", "min_items": 99}])
-def test_a_bad_nights_changes_come_again_on_the_next(bad):
+def test_the_changes_of_a_night_that_is_bad_or_unfinished_come_on_the_next(bad):
     night(dict.fromkeys("abcdefghij", 1))
     tonight = dict.fromkeys("abcdefghik", 1) | {"a": 2}
-    assert (night(tonight, **bad).gone, ("changed", "a") in changes()) == (0, True)
+    assert (night(tonight, **bad).gone, ("changed", "a") in changes()) == (0, "max_items" in bad)
     assert counts(night(tonight)) == (1, 1, 8, 1)
     assert changes() == [("changed", "a"), ("gone", "j"), ("new", "k")]
     assert (counts(night(tonight)), changes()) == ((0, 0, 10, 0), [])
@@ -221,7 +222,7 @@ def test_nothing_is_gone_if_an_output_fails_at_the_end():
     night({"a": 1, "b": 1})
     wide = {"sku": "c"} | {f"f{n}": 1 for n in range(2100)}
     report = export([wide], "o.sqlite", key="sku", history="h", changes="c.json", max_drop=1)
-    assert (report.ok, changes()) == (False, [("new", "c")])
+    assert (report.ok, changes()) == (False, [("new", "a"), ("new", "b")])
     assert counts(night({"a": 1, "b": 1})) == (0, 0, 2, 0)
 
 

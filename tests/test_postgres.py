@@ -283,8 +283,8 @@ def test_a_night_that_does_not_finish_ok_leaves_the_tables_as_they_were(db, pric
     night(before := dict.fromkeys("abcdefghij", 1), **tables)
     report = night(dict.fromkeys(before, price), {"sku": "k", "late": 1}, **tables, **bad)
     assert (prices(db), len(db.rows("c")), "late" in db.types()) == (before, 10, False)
-    assert "Nothing was written to postgresql://" in report.hints["table"]
-    assert "table" not in night(after := dict.fromkeys(before, 3), **tables).hints
+    assert "Nothing was written to postgresql://" in report.hints["waiting"]
+    assert "waiting" not in night(after := dict.fromkeys(before, 3), **tables).hints
     assert (prices(db), len(db.rows("c"))) == (after, 20)
 
 

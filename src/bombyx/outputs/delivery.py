@@ -45,6 +45,8 @@ class Delivery:
         self._thread = ThreadPoolExecutor(1, "bombyx-output")
         self._call: asyncio.Future[Any] | None = None
         self._is_open = self._has_ended = self._is_far_behind = self.has_written = False
+        self.waits = False
+        """While it does, its batches stay in the job."""
         self.done = 0
         """The output has every batch up to this number."""
 
@@ -81,7 +83,7 @@ class Delivery:
 
     def wake(self) -> None:
         """Send the next batch, unless a call is under way. Each that is written sends the one after it."""
-        if self._is_open and self._call is None and not self._has_ended:
+        if self._is_open and self._call is None and not (self._has_ended or self.waits):
             if batch := next(batches(self._rows, self._bit, self.done), None):
                 self._start(partial(self._wrote, batch.number), self.output.write, batch)
             else:

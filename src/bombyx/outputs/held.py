@@ -41,10 +41,7 @@ class HeldDelivery(Delivery):
         refusals: Refusals,
     ) -> None:
         super().__init__(output, rows, bit, fail, refusals.hear)
-        self._refusals = refusals
-
-    def wake(self) -> None:
-        """Nothing is sent while the crawl runs."""
+        self._refusals, self.waits = refusals, True
 
     async def release(
         self, is_ok: Callable[[], bool], commit: Callable[[], Awaitable[None]], *, keep: bool = True

@@ -109,7 +109,9 @@ class Outputs:
             self._rows.sieves[bit] = lambda lines: refusals.enter(lines, output.refused(lines))
         if self._changes is not None and isinstance(output, Transactional):
             return HeldDelivery(output, self._rows, bit, fail, refusals)
-        return Delivery(output, self._rows, bit, fail, refusals.hear)
+        delivery = Delivery(output, self._rows, bit, fail, refusals.hear)
+        delivery.waits = not are_items  # a bad night's false changes would never be taken back
+        return delivery
 
     def check(self) -> None:
         """Raise ConfigError if any output cannot be used."""
@@ -149,9 +151,9 @@ class Outputs:
         return self._changes.alarms() if self._changes and is_finished else []
 
     async def close(self, ok: Callable[[], bool], bits: int = -1) -> None:
-        """Complete and close the outputs with these bits, but for the changes and the tables that wait."""
+        """Complete and close the outputs with these bits, but for those that wait for the verdict."""
         for bit, delivery in self._deliveries.items():
-            if bit & bits & ~self._changes_bit and bit not in self._held:
+            if bit & bits and not delivery.waits:
                 await delivery.close(ok)
 
     async def conclude(
@@ -195,7 +197,8 @@ class Outputs:
         finally:
             await commit()
             for bit, delivery in self._deliveries.items():
-                if bit in held or bit == self._changes_bit:
+                if delivery.waits:
+                    delivery.waits = bit in held or not ok()
                     await delivery.close(ok)
         if is_done():
             await changes.move_on(ok)
@@ -206,12 +209,15 @@ class Outputs:
             hints.pop(f"output {index}", None)
             hints |= {f"output {index}": hint} if (hint := file.hint()) else {}
         hints.pop("export", None)
-        hints.pop("table", None)
-        if waiting := [str(each.output) for each in self._held.values() if not each.has_written]:
-            hints["table"] = (
-                f"Nothing was written to {' or '.join(waiting)}: the rows wait for a crawl that finishes ok."
+        hints.pop("waiting", None)
+        if waiting := [
+            str(each.output) for each in self._deliveries.values() if each.waits and not each.has_written
+        ]:
+            hints["waiting"] = (
+                f"Nothing was written to {' or '.join(waiting)}, as the crawl has not finished ok."
             )
-            hints["table"] += " `bombyx export JOB -o URL` writes them as they are." * self._job.durable
+            if self._job.durable and self._held.keys() - {self._changes_bit}:
+                hints["waiting"] += " `bombyx export JOB -o URL` gives a table the rows as they are."
         if self._job.durable and self._state.totals.items and any(file.has_failed for file in self._files):
             hints["export"] = "The job has every row: `bombyx export JOB -o FILE` writes them in any format."
 
