@@ -1,0 +1,1 @@
+"""`--examples`: from a file of known values to the `scrape` options that give them."""

@@ -1,0 +1,1 @@
+"""Finding the plain selectors that give back some known values. Start at `learning`."""
