@@ -1,6 +1,7 @@
 """Bytes on the wire. Where a test says "as Chromium", the expected value is what Chromium 156 did on loopback."""
 
 import gzip
+import io
 import socket
 import ssl
 import threading
@@ -402,3 +403,23 @@ def test_two_cookies_of_one_name_are_both_sent_beside_given_ones(serve):
     follow = Request(f"{site.url}/app", cookies={"hand": "1"}, meta={"last": True})
     collect(Doing(lambda _, r: None if r.meta else follow, site.url), headers={"Cookie": "pasted=1"})
     assert site.hit("/app").headers["cookie"] == "pasted=1; sid=app; sid=root; hand=1"
+
+
+@pytest.mark.parametrize("mode", ["rb", "r"])
+def test_an_open_file_is_sent_whole_and_again_on_a_retry(serve, mode):
+    Path("rows.csv").write_bytes(b"a,b\n1,2\n" * 1000)
+    site = serve({"/": lambda hit: Reply("", 503 if hit.nth == 1 else 200)})
+    with open("rows.csv", mode) as file:
+        request = Request(site.url, method="PUT", data=file)
+    assert collect(Titles(request), job="job")[0].ok
+    assert [hit.body for hit in site.hits] == [Path("rows.csv").read_bytes()] * 2
+
+
+def test_a_body_that_cannot_be_sent_is_refused_with_the_cause():
+    assert Request("http://a.test", data=bytearray(b"ab")).payload()[0] == b"ab"
+    assert Request("http://a.test", data=zip("ab", "12", strict=True)).replace().payload()[0] == b"a=1&b=2"
+    for wrong in (Path("rows.csv"), iter([b"ab", b"cd"]), [{"a": 1, "b": 2}], 7):
+        with pytest.raises(TypeError, match="data is bytes, text, an open file or form fields"):
+            Request("http://a.test", data=wrong)
+    with pytest.raises(TypeError, match="the field 'photo' is a file"):
+        Request("http://a.test", data={"photo": io.BytesIO(b"x")})
