@@ -6,6 +6,8 @@ import re
 from collections.abc import Callable, Sequence
 from itertools import islice
 
+from turbohtml import Element
+
 from bombyx.base.items import unique_name
 from bombyx.html.records import hooks, names, parts, roles
 from bombyx.html.records.outline import Box
@@ -175,6 +177,26 @@ def fields_of(records: Sequence[Box], boxes: list[Box]) -> dict[str, str]:
     if has_loose_text or not columns.taken:
         columns.fields[columns.unused("text")] = ""
     return {name: columns.fields[name] for name in roles.KNOWN if name in columns.fields} | columns.fields
+
+
+def fields_before(records: Sequence[Box]) -> dict[str, str]:
+    """The title and the link of records that each stand after a heading or a <dt> of their own."""
+    path = ""
+    while len(path) < 9 and all(box.parent and box.parent.children == [box] for box in records):
+        records, path = [box.parent for box in records if box.parent], path + "../"
+    heads = [box.node.xpath_one("preceding-sibling::*[1]") for box in records]
+    tags = {head.tag if isinstance(head, Element) else "" for head in heads}
+    if (
+        len(records) < 3
+        or len(tags) > 1
+        or (tag := tags.pop()) not in ("dt", *HEADINGS)
+        or tag == records[0].tag
+    ):
+        return {}
+    path += f"preceding-sibling::{tag}[1]"
+    found = {} if tag == "dt" else {"title": path}
+    is_linked = all(isinstance(head, Element) and head.select_one("a[href]") is not None for head in heads)
+    return found | ({"url": f"{path}//a/@href"} if is_linked else {})
 
 
 def fields_beside(records: Sequence[Box], boxes: list[Box]) -> dict[str, str]:

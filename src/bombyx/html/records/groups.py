@@ -95,6 +95,15 @@ def _likeness(counts: Counter[str], members: int) -> float:
     return both / (either + 0.3 * (counts.total() - sum(usual)) * (members - 1))
 
 
+def _are_lists(members: Sequence[Box], boxes: list[Box]) -> bool:
+    """Whether they are little but lists of varying length, as the letters of an index are."""
+    items = [
+        [inner for inner in boxes[box.start + 1 : box.end][:400] if inner.tag == "li"] for box in members
+    ]
+    listed = sum(inner.size for some in items for inner in some)
+    return len(set(map(len, items))) > 3 and listed > 0.8 * sum(box.size for box in members)
+
+
 def _judged(members: Sequence[Box], boxes: list[Box], kinds: list[str]) -> Group:
     """Score a group by its bulk, and by each sign that it is data. The weights were tuned on `benchmarks.records`."""
     some = sample(members, 16)
@@ -123,8 +132,8 @@ def _judged(members: Sequence[Box], boxes: list[Box], kinds: list[str]) -> Group
         score *= 0.3
     if len(members) > 5 and _takes_turns([set(kinds[box.start : box.end][:400]) for box in members[:14]]):
         score *= 0.3
-    if first.tag in ("ul", "ol") and len({len(box.children) for box in some}) > 2:  # lists of records
-        score *= 0.3
+    if _are_lists(some, boxes):
+        score *= 0.2
     if len(members) == 2:
         score *= 0.3
     nested = sum(outer.holds(inner) for outer, inner in pairwise(members))
@@ -187,6 +196,10 @@ class Ranking:
 
     def __init__(self, boxes: list[Box], holding: Sequence[Box] = ()) -> None:
         self._groups = _plausible(boxes, holding)
+
+    @property
+    def best_score(self) -> float:
+        return self._groups[0].score if self._groups else 0
 
     def take(self) -> list[Group]:
         """The best group that is left, in the ways to cut it, or [].

@@ -121,7 +121,7 @@ def _weigh(boxes: list[Box]) -> None:
         )
         if not is_wrapper or box.tag in ("nav", "footer"):
             box.weight = min(box.weight, _own_weight(box))
-        if main and main.size > 200 and not main.holds(box):
+        if main and main.size > max(200, 0.2 * boxes[0].size) and not main.holds(box):
             box.weight = min(box.weight, 0.3)
 
 
@@ -133,4 +133,6 @@ def _own_weight(box: Box) -> float:
     names = " ".join([name for name in said if not _ABOUT_NEIGHBOURS.search(name)])
     if _FURNITURE.search(names):
         return 0.15
-    return 0.3 if _EXTRAS.search(names) or node.attr("hidden") is not None else 1
+    # React streams each late part of a page in a hidden element, and then moves it to its place.
+    is_hidden = node.attr("hidden") is not None and not (node.attr("id") or "").startswith("S:")
+    return 0.3 if _EXTRAS.search(names) or is_hidden else 1

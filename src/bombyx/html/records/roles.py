@@ -50,9 +50,8 @@ def _reads_as_a_title(part: Part) -> bool:
     if part.is_called(_PERSON) or "date" in part.names.split() or part.texts[0].startswith("http"):
         return False
     has_words = fmean([re.search(r"[^\W\d]{2}", text) is not None for text in part.texts]) > 0.5
-    is_labelled = (
-        len({text.partition(": ")[0] for text in part.texts}) == 1 and part.first.tag not in HEADINGS
-    )
+    labels = {text.partition(": ")[0].lower() for text in part.texts}
+    is_labelled = len(labels) == 1 and part.first.tag not in HEADINGS and labels.isdisjoint(("title", "name"))
     return has_words and not (
         is_labelled or author(part) or part.reads_as(DATE, 32) or part.reads_as(PRICE, 20)
     )

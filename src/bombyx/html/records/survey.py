@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
-from itertools import chain
+from itertools import chain, islice
 from typing import Any
 
 from bombyx.base.errors import SelectorError
@@ -23,6 +24,7 @@ from bombyx.html.scripts.data import script_data
 from bombyx.html.text import reader_text
 from bombyx.html.usage import SelectorUsage
 
+_FEW = 6
 _SECOND_LOOKS = 4
 """How many doubtful groups are passed over in search of a sound one."""
 _SETTINGS = "this list in a script may hold the site's settings, and not its content."
@@ -39,25 +41,45 @@ def better(shown: Suggestion | None, carried: Suggestion | None) -> Suggestion |
         return shown or carried
     if shown.doubt:
         return carried
-    if shown.option == "table" or "url" in shown.fields or len(carried.rows) < len(shown.rows):
-        return shown
-    titles = [row["title"] for row in shown.rows[:3] if row.get("title")]
+    titles = [row["title"] for row in shown.rows[:5] if row.get("title")]
+    if len(carried.rows) >= 1.5 * len(shown.rows) and titles and all(map(carried.holds, titles)):
+        return carried
+    is_slight = len(shown.rows) <= _FEW and "price" not in shown.fields and shown.option == "each"
+    return carried if is_slight and len(carried.rows) >= 3 * len(shown.rows) else shown
+
+
+def _filled(found: Suggestion) -> set[str]:
+    return {
+        name
+        for name in found.names
+        if sum(bool(row.get(name)) for row in found.rows) >= 0.75 * len(found.rows)
+    }
+
+
+def _is_complete(found: Suggestion) -> bool:
+    """Whether the rows have what a table, a post or an entry of a listing has."""
+    full = _filled(found)
     return (
-        carried
-        if titles and len(carried.rows) > len(shown.rows) and all(map(carried.holds, titles))
-        else shown
+        found.option == "table"
+        or {"author", "text"} <= full
+        or ("title" in full and not full.isdisjoint(("url", "price")))
     )
 
 
-def _doubt(found: Suggestion, records: Sequence[Box]) -> str | None:
-    """Why these may be no records, if there is a sign of it."""
-    rows = found.rows
-    if records[0].weight < 0.3 and len(found.names) < 5 and "price" not in found.names:
+def _doubt(found: Suggestion, records: Sequence[Box], page: Box) -> str | None:
+    """Why these may not be the page's records, if there is a sign of it."""
+    full = _filled(found)
+    if records[0].weight < 0.3 and len(full) < 5 and "price" not in full:
         return "these rows stand in what seems to be a menu or a footer."
-    if found.option == "table":
-        return None
-    full = [name for name in found.names if sum(bool(row[name]) for row in rows) >= 0.75 * len(rows)]
-    if len(full) < 2 or not ({"title", "author", "price"}.intersection(full) or len(full) > 2):
+    if (
+        len(records) <= _FEW
+        and sum(box.size for box in records) < 0.1 * page.size
+        and full.isdisjoint(("price", "author"))
+    ):
+        return "these few rows are a small part of the page. If its list is not here, try --like or --render."
+    if found.option == "each" and (
+        len(full) < 2 or (len(full) == 2 and full.isdisjoint(("title", "author", "price")))
+    ):
         return "these rows have few fields in common, so they may be parts of the page's layout."
     return None
 
@@ -78,25 +100,47 @@ class Survey:
         if like and not holding:
             return
         box_of = {box.node: box for box in self._boxes}
-        ranking, doubtful, top = groups.Ranking(self._boxes, holding), list[Suggestion](), 0.0
-        while cuts := ranking.take():
-            each = self._selector([cut.members for cut in cuts])
-            # From here on the selector says what the rows are, so that it gives the same ones when it is run.
-            if not (records := [box_of[node] for node in self._page.document.select(each) if node in box_of]):
-                continue
-            found = self._of_table(each, records) or self._with_leads(
-                self._read(each, self._fields(records)), records
-            )
-            top = top or cuts[0].score
-            found = replace(found, doubt=None if like else _doubt(found, records))
-            if top > 0 and found.doubt and len(doubtful) < _SECOND_LOOKS and cuts[0].score > 0.1 * top:
-                doubtful.append(found)  # a page's sections look like records, and may hold the real ones
-                continue
-            is_better = not found.doubt and len(found.names) > 2 and cuts[0].score > 0.1 * top
-            ranking.drop_repeats(cuts[0])
-            yield from [found, *doubtful[:1]] if is_better else [*doubtful[:1], found]
-            doubtful, top = [], -1
-        yield from doubtful[:1]
+        ranking = groups.Ranking(self._boxes, holding)
+
+        def taken() -> Iterator[tuple[groups.Group, Suggestion]]:
+            while cuts := ranking.take():
+                each = self._selector([cut.members for cut in cuts])
+                # From here on the selector says what the rows are, so that it gives the same ones when it is run.
+                if records := [box_of[node] for node in self._page.document.select(each) if node in box_of]:
+                    found = self._of_table(each, records) or self._with_leads(
+                        self._read(each, self._fields(records)), records
+                    )
+                    yield (
+                        cuts[0],
+                        found if like else replace(found, doubt=_doubt(found, records, self._boxes[0])),
+                    )
+
+        for group, found in islice(candidates := taken(), 1):
+            chosen = [(group, found)]
+            # A page's sections look like records, and may hold the real ones. So may a list with no links.
+            least = 0.1 if found.doubt else 1 if like or _is_complete(found) else 0.35
+            for _ in range(_SECOND_LOOKS):
+                if (
+                    least == 1
+                    or ranking.best_score < least * group.score
+                    or not (other := next(candidates, None))
+                ):
+                    break
+                if (
+                    not other[1].doubt
+                    and _is_complete(other[1])
+                    and len(other[1].rows) >= least * len(found.rows)
+                ):
+                    chosen.insert(0, other)
+                    break
+                if not group.holds(other[0]) and not other[0].holds(group) and len(chosen) < 2:
+                    chosen.append(other)
+            for group, found in chosen:
+                ranking.drop_repeats(group)
+                yield found
+        for group, found in candidates:
+            ranking.drop_repeats(group)
+            yield found
 
     def tables(self, like: str | None = None) -> Iterator[Suggestion]:
         """Each table of data, in the order of the page."""
@@ -120,16 +164,14 @@ class Survey:
     def best(self, like: str | None = None) -> Suggestion | None:
         """The best records, or the first table; or the best list in the scripts, where that is better."""
         shown = next(chain(self.records(like), self.tables(like)), None)
-        if (
-            shown is not None
-            and not shown.doubt
-            and (like or shown.option == "table" or "url" in shown.fields)
-        ):
-            return shown  # reading the scripts costs time
         return better(shown, next(self.in_scripts(like), None))
 
     def _fields(self, records: Sequence[Box]) -> dict[str, str]:
         fields = columns.fields_of(records, self._boxes)
+        before = columns.fields_before(records)
+        if "title" in before and re.fullmatch(r"h\d.*", fields.get("title", "")):
+            before = {}  # it has a heading of its own
+        fields = before | fields | before
         for name, source in columns.fields_beside(records, self._boxes).items():
             if source not in fields.values():
                 fields[unique_name(name, [key.removesuffix("[]") for key in fields])] = source
