@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import json
 import pprint
+import re
 import textwrap
 
 from bombyx.cli.inspection import Findings
-from bombyx.html.records.fields import URL_ATTRIBUTES, Field, is_xpath
+from bombyx.html.records.fields import URL_ATTRIBUTES, Field, from_here, is_xpath
 from bombyx.html.records.suggestion import Suggestion
 
 _SPIDER = """\
@@ -36,9 +37,19 @@ def link(response: HtmlResponse, href: str | None) -> str | None:
 """,
     "text(": """
 
-def text(element: HtmlElement | None) -> str | None:
-    return element and element.text
+def text(found: HtmlElement | str | None) -> str | None:
+    return found.text if isinstance(found, HtmlElement) else found and found.strip()
 """,
+    **{
+        f"{kind}(": f"""
+
+def {kind}(response: HtmlResponse, found: HtmlElement | str | None) -> object:
+    if isinstance(found, str):
+        return reader("{kind}")(found, response.attr_from(":root", "lang") or "")
+    return found and found.{kind}()
+"""
+        for kind in ("number", "date")
+    },
 }
 
 _TEST = """\
@@ -64,35 +75,43 @@ def test_the_saved_page_gives_its_rows() -> None:
 """
 
 
-def _quoted(text: str) -> str:
+def quoted(text: str) -> str:
     """A Python string. What a page holds is never more than text in the code."""
     return repr(text) if '"' in text or not text.isprintable() else json.dumps(text, ensure_ascii=False)
 
 
-def _expression(field: Field) -> str:
-    """The code that reads a field from `row`."""
-    selector, attribute = _quoted(field.selector), field.attribute and _quoted(field.attribute)
-    if is_xpath(field.selector):
+def expression(field: Field, scope: str = "row") -> str:
+    """The code that reads a field from the variable of this name."""
+    selector, attribute = quoted(field.selector), field.attribute and quoted(field.attribute)
+    if by_xpath := is_xpath(field.selector):
+        path = quoted(from_here(field.source) if scope == "row" else field.source)
+        code = f"{scope}.xpath({path})" if field.many else f"{scope}.xpath_first({path})"
+    elif attribute:
+        method = "select_attrs" if field.many else "attr_from"
         code = (
-            f"row.xpath_first({_quoted(field.source)})" if attribute else f"text(row.xpath_first({selector}))"
+            f"{scope}.{method}({selector}, {attribute})" if field.selector else f"{scope}.attr({attribute})"
         )
     elif field.many:
-        code = f"row.select_texts({selector})"
-    elif not field.selector:
-        code = f"row.attr({attribute})" if attribute else "row.text"
+        return f"{scope}.select_texts({selector})"
+    elif field.selector:
+        return f"{scope}.{field.kind or 'text'}_from({selector})"
     else:
-        code = f"row.attr_from({selector}, {attribute})" if attribute else f"row.text_from({selector})"
-    return f"link(response, {code})" if field.attribute in URL_ATTRIBUTES else code
+        return f"{scope}.{field.kind}()" if field.kind else f"{scope}.text"
+    if field.kind or field.attribute in URL_ATTRIBUTES:
+        call = f"{field.kind or 'link'}(response, {{}})"
+    else:
+        call = "text({})" if by_xpath and not attribute else "{}"
+    return f"[{call.format('found')} for found in {code}]" if field.many else call.format(code)
 
 
 def _body(findings: Findings, best: Suggestion) -> list[str]:
-    each = _quoted(best.each)
+    each = quoted(best.each)
     if best.option == "json":
         data = "response.json()" if findings.is_json else "response.script_data()"
         lines = [f"data = {data}", f"for row in jmespath.search({each}, data):", "    yield row"]
         if best.fields:
             lines[-1] = (
-                f"    yield {{{', '.join(f'{_quoted(name)}: row{at}' for name, at in best.fields.items())}}}"
+                f"    yield {{{', '.join(f'{quoted(name)}: row{at}' for name, at in best.fields.items())}}}"
             )
     elif best.option == "table":
         lines = [
@@ -102,42 +121,50 @@ def _body(findings: Findings, best: Suggestion) -> list[str]:
         ]
     else:
         fields = [Field.parse(f"{name}={source}") for name, source in best.fields.items()]
-        values = [f"        {_quoted(field.name)}: {_expression(field)}," for field in fields]
+        values = [f"        {quoted(field.name)}: {expression(field)}," for field in fields]
         lines = [f"for row in response.select({each}):", "    yield {", *values, "    }"]
     if not findings.needs_follow:
         return [*lines, "yield response.follow_next()"]
     parameter, _, path = (findings.next or "").partition("=")
-    follow = f"Request(response.url, params={{{_quoted(parameter)}: onward}})"
-    return [*lines, f"if onward := jmespath.search({_quoted(path)}, data):", f"    yield {follow}"]
+    follow = f"Request(response.url, params={{{quoted(parameter)}: onward}})"
+    return [*lines, f"if onward := jmespath.search({quoted(path)}, data):", f"    yield {follow}"]
 
 
 def spider(name: str, title: str, url: str, findings: Findings, best: Suggestion) -> str:
     """The source of a spider that scrapes this suggestion."""
     body = "\n".join(_body(findings, best))
-    start = f"start_urls = [{_quoted(url)}]"
+    start = f"start_urls = [{quoted(url)}]"
     if accept := findings.response.request.headers.get("accept") if findings.is_json else None:
-        request = f'Request({_quoted(url)}, headers={{"Accept": {_quoted(accept)}}})'
+        request = f'Request({quoted(url)}, headers={{"Accept": {quoted(accept)}}})'
         start = f"def start_requests(self) -> list[Request]:\n    return [{request}]"
     elif findings.response.request.render:
         start = (
-            f"def start_requests(self) -> list[Request]:\n    return [Request({_quoted(url)}, render=True)]"
+            f"def start_requests(self) -> list[Request]:\n    return [Request({quoted(url)}, render=True)]"
         )
-    helpers = "".join(code for call, code in _HELPERS.items() if f" {call}" in body)
+    source = module(name, title, start, body)
+    return (
+        source.replace("from bombyx", "import jmespath\nfrom bombyx", 1) if best.option == "json" else source
+    )
+
+
+def module(name: str, title: str, start: str, body: str, methods: str = "") -> str:
+    """The source of a spider: what its class begins with, the body of `parse`, and any methods after that."""
+    helpers = "".join(
+        code for call, code in _HELPERS.items() if re.search(rf"[ \[]{call[:-1]}\(", body + methods)
+    )
     names = (
         ["HtmlElement"] * ("HtmlElement" in helpers)
         + ["HtmlResponse"]
         + ["Request"] * ("Request(" in start + body)
     )
-    source = _SPIDER.format(
+    return _SPIDER.format(
         name=name,
         title=title,
-        imports=", ".join([*names, "Spider", "run_spider"]),
+        imports=", ".join([*names, "Spider", "run_spider"])
+        + "\nfrom bombyx.html.values import reader" * ("reader(" in helpers),
         start=textwrap.indent(start, " " * 4),
-        body=textwrap.indent(body, " " * 8),
+        body=textwrap.indent(body, " " * 8) + textwrap.indent(methods and f"\n\n{methods}", " " * 4),
         helpers=helpers,
-    )
-    return (
-        source.replace("from bombyx", "import jmespath\nfrom bombyx", 1) if best.option == "json" else source
     )
 
 
@@ -146,15 +173,15 @@ def test(name: str, title: str, page: str, findings: Findings, best: Suggestion)
     first = dict(best.rows[0])
     for key, source in best.fields.items():
         field = Field.parse(f"{key}={source}")
-        if best.option == "each" and "text_from(" in _expression(field):
+        if best.option == "each" and "text_from(" in expression(field):
             first[field.name] = findings.response.select(best.each)[0].text_from(field.selector)
     return _TEST.format(
         name=name,
         title=title,
-        url=_quoted(findings.response.url),
-        page=_quoted(page),
-        content_type=_quoted(findings.response.content_type or "text/html"),
+        url=quoted(findings.response.url),
+        page=quoted(page),
+        content_type=quoted(findings.response.content_type or "text/html"),
         first=pprint.pformat(first, width=100, sort_dicts=False).replace("\n", "\n" + " " * 8),
         count=len(best.rows),
-        onward=f"{{{_quoted(findings.next_url)}}}" if findings.next_url else "set()",
+        onward=f"{{{quoted(findings.next_url)}}}" if findings.next_url else "set()",
     )

@@ -139,6 +139,10 @@ def finish(plan: Plan, ending: Ending, view: View, *, shown_job: str | None = No
         report = dataclasses.replace(report, job=shown_job)
     if pipe_closed:
         return 0
+    if report.unmatched_selectors and not report.ok:
+        from bombyx.cli.examples.mending import with_advice  # only now, as it loads all of `inspect`
+
+        report = with_advice(report, plan)
     _conclude(report, view, ending.files, heading)
     return report.exit_code
 

@@ -15,7 +15,7 @@ _SETTINGS = {field.name: field for field in dataclasses.fields(RunConfig)}
 NOT_FOR_ONE_PAGE = (
     *("output", "item_pipelines", "job", "retry_failed", "workers", "cluster", "metrics", "escape_formulas"),
     *("min_items", "max_items", "max_pages", "max_depth", "max_seconds", "max_failures", "fail_fast"),
-    *("key", "history", "changes", "max_drop"),
+    *("key", "history", "changes", "ignore_changes", "max_drop"),
 )
 
 

@@ -148,7 +148,7 @@ def _preview(value: Any, room: int) -> Any:
     return kept if isinstance(value, dict) else list(kept.values())
 
 
-def _cell(value: Any, width: int) -> str:
+def cell(value: Any, width: int) -> str:
     text = ", ".join(map(str, value)) if isinstance(value, list) else "" if value is None else str(value)
     text = printable(" ".join(text[:2000].split()))
     if len(text) > width:  # URLs differ at their ends
@@ -282,7 +282,7 @@ def _samples(suggestion: Suggestion, width: int) -> Iterator[str]:
     source_width = min(max(map(len, sources.values()), default=0), 28)
     each = max((width - name_width - source_width - 4) // len(rows) - 2, 8)
     for name in names[:15]:
-        cells = [_cell(name, name_width), *[_cell(sources.get(name), source_width)] * bool(source_width)]
-        yield ("  " + "  ".join([*cells, *(_cell(row.get(name), each) for row in rows)])).rstrip()
+        cells = [cell(name, name_width), *[cell(sources.get(name), source_width)] * bool(source_width)]
+        yield ("  " + "  ".join([*cells, *(cell(row.get(name), each) for row in rows)])).rstrip()
     if len(names) > 15:
         yield f"  and {counted(len(names) - 15, 'more field')}"

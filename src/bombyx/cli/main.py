@@ -14,13 +14,13 @@ from bombyx.base.logs import printable
 from bombyx.cli import flags
 from bombyx.version import __version__
 
-_NOT_FOR_ONE_PAGE = (
-    *("output", "item_pipelines", "job", "retry_failed", "workers", "cluster", "metrics", "escape_formulas"),
-    *("min_items", "max_items", "max_pages", "max_depth", "max_seconds", "max_failures", "fail_fast"),
-    *("key", "history", "changes", "ignore_changes", "max_drop"),
-)
 _like = click.option(
     "--like", metavar="TEXT", help="Pick the records that hold this text, as you see it on the page."
+)
+_examples = click.option(
+    "--examples",
+    metavar="FILE",
+    help="Find the selectors that give the values in this spreadsheet or export.",
 )
 
 
@@ -105,14 +105,17 @@ def list_(folder: str) -> int:
     return projects.list_spiders(folder)
 
 
-@flags.with_crawl_flags(without=_NOT_FOR_ONE_PAGE, view=False)
+@flags.with_crawl_flags(without=flags.NOT_FOR_ONE_PAGE, view=False)
 @main.command()
-@click.argument("url", metavar="URL | FILE")
+@click.argument("url", metavar="URL | FILE", required=False)
 @_like
+@_examples
 @click.option("--json", "as_json", is_flag=True, help="Give it as short JSON.")
 @click.option("--show", metavar="FILE.html", help="Write a copy of the page with the records outlined.")
 @_rendering
-def inspect(url: str, like: str | None, as_json: bool, show: str | None, **options: Any) -> int:
+def inspect(
+    url: str | None, like: str | None, examples: str | None, as_json: bool, show: str | None, **options: Any
+) -> int:
     """Show what can be had from a page.
 
     That is its repeating records, tables and JSON, its next page and its sitemap. The last line is the
@@ -125,6 +128,14 @@ def inspect(url: str, like: str | None, as_json: bool, show: str | None, **optio
     from bombyx.cli.scrape_options import Options
 
     arguments, given, _ = flags.split(options)
+    if examples:
+        from bombyx.cli.examples import commands
+
+        if like or show:
+            raise ConfigError("--examples cannot go with --like or --show.")
+        return commands.inspect(examples, Options(url=[url] if url else [], **arguments), as_json, given)
+    if url is None:
+        raise ConfigError("give the URL of a page, a saved page, or --examples FILE.")
     return inspect(Options(url=[url], **arguments), like, as_json, Path(show) if show else None, given)
 
 
@@ -133,10 +144,12 @@ def inspect(url: str, like: str | None, as_json: bool, show: str | None, **optio
 @click.argument("url", nargs=-1)
 @click.option("--auto", is_flag=True, help="Find the rows and the next page, and print the command for them.")
 @_like
+@_examples
 @click.option(
     "--urls", metavar="FILE", help="Start URLs in a text, CSV, TSV or .xlsx file; - is standard input."
 )
 @click.option("--url-column", metavar="NAME", help="The column of that file that holds the URLs.")
+@click.option("--urls-only", is_flag=True, help="Leave that file's other columns out of the rows.")
 @click.option("--sitemap", is_flag=True, help="Scrape the pages in the site's sitemap, or in the one given.")
 @click.option("--each", metavar="CSS", help="Make a row of each match, rather than of each page.")
 @click.option(
@@ -183,7 +196,7 @@ def inspect(url: str, like: str | None, as_json: bool, show: str | None, **optio
 )
 @click.option("--download-to", metavar="DIR", help="The folder for those files. The default is files/.")
 @_rendering
-def scrape(auto: bool, like: str | None, **options: Any) -> int:
+def scrape(auto: bool, like: str | None, examples: str | None, **options: Any) -> int:
     """Crawl with no code. XPath goes wherever CSS does.
 
     \b
@@ -203,10 +216,16 @@ def scrape(auto: bool, like: str | None, **options: Any) -> int:
         raise ConfigError(
             "an output that ends in / is a folder of Markdown files. Add --markdown, or name a file."
         )
-    if auto or like:
+    if examples and (auto or like):
+        raise ConfigError("--auto and --examples each find the rows. Give one of them.")
+    if examples:
+        from bombyx.cli.examples import commands
+
+        arguments = commands.scrape(examples, Options(**arguments), given, view.quiet or view.log_json)
+    elif auto or like:
         from bombyx.cli.inspect import automatic
 
-        for_page = {name: value for name, value in given.items() if name not in _NOT_FOR_ONE_PAGE}
+        for_page = flags.for_one_page(given)
         arguments = automatic(Options(**arguments), like, given, for_page, view.quiet or view.log_json)
     return crawling.start("scrape", arguments | {"edition": EDITION}, given, view)
 
@@ -247,7 +266,7 @@ def export(job: str | None, output: tuple[str, ...], escape_formulas: bool) -> i
     return export(job, output, escape_formulas)
 
 
-@flags.with_crawl_flags(without=_NOT_FOR_ONE_PAGE, view=False)
+@flags.with_crawl_flags(without=flags.NOT_FOR_ONE_PAGE, view=False)
 @main.command()
 @click.argument("url")
 @click.option("--render", is_flag=True, help="Run the page's JavaScript first.")
@@ -258,7 +277,7 @@ def shell(url: str, render: bool, **options: Any) -> None:
     interact(url, render, flags.settings_from(flags.split(options)[1]))
 
 
-@flags.with_crawl_flags(without=_NOT_FOR_ONE_PAGE, view=False)
+@flags.with_crawl_flags(without=flags.NOT_FOR_ONE_PAGE, view=False)
 @main.command()
 @click.argument("name")
 @click.argument("url", required=False)
@@ -266,17 +285,26 @@ def shell(url: str, render: bool, **options: Any) -> None:
     "--auto", is_flag=True, help="Write the selectors for the page's records, and a test on the saved page."
 )
 @_like
-@click.option("--render", is_flag=True, help="With --auto, run the page's JavaScript first.")
-def new(name: str, url: str | None, auto: bool, like: str | None, render: bool, **options: Any) -> None:
+@_examples
+@click.option("--render", is_flag=True, help="With --auto or --examples, run the page's JavaScript first.")
+def new(
+    name: str,
+    url: str | None,
+    auto: bool,
+    like: str | None,
+    examples: str | None,
+    render: bool,
+    **options: Any,
+) -> None:
     """Write a spider and its test.
 
-    The spider starts at URL, or else on the practice site. Settings apply only to the look that --auto takes.
+    The spider starts at URL, or else on the practice site. Settings apply only to the pages that it looks at.
     """
     from bombyx.cli import inspect, scaffold
     from bombyx.cli.scrape_options import Options
 
     look = None
-    if auto or like or render:
+    if (auto or like or render) and not examples:
         if url is None:
             raise ConfigError("--auto needs a URL to look at: bombyx new NAME URL --auto")
         look = partial(
@@ -285,7 +313,13 @@ def new(name: str, url: str | None, auto: bool, like: str | None, render: bool, 
             like,
             flags.settings_from(flags.split(options)[1]),
         )
-    spider, *others = scaffold.write(name, url, look)
+    if examples:
+        from bombyx.cli.examples.spider import write
+
+        start = Options(url=[url] if url else [], render=render)
+        spider, *others = write(name, examples, start, flags.split(options)[1])
+    else:
+        spider, *others = scaffold.write(name, url, look)
     click.echo(
         f"Wrote {spider} and {' with '.join(map(str, others))}.\nNext: bombyx run {spider} -o {spider.stem}.csv"
     )

@@ -56,35 +56,44 @@ def test_parse_gives_a_row_and_follows_links() -> None:
 """
 
 
+def names(given: str) -> tuple[str, str]:
+    """The names of a new module and of its spider's class."""
+    name = re.sub(r"[-. ]+", "_", given.removesuffix(".py")).lower()
+    if not name.isidentifier() or keyword.iskeyword(name) or name in (*sys.stdlib_module_names, *sys.modules):
+        raise ConfigError(f"{given!r} cannot be the name of a new module. Try one such as my_shop.")
+    title = name.title().replace("_", "")
+    return name, title if title.isidentifier() and title not in (
+        "Spider",
+        "None",
+        "True",
+        "False",
+    ) else f"My{title}"
+
+
 def write(
     given: str, url: str | None, look: Callable[[], tuple[Findings, Suggestion]] | None = None
 ) -> list[Path]:
     """Write a spider and its test. With `look`, they are for the records that it finds, and the page is saved too."""
-    name = re.sub(r"[-. ]+", "_", given.removesuffix(".py")).lower()
-    if not name.isidentifier() or keyword.iskeyword(name) or name in (*sys.stdlib_module_names, *sys.modules):
-        raise ConfigError(f"{given!r} cannot be the name of a new module. Try one such as my_shop.")
+    name, title = names(given)
     start = urls.normalize(urls.with_scheme(url)) if url else _PRACTICE_URL
     if start is None:
         raise ConfigError(f"{url!r} is not an HTTP or HTTPS URL.")
-    title = name.title().replace("_", "")
     fields = {
         "name": name,
-        "title": title
-        if title.isidentifier() and title not in ("Spider", "None", "True", "False")
-        else f"My{title}",
+        "title": title,
         "url": start.replace("\\", "%5C"),
         "practice_import": "" if url else "from bombyx.demo import PracticeSite\n",
         "practice_hook": "" if url else _PRACTICE_HOOK,
     }
     spider, test = Path(f"{name}.py"), Path(f"test_{name}.py")
-    _refuse_existing(spider, test)
+    refuse_existing(spider, test)
     files = {spider: _SPIDER.format(**fields).encode(), test: _TEST.format(**fields).encode()}
     if look is not None:
         findings, best = look()
-        _refuse_existing(page := Path(f"{name}_page.{'json' if findings.is_json else 'html'}"))
+        refuse_existing(page := Path(f"{name}_page.{'json' if findings.is_json else 'html'}"))
         files = {
-            spider: auto_spider.spider(name, fields["title"], start, findings, best).encode(),
-            test: auto_spider.test(name, fields["title"], page.name, findings, best).encode(),
+            spider: auto_spider.spider(name, title, start, findings, best).encode(),
+            test: auto_spider.test(name, title, page.name, findings, best).encode(),
             page: findings.response.body,
         }
     for path, content in files.items():
@@ -92,7 +101,7 @@ def write(
     return list(files)
 
 
-def _refuse_existing(*paths: Path) -> None:
+def refuse_existing(*paths: Path) -> None:
     for path in paths:
         if path.exists():
             raise ConfigError(f"{path} exists already. Choose another name.")

@@ -27,6 +27,7 @@ class Options:
     url: Sequence[str] = ()
     urls: str | None = None
     url_column: str | None = None
+    urls_only: bool = False
     sitemap: bool = False
     under: Sequence[str] = ()
     deny: Sequence[str] = ()
@@ -117,7 +118,8 @@ class Options:
         if self.urls is None:
             return iter(())
         if self.edition > 1:
-            return url_lists.read_file(Path(self.urls), self.url_column)
+            found = url_lists.read_file(Path(self.urls), self.url_column)
+            return (each._replace(columns={}) for each in found) if self.urls_only else found
         lines = decode(url_lists.read_bytes(Path(self.urls)), "json")[0].splitlines()
         return (url_lists.Listed(url, {}) for url in url_lists.read_lines(lines))
 

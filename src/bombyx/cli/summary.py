@@ -76,8 +76,7 @@ def _details(report: Report) -> Iterator[tuple[str, str, str]]:
             yield "", label, counted(count, "item")
     if report.counters:
         yield "", "counted", ", ".join(f"{name} {amount:,}" for name, amount in report.counters.items())
-    for sentence in report.hints.values():
-        yield "yellow", "hint", sentence
+    yield from (("yellow", "hint", text) for subject, text in report.hints.items() if subject != "mend")
     if report.missing:
         yield "", "missing", f"{counted(report.missing_count, 'dead link')}, such as {report.missing[0].url}"
     if report.pending:
@@ -115,6 +114,8 @@ def lines(report: Report, outputs: list[str], width: int, *, running: bool = Fal
         )  # fmt: skip
         summary += [(style, line) for line in wrapped]
     summary += _failures(report)
+    if "mend" in report.hints:  # it ends in a command, which must stay on one line
+        summary.append(("bold", report.hints["mend"]))
     if not running and (command := next_command(report)):
         summary.append(("bold", f"Next: {command}"))
     return [(style, printable(text)) for style, text in summary]

@@ -27,7 +27,8 @@ def is_xpath(selector: str) -> bool:
 
 
 @lru_cache(maxsize=256)
-def _from_here(expression: str) -> str:
+def from_here(expression: str) -> str:
+    """The XPath expression with each `//` that starts a path made to look within an element."""
     return _FROM_THE_ROOT.sub(lambda found: found[1] or f"{found[2]}.//", expression)
 
 
@@ -35,7 +36,7 @@ def matches(scope: Selectable, selector: str) -> list[Any]:
     """What a CSS selector or an XPath expression finds. In an element, `//` looks within that element."""
     if not is_xpath(selector):
         return scope.select(selector)
-    return scope.xpath(_from_here(selector) if isinstance(scope, HtmlElement) else selector)
+    return scope.xpath(from_here(selector) if isinstance(scope, HtmlElement) else selector)
 
 
 def _whole(element: HtmlElement, text: str) -> str:

@@ -6,11 +6,13 @@ import re
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from itertools import combinations
+from typing import TypeVar
 
 from turbohtml import Document
 
 from bombyx.html.records.outline import Box, words
 
+T = TypeVar("T")
 Hook = tuple[float, str]
 """A selector, after its cost: about 1 for a name that says what the thing is, 6 for a generated one."""
 
@@ -117,11 +119,11 @@ def shared_hooks(boxes: Sequence[Box], most: int = 6) -> list[Hook]:
     return sorted({*sorted([*shared, *pairs])[:most], *tags}) or [(POSITION, "*")]
 
 
-def sample(boxes: Sequence[Box], most: int) -> Sequence[Box]:
-    """Up to `most` boxes, spread evenly from the first to the last."""
-    if len(boxes) <= most:
-        return boxes
-    return [boxes[place * (len(boxes) - 1) // (most - 1)] for place in range(most)]
+def sample(things: Sequence[T], most: int) -> Sequence[T]:
+    """Up to `most` of them, spread evenly from the first to the last."""
+    if len(things) <= most:
+        return things
+    return [things[place * (len(things) - 1) // (most - 1)] for place in range(most)]
 
 
 def step(box: Box) -> str:
