@@ -18,8 +18,8 @@ BROWSER_PEERS = {
     "scrapy-playwright": "scrapy==2.20.0 scrapy-playwright==0.0.48 playwright==1.66.1",
     "crawlee-playwright": "crawlee[playwright]==1.11.0 playwright==1.66.1",
 }
-EXTRACTORS = {"trafilatura": "trafilatura==2.4.0 lxml_html_clean"}
-_EXTRAS = {"adapter": "scrapy", "dask": "cluster"}
+EXTRACTORS = {"trafilatura": "trafilatura==2.4.0 lxml_html_clean", "markitdown": "markitdown[pdf]==0.1.10"}
+_EXTRAS = {"adapter": "scrapy", "dask": "cluster", "documents": "documents"}
 
 # A process's peak memory starts at its parent's, so the parent is one that has next to none.
 _METER = """

@@ -88,14 +88,16 @@ def reason_to_leave(url: str, site: str) -> str | None:
     if site != "*" and site != site_of(url):
         return "other_host"
     # If the last segment has no dot, this takes in a slash, and so is none of the listed suffixes.
-    if url.partition("?")[0].rpartition(".")[2].partition(";")[0].lower() in _FILE_SUFFIXES:
+    is_file = url.partition("?")[0].rpartition(".")[2].partition(";")[0].lower() in _FILE_SUFFIXES
+    if is_file and "?" not in url:
         return "file"
     url = url.lower()
     if "%" in url or "#" in url:
         url = re.sub(_ROUTE_MARK, "/", url.replace("%3a", ":").replace("%2f", "/"))
     path, mark, query = url.partition("?")
     effect = _effect_of_path(path, mark + query) if _TELLING_SEGMENT.search(path, 8) else None
-    return effect or (_effect_of_query(mark + query) if query else None)
+    effect = effect or (_effect_of_query(mark + query) if query else None)
+    return effect or ("file" if is_file else None)  # a caller may take files, but never a.pdf?do=delete
 
 
 def _effect_of_path(path: str, query: str) -> str | None:
