@@ -11,11 +11,23 @@ import scrapy
 from itemloaders.processors import MapCompose, TakeFirst
 from scrapy import signals
 from scrapy.downloadermiddlewares.retry import get_retry_request
-from scrapy.exceptions import CloseSpider, DropItem, IgnoreRequest
+from scrapy.exceptions import CloseSpider, DontCloseSpider, DropItem, IgnoreRequest, StopDownload
 from scrapy.http import JsonRequest
 from scrapy.linkextractors import LinkExtractor
 from scrapy.loader import ItemLoader
 from scrapy.spiders import CrawlSpider, CSVFeedSpider, Rule, SitemapSpider, XMLFeedSpider
+from scrapy.utils.defer import maybe_deferred_to_future
+from twisted.internet import task, threads
+
+SETTINGS = {
+    "LOG_LEVEL": "ERROR",
+    "TELNETCONSOLE_ENABLED": False,
+    "REMOTE_CONTROL_ENABLED": False,
+    "FEEDS": {"%(name)s.jsonl": {"format": "jsonl", "overwrite": True}},
+    "ROBOTSTXT_OBEY": True,
+    "USER_AGENT": "project/1",
+}
+"""Those of the project, where the spiders are compared."""
 
 
 class Base(scrapy.Spider):
@@ -133,10 +145,17 @@ class Awaiting(Base):
 
     async def parse(self, response):
         await asyncio.sleep(0)
-        moved = await scrapy.Request(f"{self.site}/to/302/item/1")
-        gone = await self.crawler.engine.download_async(scrapy.Request(f"{self.site}/status/404"))
+        moved = scrapy.Request(f"{self.site}/to/302/item/1")
+        moved = await (moved if hasattr(moved, "__await__") else self.download(moved))
+        gone = await self.download(scrapy.Request(f"{self.site}/status/404"))
         self.crawler.engine.crawl(scrapy.Request(f"{self.site}/item/2", self.item))
         return [{"url": moved.url, "status": gone.status}]
+
+    def download(self, request):
+        engine = self.crawler.engine
+        if hasattr(engine, "download_async"):
+            return engine.download_async(request)
+        return maybe_deferred_to_future(engine.download(request))
 
     def item(self, response):
         return {"url": response.url}
@@ -192,6 +211,7 @@ class Failing(Base):
     custom_settings = {"RETRY_TIMES": 1, "REDIRECT_MAX_TIMES": 2}
 
     async def start(self):
+        self.heard = []
         for path, meta in [
             ("/status/404", {}),
             ("/status/500", {}),
@@ -215,7 +235,7 @@ class Failing(Base):
 
     def failed(self, failure):
         status = getattr(getattr(failure.value, "response", None), "status", None)
-        yield {"path": failure.request.cb_kwargs["path"], "error": failure.type.__name__, "status": status}
+        self.heard.append([failure.request.cb_kwargs["path"], failure.type.__name__, str(status)])
 
 
 class Cookies(Base):
@@ -321,7 +341,7 @@ class Second:
         pipeline.mark = crawler.settings["MARK"]
         return pipeline
 
-    async def process_item(self, item):
+    async def process_item(self, item, spider=None):
         await asyncio.sleep(0)
         if isinstance(item, Review):
             return {"year": item.day.year} if item.text != "0" else None
@@ -338,16 +358,16 @@ class Signing:
             return scrapy.http.HtmlResponse(request.url, body=b"<h1>made</h1>")
         return None
 
-    def process_response(self, request, response):
+    def process_response(self, request, response, spider=None):
         request.meta["seen"] = [*request.meta.get("seen", []), f"outer {response.status}"]
         return response
 
-    def process_exception(self, request, exception):
+    def process_exception(self, request, exception, spider=None):
         return request.replace(url=request.url.replace("/cut", "/item/9")) if "/cut" in request.url else None
 
 
 class Inner:
-    async def process_response(self, request, response):
+    async def process_response(self, request, response, spider=None):
         request.meta["seen"] = [*request.meta.get("seen", []), f"inner {response.status}"]
         return response.replace(body=response.body.upper())
 
@@ -357,17 +377,17 @@ class Tagging:
         async for request in start:
             yield request.replace(cb_kwargs={"first": True})
 
-    def process_spider_input(self, response):
+    def process_spider_input(self, response, spider=None):
         response.meta["input"] = True
 
-    async def process_spider_output(self, response, result):
+    async def process_spider_output(self, response, result, spider=None):
         async for value in result:
             if isinstance(value, dict):
                 yield {**value, "from": response and response.url}
             elif "unwanted" not in value.url:
                 yield value
 
-    def process_spider_exception(self, response, exception):
+    def process_spider_exception(self, response, exception, spider=None):
         return [{"recovered": str(exception)}]
 
 
@@ -430,6 +450,222 @@ class Closing(Base):
 
     def closed(self, reason):
         self.heard = [reason]
+
+
+class Idling(Base):
+    """It has no start request. A handler of `spider_idle` gives two, and a timer a third."""
+
+    name = "idling"
+    paths = []
+
+    @classmethod
+    def from_crawler(cls, crawler, **kwargs):
+        spider = super().from_crawler(crawler, **kwargs)
+        spider.heard = []
+        crawler.signals.connect(spider.idle, signals.spider_idle)
+        return spider
+
+    def idle(self):
+        from twisted.internet import reactor
+
+        self.heard.append("idle")
+        request = scrapy.Request(f"{self.site}/item/{len(self.heard)}")
+        if len(self.heard) < 3:
+            self.crawler.engine.crawl(request)
+        elif len(self.heard) == 3:
+            reactor.callLater(0.1, self.crawler.engine.crawl, request)
+            raise DontCloseSpider
+        else:
+            raise CloseSpider("all_done")
+
+    def parse(self, response):
+        return {"url": response.url}
+
+
+class Threaded:
+    def process_item(self, item, spider=None):
+        return threads.deferToThread(dict, item, threaded=True)
+
+
+class Twisting(Base):
+    name = "twisting"
+    custom_settings = {"ITEM_PIPELINES": {Threaded: 1}}
+
+    async def parse(self, response):
+        from twisted.internet import reactor
+
+        yield {"later": await maybe_deferred_to_future(task.deferLater(reactor, 0.01, str, 7))}
+
+
+class Ears:
+    """It leaves in the spider's `heard` the name of each signal that is sent."""
+
+    @classmethod
+    def from_crawler(cls, crawler):
+        def hearing(name):
+            return lambda: crawler.spider.heard.append(name)
+
+        ears, crawler.spider.heard = cls(), []
+        for name, signal in vars(signals).items():
+            if type(signal) is object and name not in (
+                "scheduler_empty",
+                "bytes_received",
+                "headers_received",
+            ):
+                setattr(ears, name, hearing(name))
+                crawler.signals.connect(getattr(ears, name), signal)
+        return ears
+
+
+class Signalled(Piped):
+    name = "signalled"
+    custom_settings = Piped.custom_settings | {"EXTENSIONS": {Ears: 1}}
+
+    def parse(self, response):
+        yield from super().parse(response)
+        yield from super().parse(response)
+        yield Product(name="it has no price")
+        raise ValueError("late")
+
+
+class Cutting(Base):
+    name = "cutting"
+    paths = ["/item/1", "/item/2"]
+
+    @classmethod
+    def from_crawler(cls, crawler, **kwargs):
+        spider = super().from_crawler(crawler, **kwargs)
+        crawler.signals.connect(spider.headers, signals.headers_received)
+        crawler.signals.connect(spider.bytes, signals.bytes_received)
+        return spider
+
+    def headers(self, request):
+        if request.url.endswith("1"):
+            raise StopDownload(fail=False)
+
+    def bytes(self, data, request):
+        request.meta["size"] = len(data)
+
+    def parse(self, response):
+        return {"size": response.meta.get("size"), "body": response.text, "flags": response.flags}
+
+
+class Shouting:
+    """A download handler for a scheme of its own, and for HTTP."""
+
+    lazy = True
+
+    def answer(self, request):
+        body = f"{request.url[-4:].upper()} {request.headers.get('Cookie')}"
+        return scrapy.http.TextResponse(
+            request.url, body=body.encode(), headers={"Set-Cookie": "a=1; Path=/"}
+        )
+
+    if scrapy.version_info < (2, 14):
+
+        def download_request(self, request, spider):
+            return self.answer(request)
+    else:
+
+        async def download_request(self, request):
+            return self.answer(request)
+
+    async def close(self):
+        pass
+
+
+class AddsHandler:
+    def update_settings(self, settings):
+        settings["DOWNLOAD_HANDLERS"].update({"http": Shouting, "shout": Shouting})
+
+
+class Handled(Base):
+    name = "handled"
+    paths = ["/home"]
+    custom_settings = {"ADDONS": {AddsHandler: 1}, "ROBOTSTXT_OBEY": False}
+
+    def parse(self, response):
+        yield {"text": response.text}
+        yield from map(scrapy.Request, [f"{self.site}/next", "shout://host/away"])
+
+
+class Nesting(Base):
+    """One list reaches callbacks from the spider, from start requests and inside other values."""
+
+    name = "nesting"
+
+    async def start(self):
+        self.heard = []
+        for number in range(3):
+            yield scrapy.Request(f"{self.site}/list/{number}", meta={"context": {"all": self.heard}})
+
+    def parse(self, response):
+        yield response.follow(response.css("a.item")[0], self.item, cb_kwargs=response.meta["context"])
+
+    def item(self, response, all):
+        all.append(response.url[-1])
+        return {"count": len(all)}
+
+
+class Filing(Base):
+    name = "filing"
+    custom_settings = {"ITEM_PIPELINES": {"scrapy.pipelines.files.FilesPipeline": 1}, "FILES_STORE": "files"}
+
+    def parse(self, response):
+        for paths in (["/feed.csv", "/status/404"], ["/feed.csv", "/status/403"]):
+            yield {"file_urls": [self.site + path for path in paths]}
+
+
+class Retrying(Base):
+    """It retries in its errback, which is no failure once that works."""
+
+    name = "retrying"
+    custom_settings = {"RETRY_ENABLED": False}
+
+    async def start(self):
+        yield scrapy.Request(f"{self.site}/flaky", errback=self.again)
+
+    def again(self, failure):
+        yield failure.request.replace(dont_filter=True)
+
+    def parse(self, response):
+        return {"text": response.text}
+
+
+class Exporting(Base):
+    """Each of its pages leads to the next alone, so the order of its items is certain."""
+
+    name = "exporting"
+    paths = ["/list/0"]
+    custom_settings = {
+        "FEEDS": {
+            **{f"feeds/all.{kind}": {"format": kind} for kind in ("csv", "json", "jsonl", "xml")},
+            "feeds/%(name)s-%(batch_id)d.json": {"format": "json", "batch_item_count": 5, "indent": 1},
+            "feeds/some.csv": {
+                "format": "csv",
+                "item_classes": [Product],
+                "fields": {"price": "Prix", "name": "Nom"},
+                "encoding": "cp1252",
+                "item_export_kwargs": {"delimiter": ";"},
+            },
+            "feeds/packed.jl.gz": {
+                "format": "jl",
+                "postprocessing": ["scrapy.extensions.postprocessing.GzipPlugin"],
+                "gzip_mtime": 0,
+            },
+            "%(name)s.jsonl": {"format": "jsonl", "overwrite": True},
+        }
+    }
+
+    def parse(self, response):
+        page = int(response.url[-1])
+        when = datetime.datetime(2026, 1, 2, 3, 4, page)
+        yield {"name": "=é", "tags": ["a", "b,c"], "ratio": 1.0, "none": None, "token": 1, "item": 2}
+        yield {"name": ("x", 1), "tags": {"when": when}, "ratio": decimal.Decimal("1.50"), "other": True}
+        yield Product(price=page, name="café", seen=when)
+        yield Review("fine", when.date())
+        if page < 3:
+            yield response.follow(f"/list/{page + 1}")
 
 
 class Remembering(Base):

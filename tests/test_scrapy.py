@@ -1,7 +1,10 @@
 """What a Scrapy spider gains on Bombyx, how its project's settings are read, and what is refused."""
 
 import base64
-import logging
+import dataclasses
+import io
+import json
+import os
 import random
 import subprocess
 import sys
@@ -12,15 +15,26 @@ from pathlib import Path
 import pytest
 import scrapy
 import scrapy_spiders
-from helpers import BOMBYX, ROOT, assert_balanced, bombyx, multiset, reasons, rows, running, wait_until
+from helpers import (
+    BOMBYX,
+    ROOT,
+    assert_balanced,
+    bombyx,
+    multiset,
+    program,
+    reasons,
+    rows,
+    running,
+    wait_until,
+)
 from hypothesis import given
 from hypothesis import strategies as st
 from scrapy import signals
 from scrapy_site import ROUTES
 from scrapy_spiders import Base, Closing, Crawling, Links, Listening, Loading, Mapped, Piped, Sharing, Shop
-from server import Reply, in_turn, redirect
+from server import Reply, in_turn, page, redirect
 
-from bombyx import ConfigError, Spider, SpiderError, run_spider, stream
+from bombyx import BombyxError, ConfigError, Spider, SpiderError, run_spider, stream
 from bombyx.scrapy_adapter import scraper, shortcuts
 from bombyx.scrapy_adapter.spider import ScrapySpider
 
@@ -79,13 +93,14 @@ UNPICKLABLE = lambda: "read again"
 """,
     "store/parts.py": """
 class Shout:
-    def process_item(self, item):
+    def process_item(self, item, spider=None):
         return {**item, "title": item["title"].upper()}
 """,
     "store/spiders/__init__.py": "",
     "store/spiders/titles.py": """
 import scrapy
 import store.parts
+from twisted.internet import reactor
 
 class Titles(scrapy.Spider):
     name = "titles"
@@ -95,20 +110,63 @@ class Titles(scrapy.Spider):
 
     def parse(self, response):
         assert self.settings["UNPICKLABLE"]() == "read again"
+        self.logger.error("my own line")
         yield {"title": response.css("h1::text").get(), "tag": self.tag}
 """,
 }
 
 
-def test_the_command_runs_a_projects_spider_by_name_or_by_file(site):
+@pytest.fixture
+def project():
     for name, text in PROJECT.items():
         Path(name).parent.mkdir(parents=True, exist_ok=True)
         Path(name).write_text(text)
+
+
+def test_a_cron_line_has_scrapys_meaning(project, site):
+    line = [
+        "run",
+        "titles",
+        "-a",
+        f"url={site.url}/",
+        "-a",
+        "tag=7",
+        "-s",
+        "USER_AGENT=cron",
+        "-s",
+        "FEEDS={}",
+    ]
+    Path("out.csv").write_text("earlier\r\n")
+    assert bombyx(*line, "-o", "out.csv", "-o", "out.sqlite", "-L", "ERROR").returncode == 0
+    assert Path("out.csv").read_bytes() == b"earlier\r\ntitle,tag\r\nHOME,7\r\n"
+    assert Path("out.sqlite").exists()
+    done = bombyx(*line, "-O", "out.csv:jsonl", "--logfile", "log")
+    assert Path("out.csv").read_text() == '{"title": "HOME", "tag": "7"}\n'
+    assert {hit.headers["user-agent"] for hit in site.log} == {"cron"}
+    for text in ("[titles] ERROR: my own line", "'log_count/ERROR': 1", "'finish_reason': 'finished'"):
+        assert (text in Path("log").read_text(), text in done.stderr) == (True, False)
+
+
+def test_list_and_check_load_every_spider(project):
+    Path("store/spiders/far.py").write_text(
+        "import scrapy\nclass Far(scrapy.Spider):\n name = 'far'\n custom_settings = {'SCHEDULER': 'far.Queue'}"
+    )
+    assert bombyx("list").stdout == "far\ntitles\n"
+    Path("store/spiders/broken.py").write_text("import no_such_module")
+    done = bombyx("check")
+    assert done.returncode == 1
+    assert done.stdout.splitlines() == [
+        "store.spiders.broken: it cannot be imported: ModuleNotFoundError(\"No module named 'no_such_module'\")",
+        "far: the Scrapy setting SCHEDULER is far.Queue, but Bombyx keeps the queue",
+        "1 of 2 spiders can run.",
+    ]
+
+
+def test_the_command_runs_a_projects_spider_by_name_or_by_file(project, site):
     arguments = ["-a", f"url={site.url}/", "-a", "tag=007"]
     done = bombyx("run", "titles", *arguments, "--workers=2")
     assert done.returncode == 0, done.stderr
     assert Path("titles-007.csv").read_text().split() == ["tag,title", "007,HOME"]
-    assert done.stderr.count("LOG_LEVEL") == 1
     done = bombyx("run", "titles.py", *arguments, "-o", "own.json", cwd="store/spiders")
     assert rows("store/spiders/own.json") == [{"title": "HOME", "tag": "007"}], done.stderr
     done = bombyx("run", "title")
@@ -144,23 +202,24 @@ def test_a_resumed_crawl_gives_the_same_rows_with_items_in_meta_and_cb_kwargs(sp
 
 
 class Writing:
-    def open_spider(self):
+    def open_spider(self, spider=None):
         self.file = Path("own.txt").open("w")  # noqa: SIM115
 
-    def process_item(self, item):
+    def process_item(self, item, spider=None):
         self.file.write("row\n")
         return item
 
-    def close_spider(self):
+    def close_spider(self, spider=None):
         self.file.close()
 
 
 def test_a_resume_that_would_replace_a_pipelines_file_is_refused(site):
     spider = variant(custom_settings={"ITEM_PIPELINES": {Writing: 1}})
     run(spider, site, job="job", max_items=1)
+    written = Path("own.txt").read_text()
     with pytest.raises(ConfigError, match=r"Writing\.open_spider replaces a file"):
         run(spider, site, job="job")
-    assert Path("own.txt").read_text() == "row\n"
+    assert Path("own.txt").read_text() == written != ""
 
 
 def test_a_resume_that_loses_an_attribute_is_never_ok(site):
@@ -283,12 +342,71 @@ def test_close_spider_keeps_the_pages_items_and_the_crawl_is_not_ok(site):
     assert (report.items, report.reason, report.ok) == (1, "enough", False)
 
 
-def test_closed_hears_of_a_limit(site):
-    spider = ScrapySpider(
-        variant(Listening, custom_settings={"CLOSESPIDER_ITEMCOUNT": 1, "MARK": 0}), site=site.url
-    )
-    assert run_spider(spider).items == 1
+def test_a_limit_of_the_projects_lets_the_pages_in_hand_finish_and_is_ok(site):
+    settings = {"CLOSESPIDER_ITEMCOUNT": 1, "CONCURRENT_REQUESTS": 1, "MARK": 0}
+    report = run_spider(spider := ScrapySpider(variant(Listening, custom_settings=settings), site=site.url))
+    assert (report.items, report.reason, report.ok) == (2, "max_items", True)
     assert spider.__wrapped__.heard[-1].startswith("closed closespider_itemcount")
+
+
+def test_what_a_callback_yields_before_it_raises_stands_and_a_retry_adds_the_rest(site):
+    def parse(self, response):
+        yield {"n": 1}
+        yield {"n": 2 / len(site.hits[1:])}
+
+    spider = variant(Base, parse=parse)
+    assert reasons(run(spider, site, job="job", output="out.jsonl")) == ["callback"]
+    assert rows("out.jsonl") == [{"n": 1}]
+    assert run(spider, site, job="job", output="out.jsonl", retry_failed=True).ok
+    assert rows("out.jsonl") == [{"n": 1}, {"n": 2}]
+
+
+class Breaking:
+    """It raises in the method or handler that the setting BREAKS names."""
+
+    @classmethod
+    def from_crawler(cls, crawler):
+        (self := cls()).breaks = crawler.settings["BREAKS"]
+        crawler.signals.connect(self.item_scraped, signals.item_scraped)
+        crawler.signals.connect(self.spider_closed, signals.spider_closed)
+        return self
+
+    def item_scraped(self):
+        assert self.breaks != "item_scraped", "broken"
+
+    def close_spider(self, spider=None):
+        assert self.breaks != "close_spider", "broken"
+
+    def spider_closed(self):
+        assert self.breaks != "spider_closed", "broken"
+
+
+@pytest.mark.parametrize("where", ["item_scraped", "close_spider", "spider_closed"])
+def test_an_error_that_scrapy_only_logs_makes_the_crawl_not_ok(where, site):
+    spider = variant(custom_settings={"ITEM_PIPELINES": {Breaking: 1}, "BREAKS": where})
+    with pytest.raises(BombyxError, match=f"{where} raised .*broken"):
+        raise BombyxError(run(spider, site).problems)
+
+
+def test_after_an_error_in_start_the_crawl_goes_on_and_is_not_ok(site):
+    async def start(self):
+        yield scrapy.Request(f"{site.url}/list/0")
+        raise ValueError("no more")
+
+    with pytest.raises(SpiderError, match="no more"):
+        run(variant(start=start), site, output="out.jsonl")
+    assert len(rows("out.jsonl")) == 6
+
+
+def test_a_second_run_with_a_finished_jobdir_takes_only_what_is_new(serve):
+    links = ["/1", "/2"]
+    site = serve({"/": lambda hit: page("home", *links), "*": page("page")})
+    settings = {"JOBDIR": "state", "FEEDS": {"out.jsonl": {"format": "jsonl"}}}
+    for more, limit in (([], 2), ([], None), (["/3"], None), (["/4"], None)):
+        links += more
+        assert run(variant(Links, custom_settings=settings), site, max_pages=limit).ok
+    paths = [row["url"].removeprefix(site.url) for row in rows("out.jsonl")]
+    assert sorted(paths) == ["/", "/", "/", "/1", "/2", "/3", "/4"]
 
 
 def test_a_change_that_other_processes_or_runs_cannot_see_is_an_error(site):
@@ -301,11 +419,12 @@ def test_a_change_that_other_processes_or_runs_cannot_see_is_an_error(site):
         run(scrapy_spiders.Remembering, site, workers=2)
 
 
-def test_the_files_pipeline_downloads_through_the_crawl(site):
-    settings = {"ITEM_PIPELINES": {"scrapy.pipelines.files.FilesPipeline": 1}, "FILES_STORE": "files"}
-    parse = lambda self, response: {"file_urls": [f"{site.url}/feed.csv"]}  # noqa: E731
-    run(variant(parse=parse, custom_settings=settings), site, output="out.json")
-    assert Path("files", rows("out.json")[0]["files"][0]["path"]).read_text().startswith("id;name")
+def test_the_files_of_many_items_are_downloaded_side_by_side(serve):
+    site = serve({"/": "home", "*": Reply("file", wait=0.2)})
+    parse = lambda self, response: [{"file_urls": [f"{site.url}/{n}.txt"]} for n in range(8)]  # noqa: E731
+    run(variant(scrapy_spiders.Filing, parse=parse), site, output="out.json")
+    assert [Path("files", row["files"][0]["path"]).read_text() for row in rows("out.json")] == ["file"] * 8
+    assert max(hit.concurrent for hit in site.hits) > 1
 
 
 # Settings
@@ -324,18 +443,54 @@ def test_the_projects_settings_hold_and_keywords_win(site):
     }
 
 
-@pytest.mark.parametrize(("settings", "tries"), [({}, 1), ({"RETRY_TIMES": 1}, 2)])
-def test_a_post_is_sent_again_only_if_the_project_says_how_to_retry(settings, tries, site):
-    start = lambda self: [scrapy.Request(f"{site.url}/status/500", method="POST")]  # noqa: E731
-    run(variant(start_requests=start, custom_settings=settings), site)
-    assert len(site.hits) == tries
+def test_robots_txt_is_obeyed_unless_the_project_or_a_keyword_says_otherwise(site):
+    def pages(settings, **keywords):
+        return run(variant(scrapy_spiders.Polite, custom_settings=settings), site, **keywords).pages
+
+    obeying = {"ROBOTSTXT_OBEY": True}
+    assert [pages({}), pages(obeying)] == [2, 2]
+    assert [pages({"ROBOTSTXT_OBEY": False}), pages(obeying, obey_robots=False)] == [3, 3]
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"AUTOTHROTTLE_ENABLED": True, "AUTOTHROTTLE_START_DELAY": 0.8},
+        {"DOWNLOAD_SLOTS": {"127.0.0.1": {"delay": 0.1}}},
+    ],
+)
+def test_a_slots_delays_are_kept(settings, site):
+    run(variant(custom_settings=settings | {"RANDOMIZE_DOWNLOAD_DELAY": False}), site)
+    assert site.hits[-1].at - site.hits[0].at > 0.25
+
+
+def test_a_request_whose_proxy_is_none_goes_direct(serve, monkeypatch):
+    proxy, site = serve({"*": "by proxy"}), serve({"*": "direct"})
+    monkeypatch.setenv("http_proxy", proxy.url)
+    monkeypatch.setenv("no_proxy", "")
+
+    async def start(self):
+        yield scrapy.Request(f"{site.url}/usual")
+        yield scrapy.Request(f"{site.url}/none", meta={"proxy": None})
+
+    run(variant(start=start, parse=lambda self, response: None), site, obey_robots=False)
+    assert [[hit.target[-4:] for hit in each.log] for each in (proxy, site)] == [["sual"], ["none"]]
+
+
+def test_the_cookies_of_a_cached_response_reach_the_jar(site):
+    def parse(self, response):
+        yield response.follow("/echo", meta={"dont_cache": True})
+
+    spider = variant(Base, paths=["/login?user=me"], parse=parse, custom_settings={"HTTPCACHE_ENABLED": True})
+    run(spider, site), run(spider, site)
+    assert [hit.headers.get("cookie") for hit in site.hits] == [None, "user=me", "user=me"]
 
 
 def test_a_proxy_gets_its_password_from_a_middleware(serve):
     proxy = serve({"*": "<h1>by proxy</h1>"})
 
     class Proxied:
-        def process_request(self, request):
+        def process_request(self, request, spider=None):
             request.meta["proxy"] = proxy.url
             request.headers["Proxy-Authorization"] = b"Basic " + base64.b64encode(b"me:p@ss")
 
@@ -364,53 +519,123 @@ def test_feeds_add_to_a_file_or_replace_it_as_they_say(site):
     assert len(site.hits) == 4
 
 
-def test_settings_that_are_not_needed_are_listed_once(site, caplog):
-    caplog.set_level(logging.INFO, "bombyx")
-    run(variant(custom_settings={"REACTOR_THREADPOOL_MAXSIZE": 30, "MY_OWN": 1}), site)
-    assert caplog.text.count("REACTOR_THREADPOOL_MAXSIZE") == 1
-    assert "MY_OWN" not in caplog.text
+def feeding(**options):
+    return variant(custom_settings={"FEEDS": {"out.jsonl": {"format": "jsonl", **options}}})
+
+
+def test_a_replaced_feed_stays_until_a_crawl_has_finished_ok(site):
+    Path("out.jsonl").write_text("earlier")
+    run(feeding(overwrite=True), site, job="job", max_items=1)
+    assert Path("out.jsonl.last-good").read_text() == "earlier"
+    run(feeding(overwrite=True), site, job="job")
+    assert (len(rows("out.jsonl")), Path("out.jsonl.last-good").exists()) == (6, False)
+
+
+def test_a_resume_spares_what_another_crawl_has_added_to_its_feed(site):
+    run(feeding(), site, job="job", max_items=1)
+    with open("out.jsonl", "a") as file:
+        file.write('{"other": true}\n')
+    before = Path("out.jsonl").read_text()
+    assert not run(feeding(), site, job="job").ok
+    assert Path("out.jsonl").read_text() == before
+    Path("out.jsonl").rename("moved")
+    assert (run(feeding(), site, job="job").ok, len(rows("out.jsonl"))) == (True, 6)
+
+
+class Remote:
+    """A feed storage that gets its file at the close, as those for S3 and FTP do."""
+
+    stored = [OSError("it is down")]
+
+    def __init__(self, uri, *, feed_options):
+        pass
+
+    def open(self, spider):
+        return io.BytesIO()
+
+    def store(self, file):
+        if isinstance(self.stored[0], OSError):
+            raise self.stored.pop()
+        self.stored.append(file.getvalue())
+
+
+def test_a_feed_that_was_not_stored_is_stored_by_a_resume(site, monkeypatch):
+    settings = {"FEED_STORAGES": {"far": Remote}, "FEEDS": {"far://key:secret@/a": {"format": "json"}}}
+    monkeypatch.setattr(Remote, "stored", stored := [OSError("it is down")])
+    report = run(variant(custom_settings=settings), site, job="job")
+    assert (report.ok, "far:///a" in report.problems[0]) == (False, True)
+    stored.append(b"")
+    assert run(variant(custom_settings=settings), site, job="job").ok
+    assert (len(json.loads(stored[1])), len(site.hits)) == (6, 4)
+
+
+def test_an_item_that_a_feed_cannot_take_fails_alone(site):
+    parse = lambda self, response: [{"a": 1}, {"a": object()}, {"a": 2}]  # noqa: E731
+    report = run(variant(feeding(), parse=parse), site)
+    assert (reasons(report), rows("out.jsonl")) == (["output"], [{"a": 1}, {"a": 2}])
+
+
+def test_a_key_applies_to_the_feeds(site):
+    parse = lambda self, response: [{"a": 1}, {"a": 1}]  # noqa: E731
+    run(variant(feeding(), parse=parse), site, key="a")
+    assert rows("out.jsonl") == [{"a": 1}]
+
+
+# scrapy-playwright
+
+
+@dataclasses.dataclass
+class PageMethod:
+    method: str
+    args: tuple
+    kwargs: dict = dataclasses.field(default_factory=dict)
+    result: object = None
+
+
+def test_requests_for_scrapy_playwright_are_rendered(serve, monkeypatch):
+    monkeypatch.setenv("BOMBYX_BROWSER", program(os.environ.get("BOMBYX_BROWSER", "chromium-headless-shell")))
+    script = "<h1 id=h></h1><button onclick='h.innerText += 1'>more</button><script>h.innerText = 0</script>"
+    site = serve({"/moved": redirect("/plain"), "*": script})
+
+    async def start(self):
+        steps = [PageMethod("click", ("button",)), PageMethod("evaluate", ("6 * 7",))]
+        yield scrapy.Request(f"{site.url}/moved", meta={"playwright": True})
+        yield scrapy.Request(f"{site.url}/steps", meta={"playwright": True, "playwright_page_methods": steps})
+        yield scrapy.Request(f"{site.url}/lent", meta={"playwright": True, "playwright_include_page": True})
+
+    async def parse(self, response):
+        found = [step.result for step in response.meta.get("playwright_page_methods", ())]
+        if page := response.meta.get("playwright_page"):
+            await page.click("button")
+            found = [await page.inner_text("h1")]
+            await page.close()
+        yield {
+            "path": response.url.removeprefix(site.url),
+            "h1": response.css("h1::text").get(),
+            "found": found,
+        }
+
+    handlers = {"http": "scrapy_playwright.handler.ScrapyPlaywrightDownloadHandler"}
+    spider = variant(start=start, parse=parse, custom_settings={"DOWNLOAD_HANDLERS": handlers})
+    assert run(spider, site, output="out.json", job="job").ok
+    assert sorted(map(list, map(dict.values, rows("out.json")))) == [
+        ["/lent", "0", ["01"]],
+        ["/plain", "0", []],
+        ["/steps", "01", [None, 42]],
+    ]
 
 
 # What is refused
 
 
-class Threaded:
-    def process_item(self, item):
-        from twisted.internet.threads import deferToThread
-
-        return deferToThread(print, item)
-
-
-class Idle:
-    @classmethod
-    def from_crawler(cls, crawler):
-        crawler.signals.connect((extension := cls()).more, signals.spider_idle)
-        return extension
-
-    def more(self):
-        pass
-
-
-class Blocking:
-    def process_spider_output(self, response, result):
-        return result
-
-
 @pytest.mark.parametrize(
     ("settings", "named"),
     [
-        ({"DOWNLOAD_HANDLERS": {"https": "scrapy_playwright.handler.Handler"}}, "DOWNLOAD_HANDLERS"),
-        ({"SCHEDULER": "scrapy_redis.scheduler.Scheduler"}, "SCHEDULER"),
-        ({"DUPEFILTER_CLASS": Idle}, "DUPEFILTER_CLASS"),
-        ({"ITEM_PIPELINES": {Threaded: 1}}, "Threaded.process_item uses deferToThread"),
+        ({"SCHEDULER": "scrapy_redis.scheduler.Scheduler"}, "SCHEDULER is scrapy_redis"),
+        ({"DOWNLOAD_HANDLERS": {"https": "no.Handler"}}, "no.Handler"),
         ({"ITEM_PIPELINES": {"no.Such": 1}}, "no.Such"),
-        ({"EXTENSIONS": {Idle: 1}}, "Idle.more waits for the signal spider_idle"),
-        ({"SPIDER_MIDDLEWARES": {Blocking: 1}}, "Blocking"),
-        ({"FEEDS": {"store://key:secret@/a.csv": {"format": "csv"}}}, "feed store:///a.csv"),
-        ({"FEEDS": {"a.csv": {"format": "csv", "item_classes": ["a.B"]}}}, "item_classes"),
-        ({"FEEDS": {"a.csv": {"format": "csv", "encoding": "cp1252"}}}, "cp1252"),
-        ({"FEEDS": {"a.pickle": {"format": "pickle"}}}, "format pickle"),
-        ({"FEEDS": {"old.csv": {"format": "csv"}}}, "the file exists"),
+        ({"FEEDS": {"store://key:secret@/a.csv": {"format": "csv"}}}, "feeds store:///a.csv"),
+        ({"FEEDS": {"old.csv": {"format": "tsv", "overwrite": True}}}, "feeds old.csv"),
     ],
 )
 def test_what_cannot_be_honoured_is_refused_by_name_before_any_fetch(settings, named, site):
@@ -420,27 +645,31 @@ def test_what_cannot_be_honoured_is_refused_by_name_before_any_fetch(settings, n
     assert (site.log, Path("old.csv").read_text()) == ([], "kept")
 
 
+def test_a_handler_that_a_worker_cannot_call_is_refused(site):
+    with pytest.raises(ConfigError, match=r"Cutting\.headers waits for the signal headers_received"):
+        run(scrapy_spiders.Cutting, site, workers=2)
+
+
 @pytest.mark.parametrize(
     ("made", "named"),
     [
         (lambda url: scrapy.Request(Path(__file__).as_uri()), "only a start request"),
-        (lambda url: scrapy.Request(url.replace("http", "ftp")), "does not fetch ftp"),
-        (lambda url: scrapy.Request(url, meta={"bindaddress": "127.0.0.2"}), "bindaddress"),
+        (lambda url: scrapy.Request(url, meta={"playwright": 1, "playwright_page_init_callback": 1}), "init"),
         (lambda url: "text", "not a str"),
     ],
 )
 def test_a_page_that_yields_what_cannot_be_honoured_fails(made, named, site):
-    report = run(variant(Base, parse=lambda self, response: [made(site.url)]), site)
+    report = run(variant(Base, parse=lambda self, response: [made(f"{site.url}/next")]), site)
     assert named in report.failures[0].message
 
 
-def test_waiting_for_a_signal_that_never_comes_is_refused(site):
+def test_start_may_wait_until_the_queue_is_empty(site):
     async def start(self):
-        await self.crawler.signals.wait_for(signals.scheduler_empty)
-        yield scrapy.Request(site.url)
+        for number in range(2):
+            yield scrapy.Request(f"{site.url}/item/{number}")
+            await self.crawler.signals.wait_for(signals.scheduler_empty)
 
-    with pytest.raises(ConfigError, match="scheduler_empty"):
-        run(variant(start=start), site)
+    assert run(variant(Links, start=start), site).items == 2
 
 
 @pytest.mark.parametrize("attribute", ["custom_settings", "download_delay", "user_agent"])

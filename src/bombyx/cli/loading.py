@@ -3,7 +3,6 @@
 import difflib
 import importlib.util
 import inspect
-import os
 import sys
 import typing
 from collections.abc import Sequence
@@ -16,25 +15,27 @@ from typing import Any
 import msgspec
 
 from bombyx.base.errors import ConfigError, SpiderError
+from bombyx.cli import scrapy_flags, scrapy_projects
 from bombyx.engine.main_guard import importing_spider
 from bombyx.scrapy_adapter import is_scrapy_spider
 from bombyx.spiders.spider import Spider
 
-_NO_SCRAPY = "a Scrapy spider needs the scrapy extra: pip install 'bombyx[scrapy]'"
 _BOOLEANS = {"yes": "true", "on": "true", "no": "false", "off": "false"}
 
 
-def load_spider(target: str, arguments: Sequence[str]) -> Spider:
+def load_spider(
+    target: str, arguments: Sequence[str], options: dict[str, Any] | None, outputs: list[str]
+) -> Spider:
+    """`options` are those of `scrapy crawl`. A Scrapy spider takes its feeds out of `outputs`."""
     file, colon, name = target.rpartition(":")
     if not colon or not name.isidentifier():
         file, name = target, ""
-    if project := _scrapy_project():
-        sys.path.append(str(project))  # as the scrapy command does, so that a spider can import its items
-        if names_scrapy_spider(target):
-            return _scrapy_spider(target, arguments)
+    if scrapy_projects.names_spider(target):
+        return _scrapy_spider(target, arguments, options, outputs)
     spider_class = _pick(_import(Path(file)), file, name)
     if is_scrapy_spider(spider_class):
-        return _scrapy_spider(spider_class, arguments)
+        return _scrapy_spider(spider_class, arguments, options, outputs)
+    scrapy_flags.refuse(options)
     values = _converted(spider_class, arguments)
     if spider_class.__init__ is object.__init__:
         vars(spider := spider_class()).update(values)
@@ -73,29 +74,20 @@ def spiders_in(path: Path) -> list[type[Spider]]:
     return list(filter(can_start, own))
 
 
-def _scrapy_project() -> Path | None:
-    """The folder of the Scrapy project that the current one is in."""
-    here = Path.cwd()
-    found = next((folder for folder in (here, *here.parents) if (folder / "scrapy.cfg").is_file()), None)
-    return found or (here if "SCRAPY_SETTINGS_MODULE" in os.environ else None)
-
-
-def names_scrapy_spider(target: str) -> bool:
-    """Whether this is a bare name, given inside a Scrapy project. The project's package often has it too."""
-    is_path = os.path.isfile(target) or ".py" in target or os.sep in target or target in (".", "..")
-    return not is_path and _scrapy_project() is not None
-
-
-def _scrapy_spider(spider: Any, arguments: Sequence[str]) -> Spider:
+def _scrapy_spider(
+    spider: Any, arguments: Sequence[str], options: dict[str, Any] | None, outputs: list[str]
+) -> Spider:
     """`spider` is a class, or a name in the project. Its arguments stay text, as in Scrapy."""
-    if importlib.util.find_spec("scrapy") is None:
-        raise ConfigError(_NO_SCRAPY)
-    from bombyx.scrapy_adapter.project import spider_named
+    given = scrapy_projects.settings(options, outputs)
+    from bombyx.scrapy_adapter import project
     from bombyx.scrapy_adapter.spider import ScrapySpider
 
+    project.start_log(given, "INFO")
     with importing_spider():
-        spider_class = spider_named(spider) if isinstance(spider, str) else spider
-    return ScrapySpider(spider_class, **dict(map(_pair, arguments)))
+        spider_class = project.spider_named(spider, given) if isinstance(spider, str) else spider
+    made = ScrapySpider(spider_class, given, **dict(map(_pair, arguments)))
+    made.keeps_feeds = options is not None
+    return made
 
 
 def _pair(argument: str) -> tuple[str, str]:
@@ -119,6 +111,7 @@ def _import(path: Path) -> ModuleType:
         raise ConfigError(
             f"{path} has the name of a module that Python needs. Rename it, say to {name}_spider.py."
         )
+    scrapy_projects.prepare_import(path)
     sys.path.insert(0, str(path.absolute().parent))
     module = sys.modules[name] = importlib.util.module_from_spec(spec)
     try:
@@ -128,7 +121,7 @@ def _import(path: Path) -> ModuleType:
         raise
     except Exception as error:
         if isinstance(error, ModuleNotFoundError) and error.name == "scrapy":
-            raise ConfigError(_NO_SCRAPY) from None
+            raise ConfigError(scrapy_projects.NO_SCRAPY) from None
         raise SpiderError(f"{path} cannot be imported") from error
     return module
 

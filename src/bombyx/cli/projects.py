@@ -8,10 +8,10 @@ from typing import Any
 
 from bombyx.base.errors import BombyxError, ConfigError
 from bombyx.base.logs import printable
-from bombyx.cli import crawling
+from bombyx.cli import crawling, scrapy_projects
 from bombyx.cli.display import Display, show, terminal
 from bombyx.cli.flags import View, flag_name
-from bombyx.cli.loading import names_scrapy_spider, spiders_in
+from bombyx.cli.loading import spiders_in
 from bombyx.engine.coordinator.plan import Plan
 from bombyx.engine.coordinator.schedule.shared_hosts import SharedHosts
 from bombyx.engine.failures import user_traceback
@@ -53,6 +53,8 @@ def _find(folder: Path) -> tuple[dict[str, tuple[str, type]], int]:
 
 def list_spiders(folder: str) -> int:
     """`bombyx list`: each spider's name, place and the first line of its docstring."""
+    if folder == "." and scrapy_projects.folder():
+        return scrapy_projects.list_spiders()
     found, status = _find(Path(folder))
     width = max(map(len, found), default=0)
     for name, (target, spider) in found.items():
@@ -64,7 +66,7 @@ def list_spiders(folder: str) -> int:
 def is_project(target: str) -> bool:
     """Whether `bombyx run` was given DIR or DIR:name."""
     is_folder = os.path.isdir(target) or os.path.isdir(target.rpartition(":")[0])
-    return is_folder and not names_scrapy_spider(target)
+    return is_folder and not scrapy_projects.names_spider(target)
 
 
 def run(arguments: dict[str, Any], flags: dict[str, Any], view: View) -> int:
@@ -90,7 +92,7 @@ def run(arguments: dict[str, Any], flags: dict[str, Any], view: View) -> int:
     shared, displays = SharedHosts(), [Display(view, plan.spider.name, may_redraw=False) for plan in plans]
     for display, plan, own in zip(displays, plans, views, strict=True):
         crawling.check(plan, own)
-        display.take_logs()
+        crawling.take_logs(display, plan, own)
     ticking = [
         plan._replace(shared=shared, on_tick=each.tick, files=(*plan.files, ("the report", own.report)))
         for plan, each, own in zip(plans, displays, views, strict=True)

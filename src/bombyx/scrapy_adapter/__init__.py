@@ -1,7 +1,7 @@
 """Scrapy spiders on Bombyx's engine. Start at `spider.py`.
 
-The project's code gets Scrapy's own classes, and Scrapy's own middlewares decide what they decided
-before. Bombyx takes the place of its reactor, scheduler, downloader, cookie jar and feed exports.
+Scrapy's own crawler, engine, managers, extensions and exporters run the project. Bombyx is their scheduler
+and their HTTP client, and its workers take each request through them in place of Scrapy's loop.
 This module alone does not import Scrapy, so that other crawls never pay for that.
 """
 

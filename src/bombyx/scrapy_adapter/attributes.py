@@ -34,7 +34,7 @@ class Attributes:
     A change is counted with the page that made it, so the job has the value that goes with its queue.
     """
 
-    def __init__(self, adapter: Spider, spider: Any) -> None:
+    def __init__(self, adapter: Spider, spider: Any, kept_elsewhere: set[str]) -> None:
         self._count, self._counters = adapter.count, current_counters.get({})
         self._places = _whole_numbers(spider)
         self._known: dict[str, int] = {}
@@ -45,7 +45,9 @@ class Attributes:
             else:
                 self._counters[f"_start {label}"] = int(value)
             self._known[label] = value
-        self._others: Watch | None = Watch(adapter, but={name for _, name in self._places.values()})
+        self._others: Watch | None = Watch(
+            adapter, kept_elsewhere | {name for _, name in self._places.values()}
+        )
 
     def note_changes(self, *, keep: bool, last_look: bool = False) -> None:
         """Call after the spider's code has run. Start requests are read anew, so their changes are not kept."""

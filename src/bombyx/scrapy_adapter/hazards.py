@@ -1,13 +1,27 @@
-"""Reading a class's compiled methods for what would hang or lose data, before any of them runs."""
+"""Project code that would lose data in a resume or with workers, found before any of it runs."""
 
 import inspect
 from collections.abc import Iterator
 from types import CodeType
 from typing import Any
 
-from bombyx.base.errors import ConfigError
+from scrapy import signals
 
-_REACTOR_NAMES = {"reactor", "adbapi", "deferToThread", "deferLater", "LoopingCall", "treq", "txmongo"}
+from bombyx.base.errors import ConfigError
+from bombyx.scrapy_adapter.crawler import AdaptedCrawler
+
+_PAGE_SIGNALS = (
+    *("request_scheduled", "request_dropped", "request_reached_downloader", "request_left_downloader"),
+    *("headers_received", "bytes_received", "response_downloaded", "response_received", "spider_error"),
+)
+_CRAWL_SIGNALS = (
+    "item_scraped",
+    "item_dropped",
+    "item_error",
+    "spider_idle",
+    "spider_closed",
+    "engine_stopped",
+)
 _ONCE_A_RUN = {"__init__", "open_spider", "close_spider", "spider_opened", "spider_closed", "closed"}
 _REPLACING_MODES = {"w", "wb", "wt", "w+", "w+b", "wb+"}
 
@@ -21,21 +35,6 @@ def _methods(kind: Any) -> Iterator[CodeType]:
                 yield function.__code__
 
 
-def _names_in(code: CodeType) -> set[str]:
-    nested = (_names_in(constant) for constant in code.co_consts if isinstance(constant, CodeType))
-    return set(code.co_names).union(*nested)
-
-
-def refuse_reactor(kind: Any) -> None:
-    """Raise ConfigError if a class's methods use Twisted's reactor. They would wait for it for ever."""
-    for code in _methods(kind):
-        for name in _names_in(code) & _REACTOR_NAMES:
-            raise ConfigError(
-                f"{kind.__name__}.{code.co_name} uses {name}, which needs Twisted's reactor, and Bombyx "
-                "runs none. Write it with async def and asyncio, or run this spider with Scrapy."
-            )
-
-
 def refuse_resume(kind: Any) -> None:
     """Raise ConfigError if a class writes a file anew in each run, which would lose the earlier rows."""
     for code in _methods(kind):
@@ -44,3 +43,20 @@ def refuse_resume(kind: Any) -> None:
                 f"cannot resume: {kind.__name__}.{code.co_name} replaces a file, which would then have this "
                 "run's rows alone. Have it add to the file, or start afresh."
             )
+
+
+def refuse_split_signals(crawler: AdaptedCrawler) -> None:
+    """Raise ConfigError for a handler that would not be called where its state is, were there workers."""
+    engine = crawler.engine
+    in_workers = set(
+        map(id, (*engine.downloader.middleware.middlewares, *engine.scraper.spidermw.middlewares))
+    )
+    for name in _PAGE_SIGNALS + _CRAWL_SIGNALS:
+        for receiver in crawler.signals.receivers(getattr(signals, name)):
+            owner = getattr(receiver, "__self__", None)
+            only_counts = type(owner).__name__ in ("CoreStats", "RobotsTxtMiddleware")
+            if (name in _PAGE_SIGNALS) != (id(owner) in in_workers) and not only_counts:
+                raise ConfigError(
+                    f"{getattr(receiver, '__qualname__', receiver)} waits for the signal {name}, which would "
+                    "be sent in another process. Run it without workers."
+                )

@@ -1,129 +1,213 @@
-"""Scrapy's items: through the project's pipelines as their own classes, and on to the outputs as JSON."""
+"""Scrapy's items: through the project's pipelines as they are, and then into the job as rows.
+
+A row is JSON. Where more must be kept of an item, the job has an envelope in its place:
+
+- `row` is the item as JSON, and `item` has it with its class and its values' types, for the feeds.
+- With `url` in place of `row`, it has yet to pass the pipelines. It comes from a worker, or has failed in them.
+- With `dropped`, a pipeline has left it out.
+"""
 
 import base64
 import datetime
+import logging
+import math
+import re
 import secrets
 from itertools import count
 from typing import Any
 
 from itemadapter import ItemAdapter, is_item
-from scrapy import exceptions, signals
-from scrapy.exporters import JsonLinesItemExporter
+from scrapy import signals
+from scrapy.exporters import BaseItemExporter
+from scrapy.extensions.corestats import CoreStats
 from scrapy.http import Response
 from twisted.python.failure import Failure
 
-from bombyx.base.errors import DropItem, SpiderError, StopCrawl
-from bombyx.scrapy_adapter.choices import Choices
-from bombyx.scrapy_adapter.components import ITEM_SIGNALS, awaited, hooks
+from bombyx.base.errors import DropItem, SpiderError
+from bombyx.scrapy_adapter import versions
 from bombyx.scrapy_adapter.crawler import AdaptedCrawler
-from bombyx.scrapy_adapter.requests import Packer
+from bombyx.scrapy_adapter.requests import LOOSE_ROW, Packer, carrier
+from bombyx.scrapy_adapter.trips import Yields, current_yields, open_yields
 
+_log = logging.getLogger("scrapy.core.scraper")
 _SCALARS = frozenset({str, int, float, bool, type(None)})
+_has_surrogate = re.compile("[\ud800-\udfff]").search
 
 
-def _plain(value: Any) -> Any:
-    """A copy, with what Bombyx would write in another way than Scrapy already written."""
-    if type(value) in _SCALARS:
+class _NotJson(Exception):
+    pass
+
+
+def _as_json(value: Any) -> Any:
+    """A copy of a value that JSON gives back just as it is."""
+    kind = type(value)
+    if kind is str:
+        if value.isascii() or not _has_surrogate(value):
+            return value
+    elif kind is list:
+        return [each if type(each) is str and each.isascii() else _as_json(each) for each in value]
+    elif kind is dict:
+        if all(type(name) is str for name in value):
+            return {k: v if type(v) is str and v.isascii() else _as_json(v) for k, v in value.items()}
+    elif kind in _SCALARS and (kind is not float or math.isfinite(value)):
         return value
-    if isinstance(value, list | tuple | set):
-        return [member if type(member) is str else _plain(member) for member in value]
-    if isinstance(value, datetime.date | datetime.time):
-        return value.isoformat()
-    if isinstance(value, bytes):
-        return value.decode()
-    return {name: _plain(member) for name, member in ItemAdapter(value).items()} if is_item(value) else value
+    raise _NotJson
+
+
+def _is_envelope(line: Any) -> bool:
+    return type(line) is dict and "token" in line and "item" in line
+
+
+def row_of(line: Any) -> Any:
+    """The item as JSON, from what stands for it after the pipelines."""
+    return line["row"] if _is_envelope(line) else line
+
+
+class _Fields(BaseItemExporter):
+    def export_item(self, item: Any) -> Any:
+        """The item's fields in their declared order, past their serializers."""
+        return (getattr(self, "get_serialized_fields", None) or self._get_serialized_fields)(item)  # type: ignore[attr-defined]
 
 
 class Items:
-    """Owns the project's pipelines, and whatever an item needs in memory on its way to them.
+    """Owns what an item needs in memory, on its way from the pipelines to the feeds.
 
-    Bombyx stores and sends items as JSON. So where the project has pipelines, an item travels in an
-    envelope that keeps its class and its values' types, and is rebuilt where the pipelines run.
+    With `is_staged`, every line passes `passed` and `row_of` in the coordinator, so it may be an envelope.
+    With `is_exact`, an output takes the rows, so a value that JSON cannot hold is an error and not its text.
     """
 
     def __init__(
-        self, crawler: AdaptedCrawler, pipelines: list[Any], packer: Packer, choices: Choices
+        self, crawler: AdaptedCrawler, packer: Packer, has_feeds: bool, is_staged: bool, is_exact: bool
     ) -> None:
-        assert crawler.spider is not None
-        self._crawler, self._packer, self._choices = crawler, packer, choices
-        self._exporter = JsonLinesItemExporter(None, fields_to_export=choices.fields)  # type: ignore[arg-type]
-        self._on_open = hooks(pipelines, "open_spider", crawler.spider)
-        self._on_item = hooks(pipelines, "process_item", crawler.spider)
-        self._on_close = hooks(pipelines[::-1], "close_spider", crawler.spider)
+        self._crawler, self._packer, self._scraper = crawler, packer, crawler.engine.scraper
+        self._has_feeds, self._is_staged, self._is_exact = has_feeds, is_staged, is_exact
+        self._names = None if has_feeds else crawler.settings.getdictorlist("FEED_EXPORT_FIELDS") or None
+        self._fields = _Fields(fields_to_export=self._names)
         self._run, self._numbers = secrets.token_hex(4), count()
-        self._waiting: dict[str, tuple[list[Any], Response | None]] = {}
+        self._live: dict[str, list[Any]] = {}
+        self._errors: dict[str, BaseException] = {}
+        crawler.signals.taps |= {
+            signals.item_scraped: self._scraped,
+            signals.item_dropped: self._dropped,
+            signals.item_error: self._failed,
+        }
 
-    def is_watched(self) -> bool:
-        """Whether any handler waits for a signal about items."""
-        return any(self._crawler.receivers(getattr(signals, name)) for name in ITEM_SIGNALS)
+    def are_unwatched(self) -> bool:
+        """Whether nothing but a count would come of giving an item to Scrapy."""
+        receivers = self._crawler.signals.receivers(signals.item_scraped)
+        return not (
+            self._scraper.itemproc.methods["process_item"]
+            or [type(getattr(each, "__self__", None)) for each in receivers] != [CoreStats]
+            or self._crawler.settings.getpriority("ITEM_PROCESSOR")
+            or _log.isEnabledFor(logging.DEBUG)
+        )
 
-    def is_needed(self) -> bool:
-        """Whether any of the project's code gets items after the callback."""
-        return bool(self._on_item) or self.is_watched()
+    async def process(self, item: Any, response: Any) -> None:
+        """Have Scrapy pass an item through the pipelines. Its line joins the page in hand."""
+        await versions.call(self._scraper, "start_itemproc", item, response=response)
 
-    def exported(self, item: Any) -> Any:
-        """The item as Scrapy's feeds have it: its fields in their declared order, past their serializers."""
-        if type(item) is dict and self._choices.fields is None and all(
-            type(value) in _SCALARS or (type(value) is list and _SCALARS.issuperset(map(type, value)))
-            for value in item.values()
-        ):  # fmt: skip
-            return {name: value[:] if type(value) is list else value for name, value in item.items()}
-        if not is_item(item):
+    def line(self, item: Any) -> Any:
+        """What the job keeps for an item that has passed the pipelines."""
+        if type(item) is dict and self._names is None and not (self._is_staged and _is_envelope(item)):
+            try:
+                return _as_json(item)
+            except _NotJson:
+                pass
+        if not is_item(item) and self._is_exact:
             raise SpiderError(f"a callback yields items and requests, not a {type(item).__name__}.")
-        return {name: _plain(value) for name, value in self._exporter.get_serialized_fields(item)}
+        fields = self._fields.export_item(item) if is_item(item) else [("value", item)]
+        row = {name if self._is_exact else str(name): self._plain(value) for name, value in fields}
+        if self._has_feeds:
+            return self._envelope(item, row=row)
+        return {"token": "", "item": None, "row": row} if self._is_staged and _is_envelope(row) else row
 
-    def packed(self, item: Any) -> tuple[bytes, list[Any]]:
-        """A copy of the item as it is now, for `envelope`."""
+    def _plain(self, value: Any) -> Any:
+        if type(value) in _SCALARS:
+            return value
+        if isinstance(value, list | tuple | set):
+            return [member if type(member) is str else self._plain(member) for member in value]
+        if isinstance(value, datetime.date | datetime.time):
+            return value.isoformat()
+        if isinstance(value, bytes):
+            return value.decode(errors="strict" if self._is_exact else "replace")
+        if type(value) is dict or is_item(value):
+            pairs = (value if type(value) is dict else ItemAdapter(value)).items()
+            return {name if self._is_exact else str(name): self._plain(member) for name, member in pairs}
+        return value if self._is_exact else str(value)
+
+    def _envelope(self, item: Any, **more: Any) -> dict[str, Any]:
         packed, live = self._packer.encode(item)
-        if live and self._choices.has_workers:
+        token = f"{self._run}-{next(self._numbers)}"
+        if live:
+            self._live[token] = live
+        return {"token": token, "item": base64.b64encode(packed).decode(), **more}
+
+    def _opened(self, envelope: dict[str, Any]) -> Any:
+        return self._packer.decode(
+            base64.b64decode(envelope["item"]), self._live.pop(envelope["token"], None)
+        )
+
+    def from_worker(self, item: Any, response: Any) -> dict[str, Any]:
+        """The line that takes an item to the coordinator's pipelines."""
+        envelope = self._envelope(item, url=getattr(response, "url", None))
+        if live := self._live.pop(envelope["token"], None):
             raise SpiderError(
                 f"an item holds a {type(live[0]).__name__}, which a worker cannot send to the pipelines. "
                 "Use plain values, or run it without workers."
             )
-        return packed, live
+        return envelope
 
-    def envelope(self, packed: bytes, live: list[Any], response: Response | None) -> dict[str, Any]:
-        """What the engine carries in the item's place."""
-        token = f"{self._run}-{next(self._numbers)}"
-        if not self._choices.has_workers:
-            self._waiting[token] = (live, response)
-        return {"item": packed, "url": response and response.url, "token": token}
+    def _add(self, line: Any) -> None:
+        if yields := open_yields():
+            yields.rows.append(line)
+        else:
+            self._crawler.scheduler.add(carrier(LOOSE_ROW, line), repeats=True)
 
-    async def process(self, envelope: dict[str, Any]) -> Any:
-        """Pass an item through the pipelines, and return it for the outputs."""
-        crawler = self._crawler
-        live, response = self._waiting.pop(envelope["token"], (None, None))
-        if response is None and envelope["url"]:
-            response = Response(envelope["url"])
-        item = result = self._packer.decode(base64.b64decode(envelope["item"]), live)
+    def _scraped(self, item: Any, response: Any = None, **_: Any) -> None:
         try:
-            for hook in self._on_item:
-                if (changed := hook(result)) is not result:
-                    result = await awaited(changed)
-        except exceptions.DropItem as drop:
-            await crawler.announce(signals.item_dropped, item=item, response=response, exception=drop)
-            crawler.stats.inc_value("item_dropped_count")
-            raise DropItem(str(drop)) from None
-        except exceptions.CloseSpider as close:
-            raise StopCrawl(close.reason) from None
-        except Exception:
-            await crawler.announce(signals.item_error, item=item, response=response, failure=Failure())
-            raise
-        crawler.stats.inc_value("item_scraped_count")
-        await crawler.announce(signals.item_scraped, item=result, response=response)
-        if result is None and self._choices.has_outputs:  # Scrapy's feeds would not get it either
-            raise DropItem("a pipeline returned None")
-        return self.exported(item if result is None else result)
+            if item is None:  # a feed would not get it either
+                self._dropped()
+            else:
+                self._add(self.line(item))
+        except Exception as error:
+            self._failed(item, Failure(error), response)
 
-    async def open(self) -> None:
-        """Call each pipeline's `open_spider`."""
-        for hook in self._on_open:
-            await awaited(hook())
+    def _dropped(self, **_: Any) -> None:
+        if self._is_staged:
+            self._add({"token": "", "item": None, "dropped": True})
 
-    async def close(self) -> None:
-        """Call each pipeline's `close_spider`, the last first, whatever those before it raise."""
-        if self._on_close:
+    def _failed(self, item: Any, failure: Failure, response: Any = None, **_: Any) -> None:
+        assert failure.value is not None
+        if not self._is_staged:
+            self._crawler.signals.on_error(f"an item failed: {failure.value!r}")
+            return
+        self._add(envelope := self._envelope(item, url=getattr(response, "url", None)))
+        self._errors[envelope["token"]] = failure.value
+
+    async def passed(self, line: Any) -> Any:
+        """The line of an item that has passed the pipelines, now if need be. Raises what else became of it."""
+        if _is_envelope(line) and "url" in line and line["token"] not in self._errors:
+            outer = current_yields.set(yields := Yields())
             try:
-                await awaited(self._on_close.pop(0)())
+                await self.process(self._opened(line), line["url"] and Response(line["url"]))
             finally:
-                await self.close()
+                yields.is_open = False
+                current_yields.reset(outer)
+            *others, line = yields.rows
+            for each in others:
+                self._add(each)
+            for pair in yields.requests:
+                self._crawler.scheduler.add(*pair)
+        if _is_envelope(line) and "row" not in line:
+            self._live.pop(line["token"], None)
+            raise self._errors.pop(line["token"], None) or DropItem()
+        return line
+
+    def for_feed(self, line: Any) -> Any:
+        """The item itself. One that held an object in an earlier run's memory comes back as its row."""
+        if not _is_envelope(line):
+            return line
+        try:
+            return self._opened(line)
+        except SpiderError:
+            return line["row"]

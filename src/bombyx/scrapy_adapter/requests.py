@@ -1,49 +1,38 @@
-"""Scrapy's requests in Bombyx's queue: packed whole as they are yielded, and rebuilt for each try."""
+"""Scrapy's requests in Bombyx's queue: packed whole as they are scheduled, and rebuilt for each try."""
 
 from typing import Any
 
 import scrapy
 from scrapy.crawler import Crawler
-from scrapy.dupefilters import BaseDupeFilter, RFPDupeFilter
-from scrapy.utils.misc import load_object
 
 from bombyx import meta_keys
-from bombyx.base.errors import ConfigError, SpiderError
 from bombyx.engine.serialization import values
 from bombyx.engine.serialization.names import Names
 from bombyx.http.request import Callback, Request
+from bombyx.scrapy_adapter import playwright
+from bombyx.scrapy_adapter.sharing import Held, Sharing
 
-_UNSUPPORTED_META = ("bindaddress", "body_file", "download_handler", "proxy_headers")
-_OTHER_SCHEMES = ("ftp:", "ftps:", "s3:")
-
-LOCAL_SCHEMES = ("data:", "file:")
+HTTP = ("http:", "https:")
 _LOCAL_URL = "http://local.invalid/"
-"""What stands in the queue for a request that needs no network. The middleware answers it."""
+"""What stands in the queue for a URL of another scheme. One of Scrapy's download handlers answers it."""
 
-START_ITEM = "_bombyx_item"
-"""The key of `meta` under which a local request carries an item that `start` has yielded."""
+START_ITEM, LOOSE_ROW = "_bombyx_item", "_bombyx_row"
+"""Keys of `meta`, under which a request carries what comes from no page: an item, or a finished row."""
 
 
-def check_supported(request: scrapy.Request) -> None:
-    """Raise SpiderError for a request that Scrapy would fetch in a way that Bombyx cannot."""
-    if request.url.startswith(_OTHER_SCHEMES):
-        raise SpiderError(f"Bombyx does not fetch {request.url.partition(':')[0]} URLs.")
-    if request.url.startswith("file:") and (
-        request.meta.get("depth") or not request.meta.get("is_start_request")
-    ):
-        raise SpiderError(f"only a start request may read a file, so that no page can: {request.url}")
-    for key in _UNSUPPORTED_META:
-        if request.meta.get(key):
-            raise SpiderError(f"Bombyx cannot honour meta[{key!r}], in the request for {request.url}")
+def carrier(key: str, value: Any) -> scrapy.Request:
+    """A request that fetches nothing, and brings a value to the job."""
+    return scrapy.Request("data:,", meta={key: value}, dont_filter=True)
 
 
 def routed(request: scrapy.Request, wire: Request) -> Request:
     """Give `wire` what the coordinator must know of a request: its cookie jar, proxy and robots.txt rule."""
     meta = request.meta
-    wire.session = None if meta.get("cookiejar") is None else repr(meta["cookiejar"])
+    jar = meta.get("playwright_context", meta.get("cookiejar"))
+    wire.session = None if jar is None else repr(jar)
     if meta.get("proxy"):
         wire.meta[meta_keys.PROXY] = meta["proxy"]
-    if meta.get("dont_obey_robotstxt") or request.url.startswith(LOCAL_SCHEMES):
+    if meta.get("dont_obey_robotstxt") or not request.url.startswith(HTTP):
         wire.meta[meta_keys.IGNORE_ROBOTS] = True
     return wire
 
@@ -54,19 +43,13 @@ def _base(kind: type[scrapy.Request]) -> Any:
 
 
 class Packer:
-    """Owns the names under which one spider's callbacks and classes are stored."""
+    """Owns the names under which one spider's callbacks and classes are stored, and its requests' objects."""
 
-    def __init__(self, crawler: Crawler, errback: Callback) -> None:
+    def __init__(self, crawler: Crawler, errback: Callback, has_workers: bool) -> None:
         self._names = Names(crawler.spider)  # type: ignore[arg-type]
         self._fingerprint = crawler.request_fingerprinter.fingerprint
         self._errback = errback
-        dupefilter = load_object(crawler.settings["DUPEFILTER_CLASS"])
-        if dupefilter not in (RFPDupeFilter, BaseDupeFilter):
-            raise ConfigError(
-                "Bombyx cannot honour the Scrapy setting DUPEFILTER_CLASS. To tell requests apart in "
-                "another way, use REQUEST_FINGERPRINTER_CLASS."
-            )
-        self.filters = dupefilter is RFPDupeFilter
+        self.sharing = Sharing(crawler.spider, lambda value: self.encode(value)[0], keeps=not has_workers)
 
     def encode(self, value: Any) -> tuple[bytes, list[Any]]:
         """A value with its types kept, and the objects in it that can only be held in memory."""
@@ -82,34 +65,38 @@ class Packer:
         """The reverse of `encode`."""
         return values.decode(packed, self._names, live)
 
-    def pack(self, request: scrapy.Request, shared: list[Any]) -> Request:
-        """The request to queue for this one. `shared` says which of its values other requests have too."""
-        check_supported(request)
-        repeats = request.meta.pop("skip_dupefilter_once", False) or request.dont_filter or not self.filters
+    def pack(self, requests: list[tuple[scrapy.Request, bool]], held: Held | None = None) -> list[Request]:
+        """What to queue for one page's requests, each given with whether it may repeat. `held` is the page's."""
+        marks = self.sharing.marks([request for request, _ in requests], held or Held())
+        return [self._pack(*pair, mark) for pair, mark in zip(requests, marks, strict=True)]
+
+    def _pack(self, request: scrapy.Request, repeats: bool, mark: list[Any]) -> Request:
         kind = type(request)
         fields = {name: value for name in _base(kind).attributes if (value := getattr(request, name))}
         fields.pop("parent_id", None)
         if request.headers:
             fields["headers"] = [[name, lines] for name, lines in request.headers.items()]
+        if "playwright" in request.meta:
+            fields["meta"] = playwright.storable(request.meta)
         for role in fields.keys() & {"callback", "errback"}:
             fields[role] = self._names.of_callback(fields[role]) or fields[role]
         name = None if kind is scrapy.Request else self._names.of_global(kind) or kind
-        packed, live = self.encode([name, fields, getattr(request, "__dict__", None), shared])
+        packed, live = self.encode([name, fields, getattr(request, "__dict__", None), mark])
         wire = Request(
-            _LOCAL_URL if request.url.startswith(LOCAL_SCHEMES) else request.url,
+            request.url if request.url.startswith(HTTP) else _LOCAL_URL,
             method=request.method,  # by which the engine knows what it may ask for again
             cb_kwargs={"packed": packed, "live": live},
             errback=self._errback,
             priority=request.priority,
-            dont_filter=bool(repeats),
+            dont_filter=repeats,
             # In Scrapy, a request that may repeat does not make a later one for its page a duplicate.
             key=self._fingerprint(request).hex() + ("+" if repeats else ""),
         )
         return routed(request, wire)
 
-    def unpack(self, wire: Request) -> tuple[scrapy.Request, list[Any]]:
+    def unpack(self, wire: Request) -> tuple[scrapy.Request, Held]:
         """The reverse of `pack`."""
-        name, fields, own, shared = self.decode(**wire.cb_kwargs)
+        name, fields, own, mark = self.decode(**wire.cb_kwargs)
         for role in fields.keys() & {"callback", "errback"}:
             fields[role] = self._found(fields[role])
         kind = self._found(name) or scrapy.Request
@@ -117,7 +104,7 @@ class Packer:
         _base(kind).__init__(request, **fields)
         if own:
             vars(request).update(own)
-        return request, shared
+        return request, self.sharing.restore(request, mark)
 
     def _found(self, stored: Any) -> Any:
         return self._names.find(stored) if isinstance(stored, str) else stored

@@ -1,50 +1,44 @@
-"""The spider's callbacks inside its spider middlewares, and what they yield as Bombyx's items and requests."""
+"""A page's callback inside the spider middlewares, and what it yields as Bombyx's rows and requests."""
 
-from collections.abc import AsyncIterator, Callable
+import asyncio
+import logging
+from collections.abc import AsyncIterator, Awaitable, Callable
 from typing import Any
 
 import scrapy
 from scrapy import signals
-from scrapy.core.spidermw import SpiderMiddlewareManager
 from scrapy.exceptions import CloseSpider, IgnoreRequest
 from scrapy.http import Response
+from scrapy.utils.log import failure_to_exc_info, logformatter_adapter
 from scrapy.utils.misc import arg_to_iter
 from scrapy.utils.request import RequestFingerprinter
 from twisted.python.failure import Failure
 
-from bombyx.base.errors import ConfigError, HttpError, SkipRequest, SpiderError, StopCrawl
 from bombyx.http.links import leave_out
-from bombyx.http.request import Request
-from bombyx.scrapy_adapter.components import awaited, is_scrapys
+from bombyx.scrapy_adapter import versions
 from bombyx.scrapy_adapter.crawler import AdaptedCrawler
-from bombyx.scrapy_adapter.downloader import Visit, is_ignored, is_redirected_start
 from bombyx.scrapy_adapter.items import Items
-from bombyx.scrapy_adapter.requests import START_ITEM, Packer
-from bombyx.scrapy_adapter.sharing import Sharing
+from bombyx.scrapy_adapter.requests import LOOSE_ROW, START_ITEM
+from bombyx.scrapy_adapter.trips import Trip
 
 MAX_KNOWN = 100_000
 
-# What Scrapy's spider middlewares drop, by the name in its stats and in Bombyx's report.
-_DROPPED = {"depth/request_ignored_count": "depth", "urllength/request_ignored_count": "url_length"}
+# What Scrapy leaves out, by the name in its stats and in Bombyx's report.
+_LEFT_OUT = {
+    "depth/request_ignored_count": "depth",
+    "urllength/request_ignored_count": "url_length",
+}
+_log = logging.getLogger("scrapy.core.scraper")
 
 
-async def _each(result: Any) -> AsyncIterator[Any]:
-    """The members of what a callback returned."""
-    result = await awaited(result)
-    if hasattr(result, "__aiter__"):
-        async for value in result:
+async def each(values: Any) -> AsyncIterator[Any]:
+    """The members of what a callback or a middleware gave."""
+    if hasattr(values, "__aiter__"):
+        async for value in values:
             yield value
     else:
-        for value in arg_to_iter(result):
+        for value in arg_to_iter(values):
             yield value
-
-
-def _starts(spider: scrapy.Spider) -> AsyncIterator[Any]:
-    """From `start` or `start_requests`, whichever the spider's classes define last."""
-    names = (
-        name for kind in type(spider).__mro__ for name in ("start", "start_requests") if name in vars(kind)
-    )
-    return _each(getattr(spider, next(names))())
 
 
 def _is_plain(request: scrapy.Request) -> bool:
@@ -54,160 +48,81 @@ def _is_plain(request: scrapy.Request) -> bool:
     return not (meta := request.meta) or not ("skip_dupefilter_once" in meta or "verbatim_url" in meta)
 
 
+def _is_scrapys(thing: Any) -> bool:
+    return type(getattr(thing, "__self__", thing)).__module__.startswith("scrapy.")
+
+
 class Scraper:
-    """Owns the chain of spider middlewares, and the URLs that this process has already had queued."""
+    """Owns the URLs that this process has already had queued. With `for_coordinator`, items are only packed."""
 
-    def __init__(
-        self,
-        crawler: AdaptedCrawler,
-        middlewares: list[Any],
-        packer: Packer,
-        items: Items,
-        has_workers: bool,
-        stop: Callable[[str], None],
-    ) -> None:
-        assert crawler.spider is not None
-        self._crawler, self._spider = crawler, crawler.spider
-        self._packer, self._items, self._stop = packer, items, stop
-        try:
-            self._manager = SpiderMiddlewareManager(*middlewares, crawler=crawler)
-        except TypeError as error:
-            raise ConfigError(str(error)) from None
-        for each in middlewares:
-            if hasattr(each, "process_start_requests") and not hasattr(each, "process_start"):
-                raise ConfigError(f"{type(each).__name__}.process_start_requests must become process_start.")
-        self._is_stock = all(map(is_scrapys, middlewares))
-        self._sharing = Sharing(lambda value: packer.encode(value)[0], has_workers)
-        self._remembers = packer.filters and type(crawler.request_fingerprinter) is RequestFingerprinter
+    def __init__(self, crawler: AdaptedCrawler, items: Items, for_coordinator: bool) -> None:
+        self._crawler, self._items, self._for_coordinator = crawler, items, for_coordinator
+        self._engine, self._manager, settings = (
+            crawler.engine,
+            crawler.engine.scraper.spidermw,
+            crawler.settings,
+        )
+        self._spider: Any = crawler.spider
+        self._is_stock = all(map(_is_scrapys, self._manager.middlewares))
+        self._remembers = (
+            self._is_stock
+            and crawler.scheduler.is_stock
+            and type(crawler.request_fingerprinter) is RequestFingerprinter
+            and not settings.getint("DEPTH_LIMIT")
+            and not (settings.getbool("DEPTH_STATS_VERBOSE") or settings.getbool("DUPEFILTER_DEBUG"))
+        )
         self._known: set[str] = set()
-        """Most links of a page were queued before, and dropping those here saves most of the work.
+        """Most links of a page were queued before, and dropping those here saves most of the work."""
+        self._left_out = dict.fromkeys(_LEFT_OUT, 0)
 
-        A URL enters only as a good page's outcome is made, and those reach the job in order. So the job
-        never has a page that left a link out without the page that queued it.
+    async def run(self, trip: Trip, skip: int) -> Exception | None:
+        """Run the callback or errback and the items' pipelines, but for the first `skip` things that it yields.
+
+        Returns the error that ended it, if any. What it has yielded until then stands, as in Scrapy.
         """
-        self._dropped = dict.fromkeys(_DROPPED, 0)
-
-    async def start(self, scheduled: list[scrapy.Request]) -> AsyncIterator[Request | None]:
-        """The start requests, with those that `crawler.engine.crawl` adds to `scheduled` meanwhile."""
-        starts = _starts(self._spider)
-        for hook in self._manager.methods["process_start"]:
-            starts = await awaited(hook(starts))  # type: ignore[misc]
-        try:
-            async for start in starts:
-                if isinstance(start, scrapy.Request):
-                    scheduled.append(start)
-                elif start is not None:
-                    carrier = scrapy.Request("data:,", meta={START_ITEM: start}, dont_filter=True)
-                    yield self._packer.pack(carrier, [])
-                while scheduled:
-                    yield self._start(scheduled.pop(0))
-        except CloseSpider as close:
-            raise StopCrawl(close.reason) from None
-        while scheduled:
-            yield self._start(scheduled.pop(0))
-
-    def _start(self, request: scrapy.Request) -> Request | None:
-        # One that is offsite is queued, so that it fails by name when its turn comes.
-        return None if self._refusal(request) == "ignored" else self._packer.pack(request, [])
-
-    def _refusal(self, request: scrapy.Request) -> str | None:
-        """Why a handler of `request_scheduled`, such as Scrapy's offsite middleware, will not have it."""
-        for receiver, result in self._crawler.signals.send_catch_log(
-            signals.request_scheduled, request=request, spider=self._spider, dont_log=Exception
-        ):
-            if isinstance(result, Failure):
-                if not result.check(IgnoreRequest):
-                    result.raiseException()
-                return "offsite" if "Offsite" in getattr(receiver, "__qualname__", "") else "ignored"
+        request, result, trip.outputs = trip.request, trip.result, []
+        given = Failure(result) if isinstance(result, Exception) else result
+        if LOOSE_ROW in request.meta:
+            trip.yields.rows.append(request.meta[LOOSE_ROW])
+        elif isinstance(result, scrapy.Request):
+            trip.outputs.append(result)
+        else:
+            taking = _Taking(self._crawler, self._items, trip, given, self._for_coordinator, skip)
+            try:
+                await self._take_all(trip, given, taking.take)
+            except Exception as error:
+                return self._logged(error, request, given)
+            except BaseException:
+                taking.cancel()
+                raise
+            finally:
+                await taking.finish()
         return None
 
-    async def scrape(self, visit: Visit, in_envelopes: bool) -> AsyncIterator[Any]:
-        """What the callback or errback yields for a visit's result."""
-        visit.is_scraped = True
-        held = self._sharing.restore(visit.request, visit.shared)
-        result, items = visit.result, self._items
-        is_watched = items.is_watched()
-        found: list[Any] = []
-        take = items.packed if in_envelopes else items.exported
-        if START_ITEM in visit.request.meta:
-            found.append(take(visit.request.meta[START_ITEM]))
-        elif isinstance(result, scrapy.Request):
-            visit.scheduled.append(result)
-        else:
-            try:
-                await self._run(visit, lambda item: found.append(take(item)))
-            except CloseSpider as close:
-                self._stop(close.reason)
-        if found and is_watched and not in_envelopes:
-            raise SpiderError(
-                "a handler was connected to an item signal too late. Do that in from_crawler()."
+    async def _take_all(self, trip: Trip, given: Any, take: Callable[[Any], Any]) -> None:
+        request, manager = trip.request, self._manager
+
+        async def call(given: Any, request: scrapy.Request) -> Any:
+            values = await versions.awaited(self._call(given, request))
+            if self._is_stock:
+                return self._new_requests(values, take)
+            return values if hasattr(values, "__aiter__") else arg_to_iter(values)
+
+        if START_ITEM in request.meta:
+            values: Any = [request.meta[START_ITEM]]
+        elif isinstance(given, Response):
+            values = await versions.call(
+                manager, "scrape_response", versions.for_manager(call), given, request, spider=self._spider
             )
-        self._sharing.keep_changed(held)
-        if is_ignored(result) and not (found or visit.scheduled):
-            raise SkipRequest("ignored")
-        requests, visit.is_over = self._admitted(visit.scheduled), True
-        response = result if isinstance(result, Response) else None
-        if in_envelopes:
-            kept = Response(response.url) if response and not is_watched else response
-            found = [items.envelope(packed, live, kept) for packed, live in found]
-        elif found:
-            self._crawler.stats.inc_value("item_scraped_count", len(found))
-        yield found
-        plain = [request.url for request in requests if self._remembers and _is_plain(request)]
-        for request, shared in zip(requests, self._sharing.places(requests, held), strict=True):
-            yield self._packer.pack(request, shared)
-        if len(self._known) > MAX_KNOWN:
-            self._known.clear()
-        if not (visit.has_failed or isinstance(result, scrapy.Request)):  # a wall may yet undo those
-            self._known.update(plain)
+        elif hasattr(manager, "_scrape_failure_async"):
+            values = await manager._scrape_failure_async(call, given, request)
+        else:
+            values = await call(given, request)
+        async for value in each(values):
+            if (waiting := take(value)) is not None:
+                await waiting
 
-    def _admitted(self, requests: list[scrapy.Request]) -> list[scrapy.Request]:
-        admitted = []
-        for request in requests:
-            reason = self._refusal(request)
-            if reason == "offsite" and is_redirected_start(request):
-                raise HttpError(f"it leads to {request.url}, outside allowed_domains", reason)
-            if reason or (request.url in self._known and _is_plain(request)):
-                leave_out(reason or "duplicate")
-            else:
-                admitted.append(request)
-        for stat, reason in _DROPPED.items():
-            total = self._crawler.stats.get_value(stat, 0)
-            leave_out(reason, total - self._dropped[stat])
-            self._dropped[stat] = total
-        return admitted
-
-    async def _run(self, visit: Visit, take: Callable[[Any], None]) -> None:
-        """Run the callback or errback to its end: items go to `take`, and requests to the visit."""
-        result, crawler = visit.result, self._crawler
-        # Scrapy's own middlewares do nothing to an item, and nothing that counts to a duplicate.
-        is_direct = self._is_stock and len(crawler.receivers(signals.request_scheduled)) <= 1
-
-        async def call(given: Any, request: scrapy.Request) -> AsyncIterator[Any]:
-            values = _each(await self._call(given, request))
-            return self._new_requests(values, take) if is_direct else values
-
-        try:
-            if isinstance(result, Response):
-                values = await self._manager.scrape_response_async(call, result, visit.request)
-            else:
-                values = await self._manager._scrape_failure_async(call, Failure(result), visit.request)
-            async for value in values:
-                if isinstance(value, scrapy.Request):
-                    visit.scheduled.append(value)
-                elif value is not None:
-                    take(value)
-        except CloseSpider:
-            raise
-        except Exception as error:
-            if error is not result:
-                crawler.stats.inc_value("spider_exceptions/count")
-                crawler.stats.inc_value(f"spider_exceptions/{type(error).__name__}")
-                response = result if isinstance(result, Response) else None
-                await crawler.announce(signals.spider_error, failure=Failure(), response=response)
-                raise
-
-    async def _call(self, given: Any, request: scrapy.Request) -> Any:
+    def _call(self, given: Any, request: scrapy.Request) -> Any:
         if isinstance(given, Response):
             assert given.request is not None
             return (given.request.callback or self._spider._parse)(given, **given.request.cb_kwargs)
@@ -217,16 +132,123 @@ class Scraper:
             output.raiseException()
         return output
 
-    async def _new_requests(
-        self, values: AsyncIterator[Any], take: Callable[[Any], None]
-    ) -> AsyncIterator[Any]:
-        known, duplicates = self._known, 0
-        async for value in values:
-            if not isinstance(value, scrapy.Request):
-                if value is not None:
-                    take(value)
-            elif value.url in known and _is_plain(value):
-                duplicates += 1
-            else:
-                yield value
+    async def _new_requests(self, values: Any, take: Callable[[Any], Any]) -> AsyncIterator[Any]:
+        """Scrapy's own middlewares do nothing to an item, and nothing that counts to a second duplicate."""
+        receivers = self._crawler.signals.receivers
+        watchers = receivers(signals.request_scheduled) + receivers(signals.request_dropped)
+        known, duplicates = self._known if all(map(_is_scrapys, watchers)) else (), 0
+        try:
+            async for value in each(values):
+                if not isinstance(value, scrapy.Request):
+                    if (waiting := take(value)) is not None:
+                        await waiting
+                elif not (value.url in known and _is_plain(value) and (duplicates := duplicates + 1) > 1):
+                    yield value
+        finally:
+            if duplicates > 1:
+                self._crawler.stats.inc_value("dupefilter/filtered", duplicates - 1)
+                leave_out("duplicate", duplicates - 1)
+
+    def _logged(self, error: Exception, request: scrapy.Request, given: Any) -> Exception | None:
+        """Log it as Scrapy does. Returns it if it is the spider's own."""
+        if isinstance(given, Failure) and not given.check(IgnoreRequest):
+            line = self._engine.logformatter.download_error(given, request, self._spider)
+            _log.log(
+                *logformatter_adapter(line),
+                extra={"spider": self._spider},
+                exc_info=failure_to_exc_info(given),
+            )
+        if error is getattr(given, "value", None):
+            return None
+        versions.log_spider_error(self._engine.scraper, error, request, given)
+        return None if isinstance(error, CloseSpider) else error
+
+    def schedule(self, requests: list[scrapy.Request]) -> bool:
+        """Give a page's requests to Scrapy's engine, and count those left out. True if any was offsite.
+
+        Nothing may wait between this and the page's outcome. Then outcomes reach the job in the order in
+        which the dupe filter saw them, so the job never has a page that left a link out without the page
+        that queued it.
+        """
+        scheduler, stats = self._crawler.scheduler, self._crawler.stats
+        if len(self._known) > MAX_KNOWN:
+            self._known.clear()
+        taken, duplicates, offsite = (
+            scheduler.taken,
+            scheduler.duplicates,
+            stats.get_value("offsite/filtered", 0),
+        )
+        for request in requests:
+            is_plain, before = self._remembers and _is_plain(request), scheduler.taken + scheduler.duplicates
+            self._engine.crawl(request)
+            if is_plain and scheduler.taken + scheduler.duplicates > before:
+                self._known.add(request.url)
+        duplicates, offsite = (
+            scheduler.duplicates - duplicates,
+            stats.get_value("offsite/filtered", 0) - offsite,
+        )
         leave_out("duplicate", duplicates)
+        leave_out("ignored", max(len(requests) - (scheduler.taken - taken) - duplicates - offsite, 0))
+        leave_out("offsite", offsite)
+        for stat, reason in _LEFT_OUT.items():
+            total = stats.get_value(stat, 0)
+            leave_out(reason, total - self._left_out[stat])
+            self._left_out[stat] = total
+        return bool(offsite)
+
+
+class _Taking:
+    """Owns the tasks in which one page's items pass the pipelines side by side, as they do in Scrapy."""
+
+    def __init__(
+        self, crawler: AdaptedCrawler, items: Items, trip: Trip, given: Any, for_coordinator: bool, skip: int
+    ) -> None:
+        self._crawler, self._items, self._trip, self._given, self._skip = crawler, items, trip, given, skip
+        self._for_coordinator, self._is_direct = for_coordinator, items.are_unwatched()
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._uncounted = 0
+
+    def take(self, value: Any) -> Awaitable[None] | None:
+        """Take one thing that was yielded. If it returns an awaitable, await that before the next."""
+        trip = self._trip
+        is_request = isinstance(value, scrapy.Request)
+        if value is not None and (not is_request or value.dont_filter):  # a filter sees to the other requests
+            trip.count += 1
+            value = value if trip.count > self._skip else None
+        if value is None:
+            pass
+        elif is_request:
+            trip.outputs.append(value)  # type: ignore[union-attr]
+        elif self._for_coordinator:
+            trip.yields.rows.append(self._items.from_worker(value, self._given))
+        elif self._is_direct:
+            trip.yields.rows.append(self._items.line(value))
+            self._uncounted += 1
+        else:
+            return self._start(value)
+        return None
+
+    async def _start(self, item: Any) -> None:
+        if len(self._tasks) >= self._crawler.engine.scraper.concurrent_items:
+            await asyncio.wait(self._tasks, return_when=asyncio.FIRST_COMPLETED)
+        task = asyncio.create_task(self._items.process(item, self._given))
+        self._tasks.add(task)
+        task.add_done_callback(self._done)
+        await asyncio.sleep(0)  # so that the pipelines have it before the callback can change it
+
+    def _done(self, task: asyncio.Task[None]) -> None:
+        self._tasks.discard(task)
+        if not task.cancelled() and (error := task.exception()):
+            self._crawler.signals.on_error(f"an item was lost to {error!r}")
+
+    def cancel(self) -> None:
+        """Give the items up."""
+        for task in self._tasks:
+            task.cancel()
+
+    async def finish(self) -> None:
+        """Wait for every item."""
+        if self._uncounted:
+            self._crawler.stats.inc_value("item_scraped_count", self._uncounted)
+        if self._tasks:
+            await asyncio.gather(*self._tasks, return_exceptions=True)

@@ -1,202 +1,313 @@
-"""A Scrapy spider as a Bombyx spider."""
+"""A Scrapy spider as a Bombyx spider: the crawl's settings, its opening and its close."""
 
 from __future__ import annotations
 
 import asyncio
-import datetime
 import logging
+import math
 from collections.abc import AsyncIterator
 from pathlib import Path
 from typing import Any
 
 import scrapy
+import scrapy.http.request
 from scrapy import signals
-from scrapy.exceptions import CloseSpider
-from scrapy.http import Response as ScrapyResponse
-from scrapy.http.request import _active_crawler
-from scrapy.spiders import SitemapSpider
+from scrapy.settings import Settings
+from scrapy.utils.log import get_scrapy_root_handler
 from scrapy.utils.misc import load_object
 
-from bombyx.base.errors import ConfigError, HttpError, SpiderError, StopCrawl
+from bombyx.base.errors import ConfigError, SpiderError
 from bombyx.base.headers import Headers
 from bombyx.base.logs import log
 from bombyx.config import RunConfig
+from bombyx.engine.coordinator.control import Control, current_control
 from bombyx.engine.remote.copies import Watch
+from bombyx.engine.worker.fetcher import Exchange
 from bombyx.http.request import Request
 from bombyx.http.response import Response
+from bombyx.job.files import with_name
 from bombyx.middlewares.retry import RetryMiddleware
 from bombyx.report import Failure, Report
-from bombyx.scrapy_adapter import components, feeds, hazards, settings, shortcuts, wire
+from bombyx.scrapy_adapter import (
+    feeds,
+    hazards,
+    playwright,
+    project,
+    reactor,
+    scheduler,
+    settings,
+    shortcuts,
+    starts,
+)
 from bombyx.scrapy_adapter.attributes import Attributes
-from bombyx.scrapy_adapter.choices import Choices
-from bombyx.scrapy_adapter.crawler import AdaptedCrawler, Engine
-from bombyx.scrapy_adapter.downloader import VISIT, Downloader, current_visit
-from bombyx.scrapy_adapter.items import Items
-from bombyx.scrapy_adapter.project import project_settings
+from bombyx.scrapy_adapter.crawler import AdaptedCrawler
+from bombyx.scrapy_adapter.downloader import Downloader
+from bombyx.scrapy_adapter.engine import Engine
+from bombyx.scrapy_adapter.items import Items, row_of
+from bombyx.scrapy_adapter.pages import GAVE, SHARED_CHANGED, Pages
 from bombyx.scrapy_adapter.requests import Packer
 from bombyx.scrapy_adapter.scraper import Scraper
+from bombyx.scrapy_adapter.trips import Yields, current_yields
+from bombyx.scrapy_adapter.wire import JarInUse
+from bombyx.spiders.context import current_counters, current_fetch
 from bombyx.spiders.spider import Spider
 
-_CLOSE_REASONS = {
+_LIMITS = {
     "max_items": "closespider_itemcount",
     "max_pages": "closespider_pagecount",
     "max_seconds": "closespider_timeout",
-    "interrupted": "shutdown",
-    "cancelled": "shutdown",
 }
+_CLOSE_REASONS = _LIMITS | {"interrupted": "shutdown", "cancelled": "shutdown"}
+_ERRORS = "scrapy_errors"
+"""A counter of the errors that Scrapy only logs, and that belong to no page."""
 
 
-class _Middleware(RetryMiddleware):
-    """Hands each try to this process's `Downloader`. Being a RetryMiddleware, it replaces the default one."""
+class _NoRetries(RetryMiddleware):
+    """Takes the place of Bombyx's own, since Scrapy's middleware decides."""
 
-    async def process_request(self, request: Request, spider: ScrapySpider) -> Response | None:
-        return await (await spider.downloader()).process_request(request)
+    def process_response(self, *_: Any) -> None:
+        pass
 
-    async def process_response(self, response: Response, spider: ScrapySpider) -> None:  # type: ignore[override]
-        await (await spider.downloader()).process_response(response)
-
-    async def process_error(self, error: HttpError, request: Request, spider: ScrapySpider) -> Any:  # type: ignore[override]
-        return await (await spider.downloader()).process_error(error, request)
+    def process_error(self, *_: Any) -> None:
+        pass
 
 
-class _Pipeline:
-    """Hands each item to the project's pipelines."""
+class _Passed:
+    def process_item(self, line: Any, spider: ScrapySpider) -> Any:
+        return spider.items.passed(line) if type(line) is dict and "token" in line else line
 
-    def process_item(self, item: Any, spider: ScrapySpider) -> Any:
-        return spider.items.process(item)
+
+class _AsRow:
+    def process_item(self, line: Any, spider: ScrapySpider) -> Any:
+        return row_of(line)
 
 
 class ScrapySpider(Spider):
-    """A Scrapy spider, with its project's settings, middlewares and pipelines, for one run.
+    """A Scrapy spider, with its project's settings and components, for one run.
 
     `run_spider`, `crawl` and `stream` make one by themselves when they are given a Scrapy spider.
 
     Args:
         spider: A `scrapy.Spider` class, or an instance of one.
+        given: Its settings, if they are not the project's as they stand.
         arguments: What the class is made with, as from `-a name=value`.
     """
 
     items: Items
-    """The way to the project's pipelines, from `configure` on."""
+    keeps_feeds = False
+    """Whether the project's feeds are written even if the crawl has an `output`."""
+    takes_items = False
+    """Whether it has feeds, pipelines or extensions. Known after `configure`."""
+    is_resumed = False
+    """The user has asked to go on with a job, so a finished one stays finished."""
 
-    def __init__(self, spider: type[scrapy.Spider] | scrapy.Spider, /, **arguments: Any) -> None:
+    def __init__(
+        self, spider: type[scrapy.Spider] | scrapy.Spider, given: Settings | None = None, /, **arguments: Any
+    ) -> None:
         kind, instance = (spider, None) if isinstance(spider, type) else (type(spider), spider)
-        hazards.refuse_reactor(kind)
-        project = project_settings()
+        reactor.install()
+        if given is None:
+            given = project.project_settings()
+            if not logging.root.handlers or get_scrapy_root_handler():
+                project.start_log(given, "WARNING")
         try:
-            self._crawler = crawler = AdaptedCrawler(kind, project)
+            self._crawler = crawler = AdaptedCrawler(kind, given)
             self.__wrapped__ = spider = crawler.create_spider(arguments, instance)
-            crawler.addons.load_settings(crawler.settings)
         except Exception as error:
             raise SpiderError(f"{kind.__name__}() failed: {error!r}") from error
-        if isinstance(spider, SitemapSpider):  # or it waits to hear of robots.txt from Scrapy's middleware
-            crawler.signals.disconnect_all(signals.robots_parsed)
-            spider._obey_robotstxt = False
         settings.take_attributes(crawler.settings, spider)
-        self._not_needed = settings.audit(crawler.settings)
+        playwright.replace_handler(crawler.settings)
+        settings.refuse(crawler.settings)
         self.name = spider.name
         # Scrapy's offsite middleware keeps the crawl on these. Bombyx only needs them to allow private hosts.
         self.allowed_domains = ["*", *settings.hosts_in(getattr(spider, "allowed_domains", None))]
-        self._mapped = self.config = settings.to_config(crawler.settings, self.name)
-        self._scheduled: list[scrapy.Request] | None = []
+        self._mapped = self.config = settings.to_config(crawler.settings)
+        self._plan: dict[str, Any] = {}
+        """What `configure` has decided, for every process of the crawl."""
+        self._set_up(is_worker=False)
+
+    def _set_up(self, is_worker: bool) -> None:
+        self._is_worker, self._resumes, self._has_reactor = is_worker, False, False
         self._opening: asyncio.Task[None] | None = None
+        self._closing: asyncio.Task[None] | None = None
+        self._engine: Engine | None = None
+        self._control: Control | None = None
+        self._feeds: feeds.Feeds | None = None
         self._watch: Watch | None = None
         self._attributes: Attributes | None = None
-        self._is_worker = self._is_open = self._resumes = False
+        self._ticker: asyncio.TimerHandle | None = None
+        self._errors: list[str] = []
+        self._problems: list[str] = []
+        self._has_read_starts = False
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: vars(self)[name] for name in ("__wrapped__", "_crawler", "_choices", "name")}
+        sent = {name: vars(self)[name] for name in ("__wrapped__", "_crawler", "_plan", "name")}
+        return {"_first": reactor.InstalledOnArrival(), **sent}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(
-            state, _scheduled=None, _opening=None, _attributes=None, _is_worker=True, _is_open=False
-        )
+        vars(self).update(state)
+        self._set_up(is_worker=True)
+
+    @property
+    def log_level(self) -> str | None:
+        """The project's LOG_LEVEL, if it gives one."""
+        theirs = self._crawler.settings
+        return theirs["LOG_LEVEL"] if settings.is_set(theirs, "LOG_LEVEL") else None
 
     def configure(self, config: RunConfig) -> RunConfig:
-        """Make the project's components for these settings, and put them first in the chains."""
+        """Settle Scrapy's settings and Bombyx's, and put the project's pipelines and feeds first."""
         theirs = self._crawler.settings
-        if theirs.frozen:
+        if self._plan:
             raise ConfigError("a ScrapySpider serves one run. Make another.")
-        fields = theirs.getdictorlist("FEED_EXPORT_FIELDS") or None
-        files: list[Any] = []
-        self._resumes = (job := Path(config.job or "")).is_file() and job.stat().st_size > 0
-        if self._resumes:
-            pipelines = map(load_object, components.enabled(theirs, "ITEM_PIPELINES"))
-            for kind in (type(self.__wrapped__), *pipelines):
-                hazards.refuse_resume(kind)
-        if not config.output:
-            files, fields = feeds.outputs(theirs, self.__wrapped__, self._resumes)
-        elif feeds.declared(theirs):
-            self._not_needed.append("FEEDS")
+        job = Path(with_name(config.job, self.name)).expanduser() if config.job else None
+        if job and job == self._mapped.job and not (config.retry_failed or self.is_resumed):
+            scheduler.prepare_folder(job.parent, job)
+        self._resumes = bool(job and job.is_file() and job.stat().st_size)
+        self._refuse_lost_state(config)
+        if config.output and not self.keeps_feeds:
+            settings.force(theirs, "FEEDS", {})
+            settings.force(theirs, "FEED_URI", None)
         config = settings.take_config(theirs, config, self._mapped)
-        self._choices = Choices(
-            has_workers=config.distributed,
-            has_cache=config.cache is not None,
-            has_outputs=bool(config.output or config.item_pipelines or files),
-            fields=fields,
-            accepts_anything=not config.impersonate and "accept" not in Headers(config.headers),
-        )
-        self._assemble()
-        self._choices = self._choices._replace(in_envelopes=self.items.is_needed())
+        cookies = "scrapy.downloadermiddlewares.cookies.CookiesMiddleware"
+        settings.swap(theirs, "DOWNLOADER_MIDDLEWARES", cookies, JarInUse)
+        settings.force(theirs, "SCHEDULER", scheduler.Scheduler)
+        settings.force(theirs, "DOWNLOADER", Downloader)
+        if feeds.declared(theirs):
+            self._feeds = feeds.Feeds(
+                self._crawler, job, lambda line: self.items.for_feed(line), self.open, self._end
+            )
+        is_staged = bool(self._feeds or theirs.getdict("ITEM_PIPELINES") or theirs.getdict("EXTENSIONS"))
+        is_last = bool(config.key or config.item_pipelines)  # then the feeds must have what those leave
+        self._plan = {
+            "has_workers": config.distributed,
+            "own_accept": bool(config.impersonate) or "accept" in Headers(config.headers),
+            "has_feeds": bool(self._feeds) and not is_last,
+            "is_staged": is_staged or config.distributed,
+            "is_exact": not is_staged or is_last or bool(config.output or config.history),
+        }
+        written: list[Any] = [self._feeds] if self._feeds else []
+        stages = [_AsRow(), *config.item_pipelines, *written] if is_last else [*written, _AsRow()]
+        self.takes_items = is_staged or bool(config.item_pipelines)
         return config.replace(
-            middlewares=[_Middleware(), *config.middlewares],
-            item_pipelines=[*[_Pipeline()] * self._choices.in_envelopes, *config.item_pipelines, *files],
+            middlewares=[_NoRetries(), *config.middlewares],
+            item_pipelines=[_Passed(), *stages] if self._plan["is_staged"] else config.item_pipelines,
         )
 
-    def _assemble(self) -> None:
-        crawler, choices = self._crawler, self._choices
-        crawler.spider = self.__wrapped__
-        crawler.prepare()
-        shortcuts.install()
-        self._components = made = components.build(crawler, self._is_worker)
-        crawler.attach(made, Engine(made, self._download, self._schedule, self.stop), choices.has_workers)
-        packer = Packer(crawler, self._failed)
-        self.items = Items(crawler, made.pipelines, packer, choices)
-        self._downloader = Downloader(crawler, made, packer, choices)
-        self._scraper = Scraper(crawler, made.spider, packer, self.items, choices.has_workers, self.stop)
+    def _refuse_lost_state(self, config: RunConfig) -> None:
+        theirs = self._crawler.settings
+        if scheduler.has_own_filter(theirs) and (config.distributed or self._resumes):
+            raise ConfigError(
+                "a DUPEFILTER_CLASS of the project's own works neither with workers nor after a resume."
+            )
+        if self._resumes:
+            for kind in (
+                type(self.__wrapped__),
+                *map(load_object, settings.enabled(theirs, "ITEM_PIPELINES")),
+            ):
+                hazards.refuse_resume(kind)
 
     async def open(self) -> None:
-        """Open the pipelines, and send `spider_opened`."""
-        if self._not_needed:
-            log.warning("these Scrapy settings are not needed", settings=",".join(self._not_needed))
-        if (logger := logging.getLogger(self.name)).level == logging.NOTSET:
-            logger.setLevel(logging.getLogger("bombyx").level)  # `self.logger` is as loud as `self.log`
-        crawler = self._crawler
-        _active_crawler.set(crawler)  # by which `await Request(...)` finds it
-        crawler.stats.set_value("start_time", datetime.datetime.now(datetime.UTC))
+        """Make and open the project's components, once in each process."""
+        self._opening = self._opening or asyncio.create_task(self._open())
+        await self._opening
+        self._activate()
+
+    def _activate(self) -> None:
+        if active := getattr(scrapy.http.request, "_active_crawler", None):
+            active.set(self._crawler)  # by which `await Request(...)` finds it
+
+    async def _open(self) -> None:
+        crawler, plan, theirs = self._crawler, self._plan, self._crawler.settings
+        self._has_reactor = reactor.join()
+        self._counters, self._own_fetch = current_counters.get({}), current_fetch.get(None)
+        if self._is_worker:
+            if plan["has_log"]:
+                project.start_log(theirs, theirs["LOG_LEVEL"])
+        else:
+            self._control = current_control.get()
+            plan["has_log"] = get_scrapy_root_handler() in logging.root.handlers
+            plan["earlier"] = {
+                k: n for k, n in self._counters.items() if k.startswith((GAVE, SHARED_CHANGED))
+            }
+        shortcuts.install()
+        crawler.spider, crawler.signals.on_error = self.__wrapped__, self._note_error
+        self._activate()
         try:
-            await self.items.open()
-            self._is_open = True
-            await crawler.announce(signals.spider_opened)
-            await crawler.announce(signals.engine_started)
-        except CloseSpider as close:
-            raise StopCrawl(close.reason) from None
-        if self._choices.has_workers:
+            crawler.make_extensions()
+            self._packer = packer = Packer(crawler, self._failed, plan["has_workers"])
+            crawler.scheduler = scheduler.Scheduler(crawler, packer, self._control)
+            crawler.engine = self._engine = engine = Engine(crawler, self._ask_to_stop)
+        except Exception as error:
+            raise ConfigError(f"Scrapy cannot make the project's components: {error!r}") from error
+        engine.downloader.attach(crawler, self._fetch, plan["own_accept"])  # type: ignore[attr-defined]
+        self.items = Items(crawler, packer, plan["has_feeds"], plan["is_staged"], plan["is_exact"])
+        if self._feeds:
+            self._feeds.take_over(self._resumes)
+        if plan["has_workers"] and not self._is_worker:
+            hazards.refuse_split_signals(crawler)
+            plan["sends_items"] = not self.items.are_unwatched() or plan["has_feeds"]
+        scraper = Scraper(crawler, self.items, self._is_worker and plan["sends_items"])
+        self._pages = Pages(crawler, packer, scraper, self.count, plan["earlier"], self._is_worker)
+        starts.keep_start_requests(crawler.spider)
+        self._early = Yields()
+        current_yields.set(self._early)
+        try:
+            await engine.open(start=not self._is_worker)
+        finally:
+            self._early.is_open = False
+            vars(crawler.spider).pop("start", None)
+        project.skip_unread_log_lines()
+        if self._control is None:
+            return
+        self._source, engine._start = engine._start, None
+        self._control.keeps_open = lambda: engine.keeps_open(crawler.scheduler.taken)
+        self._tick()
+        if plan["has_workers"]:
             self._watch = Watch(self)
         else:
-            self._attributes = Attributes(self, self.__wrapped__)
+            self._attributes = Attributes(self, self.__wrapped__, {"state"} if theirs["JOBDIR"] else set())
 
-    async def downloader(self) -> Downloader:
-        """This process's own. A worker makes it, and its middlewares, on first use."""
-        if not self._is_open and self._is_worker:
-            self._opening = self._opening or asyncio.create_task(self._open_worker())
-            await asyncio.shield(self._opening)
-        _active_crawler.set(self._crawler)
-        return self._downloader
+    def _tick(self) -> None:
+        assert self._control is not None
+        self._ticker = asyncio.get_running_loop().call_later(0.05, self._tick)
+        if not self._control.waiting and self._control.stopping.reason is None:
+            self._crawler.signals.send_catch_log(signals.scheduler_empty)
 
-    async def _open_worker(self) -> None:
-        self._assemble()
-        await self._crawler.announce(signals.spider_opened)
-        self._is_open = True
+    def _fetch(self, request: Request) -> Any:
+        fetch = current_fetch.get(self._own_fetch)  # a thread's or a timer's call may have no context
+        assert fetch is not None
+        return fetch(request)
 
-    async def start_requests(self) -> AsyncIterator[Request | None]:
-        """Those of the spider's `start` or `start_requests`."""
-        assert self._scheduled is not None
-        async for request in self._scraper.start(self._scheduled):
+    def _note_error(self, message: str) -> None:
+        self._errors.append(message)
+        if self._is_worker:
+            self.count(_ERRORS)
+        elif self._closing is None:  # one at the close is mended by a resume, which closes again
+            self._counters[_ERRORS] = self._counters.get(_ERRORS, 0) + 1
+
+    def _ask_to_stop(self, reason: str) -> None:
+        """The project has closed the spider. As in Scrapy, the pages in hand are finished first."""
+        if self._control is None:
+            self.stop(reason)
+        elif reason != "finished" or self._control.pending or not self._has_read_starts:
+            ours = next((name for name, theirs in _LIMITS.items() if theirs == reason), None)
+            self._control.stopping.request(
+                ours or reason, None if ours else f"it was stopped: {reason}", math.inf
+            )
+        else:
+            self._control.keeps_open = lambda: False
+
+    async def start_requests(self) -> AsyncIterator[list[Request]]:
+        """Those of the spider's `start`."""
+        assert self._control is not None and self._source is not None
+        self._activate()
+        async for requests in starts.read(
+            self._crawler, self._source, self._packer, self._control, self._early
+        ):
             self._after_start()
-            yield request
-        self._scheduled = None
+            yield requests
         self._after_start(last_look=True)
+        self._has_read_starts = True
 
     def _after_start(self, last_look: bool = False) -> None:
         if self._attributes:
@@ -207,9 +318,27 @@ class ScrapySpider(Spider):
                 "Set it in __init__, or run it without workers."
             )
 
-    async def parse(self, response: Response, **_: Any) -> AsyncIterator[Any]:
+    async def around_attempt(self, request: Request, exchange: Exchange) -> Response:
+        """Each try goes through Scrapy's downloader."""
+        if self._is_worker and not (self._opening and self._opening.done()):
+            self._opening = self._opening or asyncio.create_task(self._open())
+            await asyncio.shield(self._opening)
+        self._activate()
+        return await self._pages.download(request, exchange)
+
+    def parse(self, response: Response, **_: Any) -> AsyncIterator[Any]:
         """Run the request's Scrapy callback."""
-        async for value in self._scraper.scrape(response.meta[VISIT], self._choices.in_envelopes):
+        return self._scrape(response.request, None)
+
+    def _failed(self, failure: Failure) -> AsyncIterator[Any]:
+        assert failure.request is not None
+        return self._scrape(failure.request, failure)
+
+    async def _scrape(self, request: Request, failure: Failure | None) -> AsyncIterator[Any]:
+        if self._is_worker:
+            await self.open()
+        self._activate()
+        async for value in self._pages.scrape(request, failure):
             yield value
         if self._attributes:
             self._attributes.note_changes(keep=True)
@@ -217,51 +346,54 @@ class ScrapySpider(Spider):
             for name, count in self._crawler.new_counts().items():
                 self.count(name, count)
 
-    async def _failed(self, failure: Failure) -> AsyncIterator[Any]:
-        assert failure.request is not None
-        visit = (await self.downloader()).visit(failure.request)
-        if visit.is_scraped:  # it is the callback that failed, which Scrapy tells no errback
-            return
-        visit.has_failed = True
-        if not isinstance(visit.result, ScrapyResponse | Exception):
-            visit.result = wire.exception_for(failure.reason, failure.message)
-        async for value in self.parse(Response(failure.url, request=failure.request)):
-            yield value
-
-    def _schedule(self, request: scrapy.Request) -> None:
-        visit = current_visit.get(None)
-        waiting = self._scheduled if visit is None or visit.is_over else visit.scheduled
-        if waiting is None:
-            raise SpiderError("crawler.engine.crawl() works only at the start, or while a page is handled.")
-        waiting.append(request)
-
-    async def _download(self, request: scrapy.Request) -> ScrapyResponse:
-        return await self._downloader.download(request, self.fetch)
-
     async def close(self) -> None:
-        """Close the pipelines."""
+        """Close the project's components, unless that must wait until the feeds have had the last row."""
         if self._attributes and (name := self._attributes.unkept()) and self._resumes:
-            self.stop(
+            self._problems.append(
                 f"its attribute {name!r} began anew when the job was resumed, so rows may be missing or doubled. "
                 "Start afresh, or keep such state in cb_kwargs or meta"
             )
-        await self.items.close()
+        if self._feeds is None:
+            await self._end()
+
+    async def _end(self) -> None:
+        self._closing = self._closing or asyncio.create_task(self._close())
+        await self._closing
+
+    async def _close(self) -> None:
+        engine, control = self._engine, self._control
+        if self._ticker:
+            self._ticker.cancel()
+        try:
+            if engine is not None and control is not None:
+                await self._close_engine(engine, control)
+        finally:
+            if self._has_reactor:
+                await reactor.leave()
+
+    async def _close_engine(self, engine: Engine, control: Control) -> None:
+        crawler, earlier_errors = self._crawler, len(self._errors)
+        self._activate()
+        reason = control.stopping.reason or engine.idle_reason
+        await engine.downloader.abandon()  # type: ignore[attr-defined]
+        if self._plan["has_workers"]:
+            for name, count in self._counters.items():
+                if not name.startswith("_"):
+                    crawler.stats.inc_value(name, count)
+        if self._resumes and engine.scraper.itemproc.middlewares:
+            log.warning("the project's pipelines began anew in this run, and saw only its items")
+        crawler.signals.taps.pop(signals.item_scraped, None)
+        await engine.shut(_CLOSE_REASONS.get(reason, reason))
+        if errors := self._counters.get(_ERRORS):
+            first = self._errors[0] if earlier_errors else "see the log"
+            self._problems.append(f"the project's code failed {errors:g} times outside any page: {first}")
+        if late := self._errors[earlier_errors:]:
+            raise SpiderError(f"the spider did not close well: {late[0]}")
+        for problem in self._problems:
+            control.stopping.request("error", problem)
 
     async def finished(self, report: Report) -> None:
-        """Send `spider_closed`, with the stats of the whole crawl."""
-        if not self._is_open:
-            return
-        crawler, stats, now = self._crawler, self._crawler.stats, datetime.datetime.now(datetime.UTC)
-        crawler.crawling = self._is_open = False
-        if self._choices.has_workers:
-            for name, count in report.counters.items():
-                stats.inc_value(name, count)
-        if self._resumes and self._components.pipelines:
-            log.warning("the project's pipelines began anew in this run, and saw only its items")
-        reason = _CLOSE_REASONS.get(report.reason, report.reason)
-        elapsed = (now - stats.get_value("start_time", now)).total_seconds()
-        stats.update(finish_time=now, finish_reason=reason, elapsed_time_seconds=elapsed)
-        if report.items:
-            stats.max_value("item_scraped_count", report.items)
-        await crawler.announce(signals.spider_closed, reason=reason, error=not report.ok)
-        await crawler.announce(signals.engine_stopped)
+        """Close what a failed start has left open. After a whole crawl, the earlier feeds go."""
+        await asyncio.wait([self._closing]) if self._closing else await self._end()
+        if self._feeds and report.ok and report.finished:
+            self._feeds.discard_earlier()
