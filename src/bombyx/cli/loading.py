@@ -24,7 +24,10 @@ _BOOLEANS = {"yes": "true", "on": "true", "no": "false", "off": "false"}
 
 
 def load_spider(
-    target: str, arguments: Sequence[str], options: dict[str, Any] | None, outputs: list[str]
+    target: str,
+    arguments: Sequence[str],
+    options: dict[str, Any] | None = None,
+    outputs: list[str] | None = None,
 ) -> Spider:
     """`options` are those of `scrapy crawl`. A Scrapy spider takes its feeds out of `outputs`."""
     file, colon, name = target.rpartition(":")
@@ -75,7 +78,7 @@ def spiders_in(path: Path) -> list[type[Spider]]:
 
 
 def _scrapy_spider(
-    spider: Any, arguments: Sequence[str], options: dict[str, Any] | None, outputs: list[str]
+    spider: Any, arguments: Sequence[str], options: dict[str, Any] | None, outputs: list[str] | None
 ) -> Spider:
     """`spider` is a class, or a name in the project. Its arguments stay text, as in Scrapy."""
     given = scrapy_projects.settings(options, outputs)

@@ -92,7 +92,7 @@ def run(arguments: dict[str, Any], flags: dict[str, Any], view: View) -> int:
     shared, displays = SharedHosts(), [Display(view, plan.spider.name, may_redraw=False) for plan in plans]
     for display, plan, own in zip(displays, plans, views, strict=True):
         crawling.check(plan, own)
-        crawling.take_logs(display, plan, own)
+        scrapy_projects.take_logs(display, plan.spider, own)
     ticking = [
         plan._replace(shared=shared, on_tick=each.tick, files=(*plan.files, ("the report", own.report)))
         for plan, each, own in zip(plans, displays, views, strict=True)
