@@ -137,6 +137,14 @@ def test_what_is_fetched_for_a_later_page_cannot_fail_this_one(serve):
     assert (shown(site), site.targets) == ("whole", ["/"])
 
 
+def test_nor_can_what_a_router_fetches_ahead_of_a_click(serve):
+    script = """const marks = [{"Next-Router-Prefetch": 1}, {purpose: "prefetch"}, {"X-Sec-Purpose": "prefetch"}];
+        Promise.allSettled(marks.map((headers, n) => fetch(`/${n}`, {headers}))).then(() => show("whole"))"""
+    site = serve({"/": scripted(script), "*": Reply("", 500)})
+    report, found = titles(Titles(Request(site.url, render=True)), retries=0)
+    assert (report.ok, found, report.unreadable) == (True, ["whole"], {"page_resource": 3})
+
+
 @pytest.mark.parametrize(
     "settings",
     [{}, {"impersonate": "chrome"}, {"middlewares": [UserAgentMiddleware(["a/1", "b/2"])]}],

@@ -61,6 +61,8 @@ def test_a_redirect_replaces_a_cookie_that_was_set_by_hand(serve):
         ("example.com/", ["a=1; Secure"], "example.com/x", None),
         ("example.com/d/x", ["a=1", "b=2; Path=/", "c=3; Path=/d/y"], "example.com/d/yes", "a=1; b=2"),
         ("example.com/", ["a=1; Path=/d/", "b=2; Path=/d"], "example.com/d", "b=2"),
+        ("example.com/", ["a=new", "a=; Domain=example.com; Max-Age=0"], "example.com/x", "a=new"),
+        ("localhost/", ["a=old", "a=new; Domain=localhost"], "localhost/x", "a=new"),
         ("example.com/", ["a=1; Domain=example.com; Domain="], "www.example.com/", "a=1"),
         (
             "example.com/",

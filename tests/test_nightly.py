@@ -305,10 +305,12 @@ def test_a_death_at_each_step_leaves_the_changes_and_the_history_right(serve):
     assert step > 8
 
 
-@pytest.mark.parametrize("version", [1, 2])
-def test_a_history_of_every_format_version_still_works(version):
+@pytest.mark.parametrize(
+    "path", sorted((ROOT / "tests/fixtures").glob("history-*")), ids=lambda path: path.name
+)
+def test_a_history_of_every_format_version_still_works(path):
     """See fixtures/README.md."""
-    shutil.copy(ROOT / f"tests/fixtures/history-{version}", "h")
+    shutil.copy(path, "h")
     assert "'price' was filled" in night(dict.fromkeys("abcd")).problems[0]
     assert counts(night({"a": 1, "b": 5, "c": 3, "e": 1})) == (1, 1, 2, 1)
     assert rows("c.json")[-1] == {

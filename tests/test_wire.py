@@ -22,7 +22,7 @@ from test_http import fetch
 from bombyx import Request
 from bombyx.net.codings import Unpacker
 from bombyx.net.proxies import proxy_for
-from bombyx.net.received import cookie_bytes, cookie_text
+from bombyx.net.received import exact_bytes, exact_text
 from bombyx.net.robots import Rules
 
 PAGE = b"<h1>whole</h1>"
@@ -253,7 +253,7 @@ def test_cookie_bytes_survive_workers_and_the_job(serve):
 
 @given(st.binary() | st.text("a\xe9\uf7e9\ufffd").map(str.encode))
 def test_any_cookie_can_be_stored_as_text(raw):
-    assert cookie_bytes(cookie_text(raw).encode().decode()) == raw
+    assert exact_bytes(exact_text(raw).encode().decode()) == raw
 
 
 @pytest.mark.parametrize(

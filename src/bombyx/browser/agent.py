@@ -2,12 +2,11 @@
 
 import re
 
-from bombyx.base.headers import Headers
 from bombyx.browser.protocol import Event
 from bombyx.config import RunConfig
 from bombyx.http.request import Request
 from bombyx.net import impersonation
-from bombyx.net.http import USER_AGENT
+from bombyx.net.http import USER_AGENT, given_agent
 
 _PLATFORMS = {
     "Windows": "Win32",
@@ -22,7 +21,7 @@ class Agent:
     """Owns the User-Agent and client hints that the crawl's settings make."""
 
     def __init__(self, config: RunConfig) -> None:
-        self._given = config.user_agent or Headers(config.headers).get("user-agent")
+        self._given = given_agent(config)
         self._impersonate = config.impersonate
         self._profile: dict[str, str] = {}
 

@@ -7,17 +7,18 @@ from collections.abc import Awaitable, Callable, Hashable
 
 from bombyx.base.headers import http_date
 from bombyx.http.response import HtmlResponse
+from bombyx.net.cache.validation import listed
 
 _MAX_BYTES = 32 * 2**20
 _ENTRY_BYTES = 2048
-_ALIKE_FOR_ALL_TABS = {"", "accept-encoding", "origin"}
+_ALIKE_FOR_ALL_TABS = {"accept-encoding", "origin"}
 
 
 def lifetime(answer: HtmlResponse) -> float:
     """For how many more seconds a private cache may reuse this answer, by RFC 9111."""
     headers = answer.headers.lowered()
     control = headers.get("cache-control", "").lower()
-    varies = {name.strip() for name in headers.get("vary", "").lower().split(",")}
+    varies = listed(answer.headers, "vary")
     if answer.status != 200 or "no-store" in control or "no-cache" in control or varies - _ALIKE_FOR_ALL_TABS:
         return 0
     age = int(headers["age"]) if re.fullmatch(r"[0-9]{1,12}", headers.get("age", "")) else 0

@@ -45,12 +45,14 @@ class _Process:
 
     program: _Program
     is_driven: bool
+    """Whether Playwright drives it, for pages with `actions`."""
     pages: int = 0
     tabs: int = 0
+    is_condemned: bool = False
 
     @property
     def is_fit(self) -> bool:
-        return self.program.is_running and self.pages < PAGES_PER_BROWSER
+        return self.program.is_running and self.pages < PAGES_PER_BROWSER and not self.is_condemned
 
 
 @dataclass
@@ -77,10 +79,10 @@ class _Seat:
 class Browser:
     """Owns every Chromium of this process, which starts on first use and again whenever it has died."""
 
-    def __init__(self, tabs: int, config: RunConfig | None = None) -> None:
-        self._agent = Agent(config or RunConfig())
-        self._limit, self._in_use = tabs, 0
-        self._turns = asyncio.Semaphore(tabs)
+    def __init__(self, config: RunConfig) -> None:
+        self._agent = Agent(config)
+        self._limit, self._in_use = config.browser_tabs, 0
+        self._turns = asyncio.Semaphore(self._limit)
         self._launching = asyncio.Lock()
         self._processes: list[_Process] = []
         self._idle: list[_Seat] = []
@@ -138,7 +140,7 @@ class Browser:
                 tab = Tab(await process.program.open())
                 await tab.start()
         except BaseException:
-            process.pages = PAGES_PER_BROWSER  # whatever was half opened goes with it
+            process.is_condemned = True  # whatever was half opened goes with it
             await self._release(process)
             raise
         return _Seat(tab, process, session)
@@ -151,7 +153,8 @@ class Browser:
                 await self._end_if_spent(process)
             path, sandbox = program.find(), self._unsandboxed is None
             log.debug("starting a browser", program=path, sandbox=sandbox)
-            switches = [*program.SWITCHES, f"--user-agent={await self._agent.usual()}"]  # for shared workers
+            # A shared worker belongs to no tab, so only this switch tells it the User-Agent.
+            switches = [*program.SWITCHES, f"--user-agent={await self._agent.usual()}"]
             if is_driven:
                 from bombyx.browser.playwright import DrivenChromium
 
@@ -165,7 +168,7 @@ class Browser:
         try:
             await asyncio.wait_for(seat.tab.close(), _CLOSE_SECONDS)
         except TimeoutError:
-            seat.process.pages = PAGES_PER_BROWSER
+            seat.process.is_condemned = True
         finally:
             await self._release(seat.process)
 

@@ -10,7 +10,7 @@ from bombyx.base.headers import Headers
 from bombyx.browser.protocol import Event
 from bombyx.http.request import Request
 from bombyx.http.response import REDIRECT_STATUSES, HtmlResponse
-from bombyx.net.received import cookie_text
+from bombyx.net.received import exact_text
 from bombyx.net.transport import INITIATOR
 
 _UNSEEN = frozenset(
@@ -27,10 +27,15 @@ def headers_of(event: Event) -> dict[str, str]:
 
 
 def is_needless(event: Event, headers: dict[str, str]) -> bool:
-    """Whether this is only to be looked at, or is fetched in case a later page wants it."""
+    """Whether this is only to be looked at, or Chromium fetches it in case a later page wants it."""
     kind = event["resourceType"]
     is_icon = kind == "Other" and headers.get("accept", "").startswith("image/")
     return kind in _UNSEEN or is_icon or "prefetch" in headers.get("sec-purpose", "")
+
+
+def is_prefetch(headers: dict[str, str]) -> bool:
+    """Whether a script has marked this as fetched ahead of a click, as the routers of Next.js and Turbo do."""
+    return any("prefetch" in (value if name.endswith("purpose") else name) for name, value in headers.items())
 
 
 def is_shown(answer: HtmlResponse) -> bool:
@@ -79,11 +84,11 @@ def _body(request: Event) -> bytes | None:
 
 def _lines(headers: Headers) -> Iterator[tuple[str, bytes]]:
     """Each header's name in lower case, and its line as the server sent it, as far as that is known."""
-    pairs, legacy = headers.pairs, getattr(headers, "legacy", {})
+    pairs, non_ascii = headers.pairs, getattr(headers, "non_ascii", {})
     for name, value in pairs:
-        if raw := legacy.get((name, value)):
+        if raw := non_ascii.get((name, value)):
             # Chromium could not tell us of a cookie that is not UTF-8, so it gets the jar's own spelling.
-            raw = cookie_text(raw).encode() if name == "set-cookie" else raw
+            raw = exact_text(raw).encode() if name == "set-cookie" else raw
         yield name.lower(), f"{name}: ".encode() + (raw or value.encode(errors="replace"))
 
 

@@ -33,8 +33,9 @@ class Rendered:
     unloaded: int = 0
     """How many resources it had to do without."""
     working: list[str] = field(default_factory=list)
+    """The endpoints of its own site that answered it."""
     refused: list[FailedCall] = field(default_factory=list)
-    """These two are as in `Calls`."""
+    """A call to each of its own site's endpoints that only failed."""
     has_own_url: bool = True
     """Whether the last take's URL would bring the same page, so that two requests which end there are one."""
 

@@ -10,7 +10,7 @@ from bombyx.base.secrets import is_public_header
 from bombyx.browser import paused
 from bombyx.browser.protocol import Event
 from bombyx.browser.tab import Tab
-from bombyx.net.received import cookie_text
+from bombyx.net.received import exact_text
 
 
 class ScriptHeaders:
@@ -31,7 +31,7 @@ class ScriptHeaders:
                 )
 
     async def exact(self, event: Event, headers: dict[str, str]) -> dict[str, str]:
-        """The headers of a paused request, in the lossless form of `cookie_text`."""
+        """The headers of a paused request, in the lossless form of `exact_text`."""
         has_own = not all(name == "cookie" or is_public_header(name) for name in headers)
         if not (has_own and "networkId" in event):
             return headers
@@ -42,5 +42,5 @@ class ScriptHeaders:
             await asyncio.wait([told, answered], timeout=1, return_when=asyncio.FIRST_COMPLETED)
         odd = told.result().items() if told.done() else ()
         return headers | {
-            name: cookie_text(text.encode("latin-1", "replace")) for name, text in odd if name in headers
+            name: exact_text(text.encode("latin-1", "replace")) for name, text in odd if name in headers
         }

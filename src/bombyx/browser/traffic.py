@@ -33,7 +33,7 @@ class Asked:
     is_repeat: bool
     """Whether the page sends the very same again and again by itself, as one that polls does."""
     id: str | None
-    """The page's own name for it. A navigation of the page has none, as it outlives its document."""
+    """The Network domain's id. None for a navigation of the page, which must not be dropped with its document."""
 
 
 class Traffic:
@@ -63,12 +63,16 @@ class Traffic:
         self.unloaded: list[str] = []
         """Each resource that could not be loaded, with the cause."""
         self._outgoing: list[asyncio.Task[None]] = []
+        """The open requests of a document that is about to be replaced."""
         self._stays = False
         self._ready: HtmlResponse | None = None
+        """The answer for the navigation that `show` has begun."""
         self._sent: dict[int, str] = {}
         """What has been asked since the last click or scroll, with the request that first asked it."""
         self._polled: set[int] = set()
+        """What has been asked twice with no click or scroll between."""
         self._capturing: set[str] = set()
+        """The requests that match `capture`, or did before a redirect."""
         self._site = ""
         self._headers = ScriptHeaders(tab)
         self.told = self._headers.told
@@ -132,25 +136,26 @@ class Traffic:
         try:
             await self._answer(event, url, headers, role)
         except (HttpError, Signal) as error:
-            if self._cannot_do_without(url, role == "page", error):
+            if self._cannot_do_without(url, headers, role, error):
                 raise
             self.note_unloaded(url, error)
             if isinstance(error, HttpError):
                 self._note_call(event, url, error)
             self._refuse(event, "Aborted" if role == "page" else "Failed")
 
-    def _cannot_do_without(self, url: str, is_page: bool, error: Exception) -> bool:
-        if is_page:
+    def _cannot_do_without(self, url: str, headers: dict[str, str], role: Role, error: Exception) -> bool:
+        if role == "page":
             return not (self._stays and isinstance(error, SkipRequest))
-        may_pass = isinstance(error, HttpError) and error.transient
-        return isinstance(error, StopCrawl) or (may_pass and self._is_home(url))
+        if isinstance(error, HttpError):
+            return error.transient and self._is_home(url) and not paused.is_prefetch(headers)
+        return isinstance(error, StopCrawl)
 
     def _is_home(self, url: str) -> bool:
         return site_of(urls.hostname_of(url)) == self._site
 
     def _note_call(self, event: Event, url: str, result: HtmlResponse | HttpError) -> None:
         is_call = event["resourceType"] in ("Fetch", "XHR") and event["request"]["method"] != "OPTIONS"
-        if is_call:
+        if is_call and not paused.is_prefetch(paused.headers_of(event)):
             self._calls.hear(_identity(event), url, result, self._is_home(url))
 
     def note_unloaded(self, url: str, cause: Exception) -> None:

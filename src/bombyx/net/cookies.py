@@ -162,7 +162,7 @@ def _parse(line: str, url: str, hostname: str) -> Cookie | None:
     if not path.startswith("/"):
         path = urls.path_of(url).rpartition("/")[0] or "/"
     same_site = _SAME_SITE.get(attributes.get("samesite", "").lower(), "")
-    host_only = not domain or _is_address(hostname)
+    host_only = "." not in domain or _is_address(hostname)
     return Cookie(
         name,
         value,
@@ -178,9 +178,12 @@ def _parse(line: str, url: str, hostname: str) -> Cookie | None:
 
 
 def _replaces(new: Cookie, old: Cookie, hostname: str) -> bool:
-    """Whether a cookie from `hostname` ousts another of its name. One that was set by hand has no path."""
+    """Whether a cookie from `hostname` ousts another of its name. One that was set by hand has no path.
+
+    As in browsers, a cookie for a host alone and one for its whole domain are two.
+    """
     return bool(
-        (old.domain, old.path) == (new.domain, new.path)
+        (old.domain, old.host_only, old.path) == (new.domain, new.host_only, new.path)
         or (old.origin and old.domain == hostname)
         or (new.origin and _within(hostname, old.domain))
     )

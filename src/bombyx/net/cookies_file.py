@@ -26,7 +26,9 @@ _UNSENDABLE = re.compile(r"[\x00-\x1f\x7f;]")
 _CHROME_EPOCH = 11_644_473_600
 """Chrome's own database counts microseconds from 1601, and some exporters copy them."""
 
+_Identity = tuple[str, str, bool, str]
 _STEP = "cookies_file"
+"""In a session's `Logins`: a digest of the cookies that it has taken. The cache tells users apart by it too."""
 
 
 def _expiry(number: float) -> float | None:
@@ -107,9 +109,10 @@ class Preloaded:
 
     def __init__(self, path: str | os.PathLike[str], store: CookieStore, logins: Logins) -> None:
         self._store, self._logins = store, logins
-        sites: defaultdict[str, dict[tuple[str, str, str], Cookie]] = defaultdict(dict)
+        sites: defaultdict[str, dict[_Identity, Cookie]] = defaultdict(dict)
         for cookie in read(path):
-            sites[site_of(cookie.domain)][cookie.name, cookie.domain, cookie.path] = cookie
+            # Where two exports have been joined, the later one counts.
+            sites[site_of(cookie.domain)][cookie.name, cookie.domain, cookie.host_only, cookie.path] = cookie
         self._given = {site: (list(found.values()), _digest(found)) for site, found in sites.items()}
 
     def put(self, key: str, value: list[Cookie]) -> None:
@@ -132,6 +135,6 @@ class Preloaded:
         return kept
 
 
-def _digest(cookies: dict[tuple[str, str, str], Cookie]) -> str:
+def _digest(cookies: dict[_Identity, Cookie]) -> str:
     values = sorted((*key, cookie.value) for key, cookie in cookies.items())
     return hashlib.sha256(repr(values).encode()).hexdigest()[:32]

@@ -22,7 +22,7 @@ from bombyx.http.response import REDIRECT_STATUSES, HtmlResponse
 from bombyx.net import bodies, codings, errors
 from bombyx.net.addresses import Addresses, PublicNames, no_address
 from bombyx.net.connections import Connections, Pool, Route
-from bombyx.net.received import ReceivedHeaders, cookie_text
+from bombyx.net.received import ReceivedHeaders, exact_text
 from bombyx.net.timeouts import Timeouts
 from bombyx.net.transport import Hop
 from bombyx.version import __version__
@@ -36,6 +36,11 @@ _USUAL_HEADERS = {
 }
 
 
+def given_agent(config: RunConfig) -> str | None:
+    """The User-Agent that the settings name, if any."""
+    return config.user_agent or Headers(config.headers).get("user-agent")
+
+
 def _trusted(ca_file: str | os.PathLike[str] | None) -> wreq.CertStore:
     """The system's certificates (SSL_CERT_FILE counts), wherever Python's ssl finds them, and `ca_file`."""
     files = [ssl.get_default_verify_paths().cafile, ca_file]
@@ -43,12 +48,12 @@ def _trusted(ca_file: str | os.PathLike[str] | None) -> wreq.CertStore:
         texts = [Path(file).read_text("latin-1") if file else "" for file in files]
     except OSError as error:
         raise ConfigError(f"cannot read the certificates in {error.filename}: {error.strerror}") from None
-    system, own = (
+    usual, own = (
         re.findall(r"-----BEGIN CERTIFICATE-----.+?-----END CERTIFICATE-----", t, re.S) for t in texts
     )
     if ca_file and not own:
         raise ConfigError(f"ca_file {ca_file} holds no PEM certificate.")
-    return wreq.CertStore(pem_certs=system + own, default_paths=not system)
+    return wreq.CertStore(pem_certs=usual + own, default_paths=not usual)
 
 
 def _client(options: dict[str, Any], route: Route) -> wreq.Client:
@@ -151,7 +156,7 @@ class HttpTransport:
                 options |= await self._exact_headers(options["headers"], hop, pool)
             answer = await pool.client.request(method, url, **options)
             status, headers = answer.status.as_int(), ReceivedHeaders(native := answer.headers)
-            hop.set_cookies = list(map(cookie_text, native.get_all("set-cookie")))
+            hop.set_cookies = list(map(exact_text, native.get_all("set-cookie")))
             if self._profile is not None:
                 pool.is_http1 = answer.version != wreq.Version.HTTP_2
             if file is not None and (200 <= status < 300 or (status == 416 and file.start)):

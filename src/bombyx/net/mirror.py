@@ -7,7 +7,7 @@ from typing import Any
 
 import wreq
 
-from bombyx.net.received import cookie_bytes
+from bombyx.net.received import exact_bytes
 
 _FORBIDDEN = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
 
@@ -33,8 +33,8 @@ async def _ask(runtime: wreq.Runtime, lines: bytes, **options: Any) -> tuple[wre
 
 
 async def exact_headers(runtime: wreq.Runtime, headers: dict[str, str]) -> dict[str, str] | wreq.HeaderMap:
-    """The headers with any bytes that `cookie_text` has kept. wreq makes only UTF-8 ones, but receives any."""
-    odd = {name: raw for name, value in headers.items() if (raw := cookie_bytes(value)) != value.encode()}
+    """The headers with any bytes that `exact_text` has kept. wreq makes only UTF-8 ones, but receives any."""
+    odd = {name: raw for name, value in headers.items() if (raw := exact_bytes(value)) != value.encode()}
     # A forbidden character must not reach the mirror. wreq refuses it with the usual error.
     if not odd or _FORBIDDEN.search("".join([*headers, *headers.values()])):
         return headers

@@ -8,8 +8,8 @@ import wreq
 
 from bombyx.base.headers import Headers
 
-# A cookie must go back byte for byte, and must be stored as valid text. So a cookie that is not UTF-8
-# has its high bytes kept as the private-use characters U+F780 to U+F7FF, as in "x-user-defined".
+# A cookie, or a header that a page sets, must be sent byte for byte, yet be stored as valid text. So a value that
+# is not UTF-8 has its high bytes kept as the private-use characters U+F780 to U+F7FF, as in "x-user-defined".
 _TO_PRIVATE = {byte: 0xF700 + byte for byte in range(0x80, 0x100)}
 _TO_SURROGATES = {0xF700 + byte: 0xDC00 + byte for byte in range(0x80, 0x100)}
 _PRIVATE = re.compile("[\uf780-\uf7ff]")
@@ -26,24 +26,24 @@ def header_text(name: str, raw: bytes | memoryview) -> str:
         return str(raw, "latin-1")
 
 
-def cookie_text(raw: bytes | memoryview) -> str:
-    """A header's value as text from which `cookie_bytes` can restore it."""
+def exact_text(raw: bytes | memoryview) -> str:
+    """A header's value as text from which `exact_bytes` can restore it."""
     text = str(raw, "utf-8", "replace")
     if text.isascii() or ("\ufffd" not in text and not _PRIVATE.search(text)):
         return text
     return str(raw, "latin-1").translate(_TO_PRIVATE)
 
 
-def cookie_bytes(text: str) -> bytes:
-    """A Cookie header as it goes on the wire."""
+def exact_bytes(text: str) -> bytes:
+    """A header's value as it goes on the wire."""
     return text.translate(_TO_SURROGATES).encode("utf-8", "surrogateescape")
 
 
 class ReceivedHeaders(Headers):
     """A response's headers, left in wreq's own map until `pairs` is read, since most callbacks read none."""
 
-    __slots__ = ("_native", "legacy")
-    legacy: dict[tuple[str, str], bytes]
+    __slots__ = ("_native", "non_ascii")
+    non_ascii: dict[tuple[str, str], bytes]
     """Once `pairs` has been read: the bytes of each value that is not ASCII."""
 
     def __init__(self, native: wreq.HeaderMap) -> None:
@@ -53,7 +53,7 @@ class ReceivedHeaders(Headers):
         if name != "pairs" or self._native is None:
             raise AttributeError(name)
         self.pairs = [(key := str(raw, "ascii"), header_text(key, value)) for raw, value in self._native]
-        self.legacy = {
+        self.non_ascii = {
             pair: bytes(value)
             for pair, (_, value) in zip(self.pairs, self._native, strict=True)
             if not pair[1].isascii()

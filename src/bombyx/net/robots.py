@@ -32,9 +32,8 @@ def text_of(body: bytes) -> str:
     if len(body) >= MAX_ROBOTS_BYTES:
         body = body[: max(body.rfind(b"\n"), body.rfind(b"\r"), 0)]  # half a rule would be another rule
     text, encoding = decode(body, "text/plain; charset=utf-8")
-    if (
-        "\ufffd" in text and encoding == "UTF-8"
-    ):  # a site in a legacy encoding has those bytes in its URLs too
+    if "\ufffd" in text and encoding == "UTF-8":
+        # A site in a legacy encoding has those bytes in its URLs too.
         return quote_from_bytes(body.removeprefix(codecs.BOM_UTF8), safe=bytes(range(128)))
     return text
 

@@ -37,7 +37,7 @@ class Hop(msgspec.Struct):
     proxy_authorization: str | None = None
     """For the proxy alone."""
     set_cookies: list[str] | None = None
-    """The transport may put the answer's Set-Cookie lines here, in the lossless form of `cookie_text`."""
+    """The transport may put the answer's Set-Cookie lines here, in the lossless form of `exact_text`."""
     size: int = 0
     """The transport may put the size of the body here, whether it was read or saved."""
 

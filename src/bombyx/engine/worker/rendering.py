@@ -41,7 +41,7 @@ class Renderer:
     def __init__(self, config: RunConfig, channel: Channel, network: Network) -> None:
         self._timeout, self._channel, self._network = config.timeout, channel, network
         self._retries = config.retries
-        self._browser = Browser(config.browser_tabs, config)
+        self._browser = Browser(config)
         self.close = self._browser.close
 
     async def render(self, source: HtmlResponse, how: Render, attempt: Attempt) -> HtmlResponse:

@@ -18,6 +18,7 @@ from bombyx.net.cache import users, validation
 from bombyx.net.cache.file import UNKNOWN, Entry, File, Row
 from bombyx.net.cache.users import FORM, Form, Steps
 from bombyx.net.cookies import parse_header, site_of
+from bombyx.net.http import given_agent
 from bombyx.net.transport import Hop
 
 # These differ from run to run for the same page, so they count only where the answer's Vary names them.
@@ -45,7 +46,11 @@ def _digest(steps: Steps) -> str:
 
 
 class _Asking:
-    """One hop, and who makes it."""
+    """One hop, and who makes it.
+
+    Its answer is stored under three digests: `key` is of the request, `user` of the session's logins, and
+    `forms` of the forms that may have been logins.
+    """
 
     def __init__(self, hop: Hop, shared: dict[str, str], steps: Steps, in_hook: bool) -> None:
         self.hop, self.in_hook, self.is_robots = hop, in_hook, hop.url.endswith("/robots.txt")
@@ -56,11 +61,12 @@ class _Asking:
         )
         is_bare = hop.method in _SAFE and not (in_hook or "?" in hop.url or hop.request.headers.pairs)
         self.form = form = None if is_bare else Form(hop)
-        own = FORM + form.name if form else ""  # a search does not depend on the one before it
+        own = FORM + form.name if form else ""  # a form's answer does not depend on its earlier values
         self.user = _digest({name: who for name, who in steps.items() if name[0] != FORM})
         self.forms = _digest({name: who for name, who in steps.items() if name[0] == FORM and name != own})
 
     def step(self, answer: HtmlResponse) -> Steps:
+        """What this answer would add to who the session is."""
         return users.step_of(self.hop, self.form, answer, self.in_hook, self.steps) if self.form else {}
 
     def login_key(self) -> bytes:
@@ -80,7 +86,7 @@ class Cache:
         self.close, self.store = self._file.close, self._file.store
         self._config, self._began = config, began
         self._headers = Headers(config.headers).lowered()
-        self._client = [config.user_agent or self._headers.get("user-agent"), config.impersonate]
+        self._agent = given_agent(config)
 
     async def answer(
         self, hop: Hop, send: Callable[[], Awaitable[HtmlResponse]], steps: Steps, in_hook: bool, live: bool
@@ -116,17 +122,21 @@ class Cache:
         return Answer(answer, self._rows(asking, answer, step), step if answer.status < 400 else {})
 
     def _variant(self, asking: _Asking, headers: Headers) -> tuple[str, str]:
-        """What else the answer depends on: that of which each value is kept, and that of which only the last."""
+        """The `variant` and `context` of an `Entry`, for an answer with these headers. They follow from its Vary."""
         hop, varies = asking.hop, validation.listed(headers, "vary") - {"accept-encoding"}
-        client = self._client if "user-agent" in varies else self._client[1:] * bool(varies - _INCIDENTAL)
-        own: list[object] = [hop.headers.get("user-agent")] * ("user-agent" in varies)
+        client: list[str | None] = []
+        own: list[object] = []
+        if "user-agent" in varies:
+            client, own = [self._agent, self._config.impersonate], [hop.headers.get("user-agent")]
+        elif varies - _INCIDENTAL:  # such as Accept, which `impersonate` sets and the key does not have
+            client = [self._config.impersonate]
         if hop.method != hop.request.method:  # many a search answers each POST with a redirect to one URL
             own += [hop.request.url, hop.request.payload()[0]]
         # For a user, the login stands for the cookies, which are new on every run.
         passing = sorted(varies & ({"referer"} if asking.user else {"referer", "cookie"}))
         context = [sorted(hop.headers.get(name, "").split("; ")) for name in passing]
-        first, second, third = (users.digest(each) if any(each) else "" for each in (client, own, context))
-        return f"{first} {second}", third
+        digests = [users.digest(each) if any(each) else "" for each in (client, own, context)]
+        return " ".join(digests[:2]), digests[2]
 
     def _response(self, hop: Hop, entry: Entry) -> HtmlResponse | None:
         body = self._file.body(entry)
@@ -135,9 +145,9 @@ class Cache:
         )
 
     def _recorded(self, asking: _Asking) -> Answer:
-        """Offline, what comes by chance, such as cookies or the order of searches, need not be as it was."""
+        """The closest answer of this user and these settings. Cookies and the order of forms may have differed."""
         hop, logins = asking.hop, self._file.entries(asking.login_key()) if asking.form else []
-        # Format 2 counted some forms among the logins.
+        # Format 2 counted some forms among the logins, and so stored their pages under this user.
         whole = _digest({name.removeprefix(FORM): who for name, who in asking.steps.items()})
         ranked = []
         for entry in self._file.entries(asking.key):
@@ -152,7 +162,7 @@ class Cache:
                 "this request is not in the cache, and the crawl is offline", "offline", sent=False
             )
         step = asking.step(response)
-        if logins and asking.form and not step:
+        if logins and asking.form and not step:  # format 2 took it for a login, so its pages depend on it
             step = {FORM + asking.form.name: asking.form.who}
         return Answer(response, [], step if response.status < 400 else {})
 
@@ -181,7 +191,10 @@ class Cache:
         )
 
     def _needs_a_live_session(self, asking: _Asking, answer: HtmlResponse) -> bool:
-        """A login needs a form with today's token, and the pages after it cookies that the site still knows."""
+        """Whether to replay this could leave the session unknown to the site, when a later page must be fetched.
+
+        That is so for a login, for the pages before one, which give it a token, and for a page that adds a cookie.
+        """
         hop, form = asking.hop, asking.form
         if form and FORM + form.name in asking.steps:
             return False  # it has been sent for real in this job

@@ -45,9 +45,13 @@ class Entry(NamedTuple):
 
     rowid: int
     user: str
+    """A digest of the session's logins, or ""."""
     forms: str
+    """The same for the forms that may have been logins."""
     variant: str
+    """Digests of the settings and of the request, as far as the answer varies with them. Each variant is kept."""
     context: str
+    """The same for Cookie and Referer. They change often, so only the answer for the last of them is kept."""
     stored: float
     status: int
     headers: bytes

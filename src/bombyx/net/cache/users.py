@@ -27,8 +27,8 @@ FORM = "?"
 
 _MAX_BODY = 256 * 1024
 _MAX_STEPS = 100
+# Stored digests depend on these patterns. A token that they miss makes a new user, which costs only requests.
 _PASSWORD = re.compile(r"(?i)pass(?:w|phrase|code)|pwd|secret|(?<![a-z])(?:pass|pw|pin)(?![a-z])")
-# Stored digests depend on these three. A token that they miss makes a new user, which costs only requests.
 _TOKEN = re.compile(
     r"(?i)[cx]srf|nonce|authenticity|verification|captcha|sectok|form_?(?:key|build)|^__|^_token$|logintoken"
 )
@@ -91,7 +91,7 @@ def changed_cookies(hop: Hop, answer: Response, only_new: bool = False) -> bool:
 
 
 def step_of(hop: Hop, form: Form, answer: Response, in_hook: bool, known: Steps) -> Steps:
-    """What this exchange adds to who its session is, if anything."""
+    """What this exchange adds to who its session is, if anything. `in_hook` says that `login` made the request."""
     is_get = hop.method in ("GET", "HEAD")
     changed = changed_cookies(hop, answer, only_new=is_get and not in_hook)
     if in_hook:

@@ -5,7 +5,7 @@ from bombyx.http.response import HtmlResponse
 from bombyx.net.transport import Hop
 
 _VALIDATORS = {"if-none-match": "etag", "if-modified-since": "last-modified"}
-# A 304 has no body to describe, though many servers give it their default type. Its cookies are today's.
+# A 304 has no body to describe, though many servers give it their default type.
 _OF_THE_BODY = ("content-encoding", "content-length", "content-range", "content-type", "transfer-encoding")
 
 
@@ -29,6 +29,7 @@ def validators(hop: Hop, stored: HtmlResponse) -> dict[str, str]:
 def freshened(stored: HtmlResponse, not_modified: HtmlResponse) -> HtmlResponse:
     """The stored answer, with the headers of the 304 in place of its own of the same names."""
     new = [pair for pair in not_modified.headers.pairs if pair[0].lower() not in _OF_THE_BODY]
+    # The stored cookies and age are those of an earlier day, so they go even if the 304 has none.
     replaced = {"set-cookie", "age", *(name.lower() for name, _ in new)}
     stored.headers = Headers([pair for pair in stored.headers.pairs if pair[0].lower() not in replaced] + new)
     return stored

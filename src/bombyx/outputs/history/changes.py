@@ -92,6 +92,7 @@ class Changes:
         state, totals, history = self._state, self._totals, self._history
         with history.explained():
             yield from history.pages.survey(self._trail, self._config.max_depth, self._seen)
+        # Once each of the history's rows is changed, unchanged or gone, the rest of its keys need no look.
         while self._is_baseline and totals.changed + totals.unchanged + totals.gone < history.last.rows:
             if not (keys := history.keys_after(state.gone_through)):
                 return

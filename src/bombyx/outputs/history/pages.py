@@ -14,8 +14,10 @@ from collections.abc import Iterator
 from msgspec import msgpack
 
 from bombyx.job.stores import KeySet
-from bombyx.job.trail import Step, Trail
+from bombyx.job.trail import Trail
 
+# `met` has tonight's pages. `maker` finds the page that queued a request, by the request's id. `carried` has the
+# history's pages that stay in it, and `kept` the keys of the rows that do.
 _BEGIN = """
     CREATE TEMP TABLE met (page, parent, size, failed, keys, is_whole, is_deepest);
     CREATE TEMP TABLE maker (last_id INTEGER PRIMARY KEY, page);
@@ -25,12 +27,14 @@ _MEET = """
     INSERT INTO met VALUES (
         ?1, coalesce((SELECT page FROM maker WHERE ?3 AND last_id >= ?2 ORDER BY last_id LIMIT 1), 0),
         ?5, {failed}, nullif(?7, x''), ?6, ?3 >= {max_depth})"""
+# `known` has the history's pages, and `unmet` those of them that tonight's crawl did not come to.
 _INDEX = """
     CREATE INDEX temp.met_page ON met (page);
     CREATE TEMP TABLE known AS SELECT page, max(size) AS size, max(failed) AS failed FROM page GROUP BY page;
     CREATE INDEX temp.known_page ON known (page);
     CREATE TEMP TABLE unmet AS SELECT page, parent FROM page WHERE page NOT IN (SELECT page FROM met);
     CREATE INDEX temp.unmet_parent ON unmet (parent)"""
+# The pages of `start`, and the unmet ones that they led to, however indirectly.
 _BEHIND = """behind (page) AS (
     SELECT * FROM start UNION SELECT unmet.page FROM behind JOIN unmet ON parent = behind.page)"""
 # A URL with a cursor is new each night. If it fails, it stands for all that the nearest known page before it led to.
@@ -63,14 +67,14 @@ class Pages:
         db.executescript(_BEGIN)
         for steps in trail.steps():
             db.execute("BEGIN")
-            db.executemany("INSERT OR IGNORE INTO maker VALUES (?, ?)", map(_as_maker, steps))
+            db.executemany("INSERT OR IGNORE INTO maker VALUES (?, ?)", [(s.last_id, s.page) for s in steps])
             db.executemany(_MEET.format(failed=0, max_depth=limit), steps)
             db.execute("COMMIT")
             yield
         db.executemany(_MEET.format(failed=1, max_depth=limit), trail.failed())
         if not self._any("SELECT 1 FROM met WHERE is_deepest OR NOT is_whole"):
             return
-        self._keeps_all = not self._any("SELECT 1 FROM page")  # format 1 did not note them
+        self._keeps_all = not self._any("SELECT 1 FROM page")  # a history of format 1 has no pages
         db.executescript(_INDEX)
         db.execute("BEGIN")
         for *page, keys, is_unmet in db.execute(_NOT_LOOKED_AT):
@@ -102,7 +106,3 @@ class Pages:
         self._db.execute(
             "INSERT INTO page SELECT page, parent, size, failed, keys FROM met UNION ALL SELECT * FROM carried"
         )
-
-
-def _as_maker(step: Step) -> tuple[int, int]:
-    return step.last_id, step.page

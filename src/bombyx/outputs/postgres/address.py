@@ -31,9 +31,8 @@ class Address(NamedTuple):
 
 def address_from(url: str) -> Address:
     """Raises ConfigError, which never quotes the URL."""
-    if (
-        parts := _URL.fullmatch(url)
-    ) is None:  # libpq would take part of the password for the host, and show it
+    parts = _URL.fullmatch(url)
+    if parts is None:  # libpq would take part of the password for the host, and show it
         raise ConfigError("cannot read the PostgreSQL URL. In its password, write @ as %40 and / as %2F.")
     given = [pair.partition("=") for pair in (parts["query"] or "").split("&") if pair]
     name = next((unquote(value) for key, _, value in given if key == "table"), "items")

@@ -33,8 +33,9 @@ def column_name(field: str) -> str:
 
 def kinds_in(items: list[dict[str, Any]], lines: bytes) -> dict[str, set[str]]:
     """The kinds of value that each field has, null aside. `lines` is the items' JSON."""
-    kind: Any = kind_of if _LONG_NUMBER.search(lines) else type
+    kind: Any = kind_of if _LONG_NUMBER.search(lines) else type  # the two differ only for long whole numbers
     kinds: dict[str, set[str]] = {}
+    # A shape is an item's names and then its kinds. A batch has few, so this is quicker than field by field.
     for shape in dict.fromkeys([(*item, *map(kind, item.values())) for item in items]):
         for field, found in zip(shape, shape[len(shape) // 2 :], strict=False):
             kinds.setdefault(field, set()).add(getattr(found, "__name__", found))

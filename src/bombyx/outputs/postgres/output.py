@@ -82,24 +82,27 @@ class PostgresOutput(Transactional):
                 away_since = 0
                 with db.transaction(force_rollback=not keep):
                     db.execute(_SETTINGS)
-                    if len(self._name) == 1 and (
-                        schema := db.execute(_SCHEMA, [self._target]).fetchall()[0][0]
-                    ):
-                        self._name = (schema, *self._name)
+                    self._find_schema()
                     self._lock(self._target)
                     return work(Table(db, self._name, self._key, self._job))
             except psycopg.Error as error:
                 away_since = away_since or time.monotonic()
-                is_lost = (self._db is None or self._db.closed) and not isinstance(
-                    error, psycopg.ProgrammingError
-                )
-                if (
-                    not (is_lost or error.sqlstate == "40P01") or time.monotonic() > away_since + patience
-                ):  # a deadlock
+                if not self._may_pass(error) or time.monotonic() > away_since + patience:
                     why = error.diag.message_primary or str(error).partition("\n")[0]
                     raise PipelineError(f"cannot write {self}: {self._address.masked(why)}") from None
             time.sleep(pause)
             pause = min(2 * pause, 2)
+
+    def _may_pass(self, error: psycopg.Error) -> bool:
+        if isinstance(error, psycopg.ProgrammingError):  # such as a parameter that libpq does not know
+            return False
+        return self._db is None or self._db.closed or isinstance(error, psycopg.errors.DeadlockDetected)
+
+    def _find_schema(self) -> None:
+        """Add the schema to a bare name, so that two tables of one name are two in `bombyx_batches`."""
+        if len(self._name) == 1:
+            (schema,) = self._connection.execute(_SCHEMA, [self._target]).fetchall()[0]
+            self._name = (schema, *self._name) if schema else self._name
 
     @property
     def _target(self) -> str:
@@ -109,7 +112,8 @@ class PostgresOutput(Transactional):
         self._connection.execute("SELECT pg_advisory_xact_lock(hashtext('bombyx'), hashtext(%s))", [name])
 
     def _in_ledger(self, statement: str, **values: Any) -> psycopg.Cursor[Any]:
-        # Bombyx 0.2 wrote the table's bare name.
+        """Run a statement in which {ledger} is `bombyx_batches`, and {mine} picks this job's lines for this table."""
+        # A job that Bombyx 0.2 began has its lines under the table's bare name.
         mine = SQL("job = %(job)s AND target IN (%(target)s, %(bare)s)")
         ledger = SQL(self._ledger.as_string(self._connection).replace("%", "%%"))
         values |= {"job": self._job, "target": self._target, "bare": self._name[-1]}
@@ -177,7 +181,7 @@ class PostgresOutput(Transactional):
         refused: list[RefusedRow] = []
 
         def save(table: Table) -> None:
-            if refused:  # before the connection was lost. Finding them is slow, so that work is kept
+            if refused:  # by a try whose connection was lost. To find them again would be slow
                 raise _Undo
             before = last = self._last_saved()
             for last, lines in batches(before):

@@ -31,6 +31,22 @@ def _is_rows_fault(error: psycopg.Error) -> bool:
     return error.sqlstate is not None and not error.sqlstate.startswith(_SERVERS_FAULT)
 
 
+def _reason(error: psycopg.Error) -> str:
+    # A constraint's detail quotes the whole row, which the failure has anyway.
+    detail = None if isinstance(error, psycopg.IntegrityError) else error.diag.message_detail
+    return ": ".join(filter(None, [error.diag.message_primary or str(error), detail]))
+
+
+def _misfits(items: list[dict[str, Any]], field: str, kinds: set[str], column: Column) -> dict[int, str]:
+    """The places of the items whose value the column would alter, each with the reason."""
+    if not (wrong := column.misfits(kinds)):
+        return {}
+    values = ((place, item.get(field)) for place, item in enumerate(items))
+    return {
+        place: why for place, value in values if kind_of(value) in wrong and (why := column.objection(value))
+    }
+
+
 class Table:
     """Owns nothing but the table's name and key: its columns are read anew for each batch, as others may change them.
 
@@ -46,9 +62,8 @@ class Table:
 
     def _run(self, statement: str, *values: Any, **parts: Composable) -> psycopg.RawCursor[Any]:
         query = SQL(statement).format(table=self._name, **parts)
-        return psycopg.RawCursor(self._db).execute(
-            query, values
-        )  # to the usual cursor, % in a name is special
+        # The usual cursor would take a % in a name for a placeholder.
+        return psycopg.RawCursor(self._db).execute(query, values)
 
     def _ask(self, question: str) -> Any:
         return self._run(f"SELECT {question}", self._quoted).fetchall()[0][0]
@@ -75,15 +90,10 @@ class Table:
         except psycopg.Error as error:
             rows = lines.splitlines(keepends=True)
             half = len(rows) // 2
-            if self._db.closed or not (
-                _is_rows_fault(error) or (half and isinstance(error, errors.QueryCanceled))
-            ):
+            is_too_many = half and isinstance(error, errors.QueryCanceled)
+            if self._db.closed or not (_is_rows_fault(error) or is_too_many):
                 raise
-            reason = error.diag.message_primary or str(error)
-            if error.diag.message_detail and not isinstance(
-                error, psycopg.IntegrityError
-            ):  # that quotes the row
-                reason += f": {error.diag.message_detail}"
+            reason = _reason(error)
         else:
             yield from ((first + place, misfits[place]) for place in sorted(misfits))
             return
@@ -96,6 +106,7 @@ class Table:
     def _save_all(self, lines: bytes) -> dict[int, str]:
         """Save all but the rows that a column of Bombyx's would alter. Returns their places and reasons."""
         items = records(lines)
+        # The job's own bytes are sent if each line is an object, and no row or name has to change.
         if not (as_they_are := lines.count(b"\n{") + lines.startswith(b"{") == len(items)):
             lines = msgspec.json.encode(items)
         kinds = kinds_in(items, lines)
@@ -103,10 +114,7 @@ class Table:
         columns = self._make_room({names[field]: found for field, found in kinds.items()})
         misfits: dict[int, str] = {}
         for field, name in names.items():
-            wrong = columns[name].misfits(kinds[field])
-            for place, item in enumerate(items) if wrong else ():
-                if kind_of(value := item.get(field)) in wrong and (why := columns[name].objection(value)):
-                    misfits.setdefault(place, why)
+            misfits = _misfits(items, field, kinds[field], columns[name]) | misfits
         if misfits:
             items = [item for place, item in enumerate(items) if place not in misfits]
         ours = [name for name, column in columns.items() if column.is_ours]
@@ -177,10 +185,9 @@ class Table:
         if self._key:
             insert += " WHERE NOT EXISTS (SELECT FROM {table} AS t WHERE {same})"
         if self._key and others:
+            # Under row security an UPDATE passes over rows in silence, so those that it owes are counted first.
             due = 0
-            if self._ask(
-                "row_security_active($1::text)"
-            ):  # under which an UPDATE passes over rows in silence
+            if self._ask("row_security_active($1::text)"):
                 count = "SELECT count(*) FROM {table} AS t, {rows} WHERE {same} AND {differs}"
                 due = self._run(count, array, **parts).fetchall()[0][0]
             update = "UPDATE {table} AS t SET {set} FROM {rows} WHERE {same} AND {differs}"
