@@ -44,6 +44,8 @@ def main():
         "names", nargs="*", help="the manuals, such as R-intro; by default all that have a twin"
     )
     names = parser.parse_args().names or sorted(path.stem for path in MANUALS.glob("R-*.html"))
+    if not names:
+        parser.error(f"{MANUALS} has no manuals. Install r-doc-pdf and r-doc-html.")
     ours, theirs = program("documents", "bombyx"), program("markitdown")
     with (
         tempfile.TemporaryDirectory() as folder,

@@ -185,3 +185,25 @@ def test_a_page_with_no_records_gives_none(markup):
 def test_a_response_gives_the_best_rows_of_a_page_or_of_json():
     assert [row["title"] for row in make_response(repeated(CARD)).records()] == NAMES
     assert make_response({"total": 1, "hits": [{"id": 7}]}).records() == [{"id": 7}]
+
+
+def test_a_price_is_read_whether_or_not_it_is_reduced():
+    full, reduced = "<b class=full-price>${n}0</b>", "<s class=was>$99</s> <b class=sale-price>${n}0</b>"
+    cards = "".join(
+        f"<li class=card><h3><a href=/p/{n}>{name}</a></h3>{(full, reduced)[n % 2].format(n=n)}"
+        for n, name in enumerate(NAMES, 1)
+    )
+    assert [row["price"] for row in look(f"<ul>{cards}</ul>").best.rows] == [f"${n}0" for n in range(1, 7)]
+
+
+def test_an_advertisement_in_a_grid_is_no_row_and_a_day_of_delivery_is_no_date():
+    card = "<li><h3><a href=/p/{n}>{name}</a></h3><b class=price>${n}</b><p>Get it by Tue, Mar 1{n}</p>"
+    cards = repeated(card, NAMES[:3]) + "<li><div>Free returns on all</div>" + repeated(card, NAMES[3:])
+    rows = look(f"<ul id=results>{cards}</ul>").best.rows
+    assert ([row["title"] for row in rows], "date" in rows[0]) == (NAMES, False)
+
+
+def test_a_heading_before_each_record_is_its_title():
+    entry = "<h2><a href=/j/{n}>{name}</a></h2><div class=job><b>Leeds {n}</b> <p>{name} is woven here by hand.</div>"
+    rows = look(f"<main>{repeated(entry)}</main>").best.rows
+    assert [(row["title"], row["url"][-1]) for row in rows] == list(zip(NAMES, "123456", strict=True))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any, Protocol
 
 from bombyx.base.errors import ConfigError, HttpError
@@ -18,7 +18,7 @@ class Response(Protocol):
     """What is used here of a response, whose own module imports this one."""
 
     url: str
-    unreadable: Mapping[str, int]
+    unreadable: dict[str, int]
     _body: bytes | memoryview
     _converted: Any
 
@@ -100,7 +100,7 @@ def markdown(response: Response, with_links: bool, with_images: bool) -> str:
     text = links.tidy(converted.markdown, response.url, with_links, with_images)
     if not (scanned := converted.scanned):
         return text
-    response.unreadable = {**response.unreadable, "scanned_page": len(scanned)}
+    response.unreadable["scanned_page"] = len(scanned)
     pages = ", ".join(map(str, scanned[:_MOST_NAMED])) + " and more" * (len(scanned) > _MOST_NAMED)
     hint(
         "scanned_page",

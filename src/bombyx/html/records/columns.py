@@ -63,6 +63,21 @@ class _Columns:
         )
         return next((part for part in islice(ranked, 4) if self._add(name, part, attribute)), None)
 
+    def complete_price(self, price: Part) -> None:
+        """Shops give a reduced price other markup than a full one, so the field may need a second selector."""
+        lacking = {record for record in self._records if record not in price.boxes}
+        others = (part for part in self.parts if not lacking.isdisjoint(part.boxes) and roles.price(part) > 0)
+        for other in sorted(others, key=lambda part: -roles.price(part))[:3]:
+            if other.is_called(roles.OLD_PRICE, 3) or not (
+                selector := parts.selector_for(other, self._records, self.parts)
+            ):
+                continue
+            either = f"{self.fields['price']}, {selector}"
+            if all(record.node.select_one(either) == box.node for record, box in price.boxes.items()):
+                self.fields["price"] = either
+                self.taken.append(other)
+                return
+
     def add_image(self) -> None:
         pictures = [
             (round(part.variety(source), 1), part, source)
@@ -153,7 +168,8 @@ def fields_of(records: Sequence[Box], boxes: list[Box]) -> dict[str, str]:
     )
     post = longest if columns.add_best("author", roles.author) and longest.size > 80 else None
     title = columns.add_best("title", lambda part: roles.title(part, post))
-    columns.add_best("price", roles.price)
+    if price := columns.add_best("price", roles.price):
+        columns.complete_price(price)
     date = columns.add_best("date", roles.date)
     if date and len(date.values("datetime")) == len(date.boxes):
         columns.fields["date"] += "@datetime"
@@ -181,8 +197,8 @@ def fields_of(records: Sequence[Box], boxes: list[Box]) -> dict[str, str]:
 
 def fields_before(records: Sequence[Box]) -> dict[str, str]:
     """The title and the link of records that each stand after a heading or a <dt> of their own."""
-    path = ""
-    while len(path) < 9 and all(box.parent and box.parent.children == [box] for box in records):
+    path = ""  # up through as many as three wrappers
+    while path != "../" * 3 and all(box.parent and box.parent.children == [box] for box in records):
         records, path = [box.parent for box in records if box.parent], path + "../"
     heads = [box.node.xpath_one("preceding-sibling::*[1]") for box in records]
     tags = {head.tag if isinstance(head, Element) else "" for head in heads}

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import pairwise
 from statistics import fmean, median
 
@@ -32,8 +33,14 @@ class Group:
     likeness: float
     """From 0 to 1: how alike the members are built."""
 
+    @cached_property
+    def _end(self) -> int:
+        return max(box.end for box in self.members)
+
     def holds(self, other: Group) -> list[Box]:
         """The other group's members that lie inside this one's."""
+        if other.members[0].start >= self._end or other.members[-1].start < self.members[0].start:
+            return []
         found, outer = [], iter(self.members)
         around = next(outer, None)
         for box in other.members:
@@ -49,12 +56,12 @@ def _kind(box: Box) -> str:
     return box.tag + min(filter(None, map(class_hook, box.classes)), default=(0, ""))[1]
 
 
-def _candidates(boxes: list[Box], kinds: list[str]) -> set[tuple[Box, ...]]:
+def _candidates(boxes: list[Box], kinds: list[str], least_weight: float) -> set[tuple[Box, ...]]:
     """Boxes with a tag or a name in common: under one parent, under parents of one kind, or anywhere."""
     found: defaultdict[object, list[Box]] = defaultdict(list)
     for box in boxes:
         parent = box.parent
-        if parent is None or box.size < 2 or box.tag in _NO_RECORDS:
+        if parent is None or box.size < 2 or box.tag in _NO_RECORDS or box.weight <= least_weight:
             continue
         if box.tag == "tr" and all(cell.tag == "th" for cell in box.children):
             continue
@@ -143,12 +150,11 @@ def _judged(members: Sequence[Box], boxes: list[Box], kinds: list[str]) -> Group
 
 def _is_shelf(outer: Group, inner: Group) -> bool:
     """Whether each member of `outer` is no record, but a row of a grid or a section full of them."""
-    held = outer.holds(inner)
     return (
         inner.parts >= max(2, 0.55 * outer.parts)
         and inner.likeness > 0.8 * outer.likeness
         and inner.score > 0.4 * outer.score
-        and len(held) >= 1.5 * len(outer.members)
+        and len(held := outer.holds(inner)) >= 1.5 * len(outer.members)
         and sum(box.size for box in held) > 0.7 * sum(box.size for box in outer.members)
     )
 
@@ -228,12 +234,10 @@ class Ranking:
 
 def _plausible(boxes: list[Box], holding: Sequence[Box]) -> list[Group]:
     kinds = [_kind(box) for box in boxes]
-    found = _candidates(boxes, kinds)
+    found = _candidates(boxes, kinds, 0 if holding else LANDMARK)
     if holding:
         around = {outer for box in holding for outer in (box, *box.ancestors())}
         found = {members for members in found if not around.isdisjoint(members)}
-    else:
-        found = {members for members in found if members[0].weight > LANDMARK}
     largest = sorted(found, key=lambda members: (-_bulk(members), members[0].start, members[-1].start))
     groups = sorted((_judged(members, boxes, kinds) for members in largest[:_JUDGED]), key=lambda g: -g.score)
     return [group for group in groups if holding or _is_plausible(group)]

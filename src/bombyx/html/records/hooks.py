@@ -53,6 +53,8 @@ _TELLING = re.compile(
     r"\b(?:product|item|card|post|result|comment|message|article|entry|listing|topic|thread|answer|title|name"
     r"|price|date|author|next)s?\b"
 )
+_MARK = re.compile(r"data-(?:[a-z]+-)*(?:id|sku|author)|itemscope|datetime")
+"""The attributes that tell a record or a field by being there, whatever their value."""
 _TELLING_TAGS = frozenset({"article", "main", "h1", "h2", "h3", "h4", "h5", "h6", "time", "img", "table"})
 
 
@@ -82,16 +84,21 @@ def class_hook(name: str) -> Hook | None:
 
 def named_hooks(box: Box) -> list[Hook]:
     """The selectors that the box's classes and naming attributes offer."""
-    found = [hook for name in box.classes if (hook := class_hook(name))]
-    for name in NAMING_ATTRIBUTES:
-        if (value := box.node.attr(name)) and _IDENTIFIER.fullmatch(value) and not re.search(r"\d", value):
-            found.append((1.4 + len(value) / 50, f"[{name}={value}]"))
-    return found
+    if box.hooks is None:
+        box.hooks = [hook for name in box.classes if (hook := class_hook(name))]
+        for name in NAMING_ATTRIBUTES:
+            if (
+                (value := box.node.attr(name))
+                and _IDENTIFIER.fullmatch(value)
+                and not re.search(r"\d", value)
+            ):
+                box.hooks.append((1.4 + len(value) / 50, f"[{name}={value}]"))
+    return box.hooks
 
 
 def hooks(box: Box) -> list[Hook]:
     """Every simple selector that matches the box."""
-    found = named_hooks(box)
+    found = list(named_hooks(box))
     if not _IDENTIFIER.fullmatch(box.tag):
         return found or [(POSITION, "*")]
     found += [(cost + 0.3, box.tag + selector) for cost, selector in found]
@@ -103,9 +110,7 @@ def hooks(box: Box) -> list[Hook]:
             (9 if _GENERATED.search(name) or re.search(r"\d", name) else 1.2 + len(name) / 50, f"#{name}")
         )
     found += [
-        (3.4 + len(name) / 50, f"{box.tag}[{name}]")
-        for name in box.node.attrs
-        if re.fullmatch(r"data-(?:[a-z]+-)*(?:id|sku|author)|itemscope|datetime", name)
+        (3.4 + len(name) / 50, f"{box.tag}[{name}]") for name in box.node.attrs if _MARK.fullmatch(name)
     ]
     return found
 

@@ -23,19 +23,24 @@ _MOST_MEMBERS = 200
 
 
 def _below(path: str, key: str) -> str:
-    name = key if re.fullmatch(r"[A-Za-z_]\w*", key, re.A) else json.dumps(key)
+    name = key if key.isidentifier() and key.isascii() else json.dumps(key)
     return f"{path}.{name}" if path else name
 
 
-def _walk(value: Any, path: str = "", depth: int = 0) -> Iterator[tuple[str, Any]]:
-    """Values and their JMESPath. Of a long list only the first members are entered: they are records."""
+def _walk(value: Any, with_leaves: bool = False, path: str = "", depth: int = 0) -> Iterator[tuple[str, Any]]:
+    """Objects and lists with their JMESPath, and `with_leaves` the other values too.
+
+    Of a long list only the first members are entered: they are records.
+    """
     yield path, value
     if depth < _MAX_DEPTH and isinstance(value, dict):
         for key, member in value.items():
-            yield from _walk(member, _below(path, key), depth + 1)
+            if with_leaves or isinstance(member, dict | list):
+                yield from _walk(member, with_leaves, _below(path, key), depth + 1)
     elif depth < _MAX_DEPTH and isinstance(value, list):
         for place, member in enumerate(value[:10]):
-            yield from _walk(member, f"{path}[{place}]", depth + 1)
+            if with_leaves or isinstance(member, dict | list):
+                yield from _walk(member, with_leaves, f"{path}[{place}]", depth + 1)
 
 
 def _candidates(document: Any) -> Iterator[tuple[str, Any]]:
@@ -144,7 +149,7 @@ def located(document: Any, rows: Sequence[Any] | None) -> tuple[list[Any], list[
 
 def path_of(document: Any, wanted: Any) -> str | None:
     """The JMESPath of a cursor or a link in an answer."""
-    paths = [path for path, value in _walk(document) if value == wanted and "[" not in path]
+    paths = [path for path, value in _walk(document, True) if value == wanted and "[" not in path]
     return next(
         (path for path in paths if "next" in path.lower()),
         paths[0] if paths and type(wanted) is str else None,

@@ -7,6 +7,8 @@ from functools import lru_cache
 
 from turbohtml import Document, Element, Text
 
+from bombyx.html.text import collapse_whitespace
+
 LANDMARK = 0.05
 """The weight of what lies in a <nav>, a <footer> or the like."""
 
@@ -41,6 +43,7 @@ class Box:
         "children",
         "classes",
         "end",
+        "hooks",
         "linked",
         "node",
         "own",
@@ -60,6 +63,8 @@ class Box:
         """Characters of text: in all, outside any child, and inside links."""
         self.weight = 1.0
         """Below 1 in menus, footers and the like."""
+        self.hooks: list[tuple[float, str]] | None = None
+        """Where `hooks.named_hooks` keeps its answer."""
 
     def holds(self, other: Box) -> bool:
         """Whether `other` is this box or lies inside it."""
@@ -82,7 +87,7 @@ def outline(document: Document) -> list[Box]:
         boxes.append(box := Box(node, parent, len(boxes)))
         for child in node:
             if type(child) is Text:
-                box.own += len(" ".join(child.data.split()))
+                box.own += len(collapse_whitespace(child.data))
             elif type(child) is Element and child.tag not in _UNSEEN and depth < _MAX_DEPTH:
                 # Some sites put their whole content in <noscript>. Most put a plea or a picture there.
                 if child.tag == "noscript" and len(child.select("p, a")) < 6:
@@ -129,10 +134,14 @@ def _own_weight(box: Box) -> float:
     node = box.node
     if box.tag in _LANDMARKS or _ROLES.match(node.attr("role") or ""):
         return LANDMARK
-    said = [words(name) for name in (*box.classes, box.tag, node.attr("id") or "") if "[" not in name]
-    names = " ".join([name for name in said if not _ABOUT_NEIGHBOURS.search(name)])
-    if _FURNITURE.search(names):
-        return 0.15
+    name = node.attr("id") or ""
     # React streams each late part of a page in a hidden element, and then moves it to its place.
-    is_hidden = node.attr("hidden") is not None and not (node.attr("id") or "").startswith("S:")
-    return 0.3 if _EXTRAS.search(names) or is_hidden else 1
+    is_hidden = node.attr("hidden") is not None and not name.startswith("S:")
+    return min(0.3 if is_hidden else 1, *map(_weight_of_name, (*box.classes, box.tag, name)))
+
+
+@lru_cache(maxsize=4096)
+def _weight_of_name(name: str) -> float:
+    if "[" in name or _ABOUT_NEIGHBOURS.search(said := words(name)):
+        return 1
+    return 0.15 if _FURNITURE.search(said) else 0.3 if _EXTRAS.search(said) else 1

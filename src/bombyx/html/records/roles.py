@@ -27,6 +27,7 @@ OLD_PRICE = re.compile(
 )
 _OTHER_DATE = re.compile(r"\b(?:edit|join)")
 _DELIVERY = re.compile(r"\b(?:shipping|delivery)\b")
+_DEADLINE = re.compile(r"(?i)\b(?:get it|arrives|delivery|ships|offer ends)\b")
 
 
 def title(part: Part, post: Part | None) -> float:
@@ -91,7 +92,7 @@ def date(part: Part) -> float:
     is_time = part.first.tag == "time" and not part.first.node.matches("[datetime^=P]")  # that is a duration
     if part.share < 0.5 or not (is_time or part.reads_as(DATE, 45)) or not part.texts:
         return 0
-    if part.in_body or part.is_called(_DELIVERY, 3):
+    if part.in_body or part.is_called(_DELIVERY, 3) or part.reads_as(_DEADLINE, 45):
         return 0
     merit = (1 + is_time + ("date" in part.names) / 2) * (0.2 + part.variety())
     is_other = part.is_called(_PERSON, 4) or part.is_called(_OTHER_DATE, 3) or "Join" in part.texts[0]

@@ -1,4 +1,4 @@
-"""What can be had from one page: its records, its tables and its next page."""
+"""What can be had from one page: its records, its tables and the lists in its scripts."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
-from itertools import chain, islice
+from itertools import chain
 from typing import Any
 
 from bombyx.base.errors import SelectorError
@@ -17,7 +17,7 @@ from bombyx.html.decoding import Source
 from bombyx.html.element import HtmlElement
 from bombyx.html.page import Page
 from bombyx.html.records import columns, groups, hooks, json_data
-from bombyx.html.records.fields import Field
+from bombyx.html.records.fields import Field, is_xpath
 from bombyx.html.records.outline import Box, outline
 from bombyx.html.records.suggestion import Suggestion, squeezed
 from bombyx.html.scripts.data import script_data
@@ -25,9 +25,12 @@ from bombyx.html.text import reader_text
 from bombyx.html.usage import SelectorUsage
 
 _FEW = 6
+"""So many rows may be a strip of teasers, and not the page's list."""
 _SECOND_LOOKS = 4
-"""How many doubtful groups are passed over in search of a sound one."""
+"""How many of the next groups are tried, when the one with the best score gives poor rows."""
 _SETTINGS = "this list in a script may hold the site's settings, and not its content."
+
+_Candidate = tuple[groups.Group, Suggestion]
 
 
 def in_json(document: Any, like: str | None = None) -> Iterator[Suggestion]:
@@ -93,54 +96,66 @@ class Survey:
     def __init__(self, body: bytes, content_type: str, url: str) -> None:
         self._page = Page(Source(body, content_type), SelectorUsage(reports=False), url)
         self._boxes = outline(self._page.document)
+        self._box_of = {box.node: box for box in self._boxes}
 
     def records(self, like: str | None = None) -> Iterator[Suggestion]:
         """The page's repeating records, best first; with `like`, only those that hold that text."""
         holding = self._holding(like) if like else []
         if like and not holding:
             return
-        box_of = {box.node: box for box in self._boxes}
         ranking = groups.Ranking(self._boxes, holding)
-
-        def taken() -> Iterator[tuple[groups.Group, Suggestion]]:
-            while cuts := ranking.take():
-                each = self._selector([cut.members for cut in cuts])
-                # From here on the selector says what the rows are, so that it gives the same ones when it is run.
-                if records := [box_of[node] for node in self._page.document.select(each) if node in box_of]:
-                    found = self._of_table(each, records) or self._with_leads(
-                        self._read(each, self._fields(records)), records
-                    )
-                    yield (
-                        cuts[0],
-                        found if like else replace(found, doubt=_doubt(found, records, self._boxes[0])),
-                    )
-
-        for group, found in islice(candidates := taken(), 1):
-            chosen = [(group, found)]
-            # A page's sections look like records, and may hold the real ones. So may a list with no links.
-            least = 0.1 if found.doubt else 1 if like or _is_complete(found) else 0.35
-            for _ in range(_SECOND_LOOKS):
-                if (
-                    least == 1
-                    or ranking.best_score < least * group.score
-                    or not (other := next(candidates, None))
-                ):
-                    break
-                if (
-                    not other[1].doubt
-                    and _is_complete(other[1])
-                    and len(other[1].rows) >= least * len(found.rows)
-                ):
-                    chosen.insert(0, other)
-                    break
-                if not group.holds(other[0]) and not other[0].holds(group) and len(chosen) < 2:
-                    chosen.append(other)
-            for group, found in chosen:
-                ranking.drop_repeats(group)
-                yield found
-        for group, found in candidates:
+        if (top := self._take(ranking)) is None:
+            return
+        for group, found in chain(
+            [top] if like else self._reconsidered(top, ranking), iter(lambda: self._take(ranking), None)
+        ):
             ranking.drop_repeats(group)
-            yield found
+            yield replace(found, doubt=None) if like else found
+
+    def _take(self, ranking: groups.Ranking) -> _Candidate | None:
+        """The best group that is left, and its rows."""
+        while cuts := ranking.take():
+            each = self._selector([cut.members for cut in cuts])
+            # From here on the selector says what the rows are, so that it gives the same ones when it is run.
+            nodes = self._page.document.select(each)
+            if records := [self._box_of[node] for node in nodes if node in self._box_of]:
+                found = self._of_table(each, records) or self._with_leads(
+                    self._without_blanks(self._read(each, self._fields(records))), records
+                )
+                return cuts[0], replace(found, doubt=_doubt(found, records, self._boxes[0]))
+        return None
+
+    def _reconsidered(self, top: _Candidate, ranking: groups.Ranking) -> list[_Candidate]:
+        """The group with the best score, behind a lesser one if only that has complete rows.
+
+        A page's sections score well, as they are large and alike, and the real records may lie in one of them.
+        """
+        group, found = top
+        if _is_complete(found) and not found.doubt:
+            return [top]
+        least, apart = 0.1 if found.doubt else 0.35, list[_Candidate]()
+        for _ in range(_SECOND_LOOKS):
+            if ranking.best_score < least * group.score or not (other := self._take(ranking)):
+                break
+            rival, its = other
+            if not its.doubt and _is_complete(its) and len(its.rows) >= least * len(found.rows):
+                return [other, top, *apart[:1]]
+            if not group.holds(rival) and not rival.holds(group):
+                apart.append(other)
+        return [top, *apart[:1]]
+
+    def _without_blanks(self, found: Suggestion) -> Suggestion:
+        """The same without the members that give no value at all, such as an advertisement in a grid."""
+        filled = [row for row in found.rows if any(row.values())]
+        if len(filled) < len(found.rows):
+            for source in filter(None, map(found.fields.get, ("title", "url"))):
+                if (selector := Field("", source).selector) and not is_xpath(selector):
+                    narrower = self._read(
+                        f"{found.each}:has({selector.removeprefix(':scope ')})", found.fields
+                    )
+                    if narrower.rows == filled:
+                        return narrower
+        return found
 
     def tables(self, like: str | None = None) -> Iterator[Suggestion]:
         """Each table of data, in the order of the page."""
@@ -171,7 +186,7 @@ class Survey:
         before = columns.fields_before(records)
         if "title" in before and re.fullmatch(r"h\d.*", fields.get("title", "")):
             before = {}  # it has a heading of its own
-        fields = before | fields | before
+        fields = before | {name: source for name, source in fields.items() if name not in before}
         for name, source in columns.fields_beside(records, self._boxes).items():
             if source not in fields.values():
                 fields[unique_name(name, [key.removesuffix("[]") for key in fields])] = source
