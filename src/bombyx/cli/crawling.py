@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from bombyx.base.errors import ConfigError
 from bombyx.base.logs import printable
-from bombyx.cli import jobs, settings, summary
+from bombyx.cli import jobs, scrapy_flags, scrapy_projects, settings, summary
 from bombyx.cli.display import Display, show, show_json, terminal
 from bombyx.cli.flags import View, settings_from
 from bombyx.cli.loading import load_spider
@@ -64,22 +64,26 @@ def status(given: str | None, as_json: bool = False) -> int:
 
 
 def _run(command: Command, view: View, shown_job: str | None = None) -> int:
-    planned = plan(command)
+    planned = plan(command, is_resumed=shown_job is not None)
     view = dataclasses.replace(view, report=view.report and files.with_name(view.report, planned.spider.name))
     return finish(planned, crawl(planned, view), view, shown_job=shown_job)
 
 
-def plan(command: Command) -> Plan:
+def plan(command: Command, is_resumed: bool = False) -> Plan:
     """The crawl that a command stands for, with a job of its own if none is named."""
-    given = command.arguments
+    given, flags = command.arguments, dict(command.flags)
     if command.name == "scrape":
         from bombyx.cli.scrape import Scrape  # only now, so that `run` does not wait for it
 
         spider: Spider = Scrape(**given)
     else:
-        spider = load_spider(given["spider"], given["arg"])
+        outputs = list(flags.pop("output", ()))
+        spider = load_spider(given["spider"], given["arg"], scrapy_flags.given_in(given), outputs)
+        flags |= {"output": outputs} if outputs else {}
+    if scrapys := scrapy_projects.adapted(spider):
+        scrapys.is_resumed = is_resumed
     below = settings.from_project(Path(given["spider"]).parent) if command.name == "run" else {}
-    above = settings.from_environment() | settings_from(command.flags)
+    above = settings.from_environment() | settings_from(flags)
     unnamed = jobs.fresh(spider.name)
     planned = plan_for(spider, above, below={"job": unnamed} | below)
     config = planned.config
@@ -89,7 +93,7 @@ def plan(command: Command) -> Plan:
     # So that a resume can tell that the folder has moved.
     command = replace(command, flags=command.flags | {"job": str(path)})
     config = config.replace(job=path)
-    if not (config.output or config.item_pipelines or config.changes):
+    if not (config.output or config.changes or (scrapys.takes_items if scrapys else config.item_pipelines)):
         config = config.replace(output="-")
         if command.name == "run" and config.min_items is None:  # the spider may well save its data itself
             config = config.replace(min_items=0)
@@ -110,8 +114,9 @@ def crawl(plan: Plan, view: View) -> Ending:
     """Run one crawl, with its display."""
     check(plan, view)
     rows_on_screen = "-" in map(str, (*plan.config.output, plan.config.changes)) and os.isatty(1)
-    display = Display(view, plan.spider.name, may_redraw=not rows_on_screen)
-    display.take_logs()
+    may_redraw = not (rows_on_screen or scrapy_projects.logs_on_screen(plan.spider))
+    display = Display(view, plan.spider.name, may_redraw=may_redraw)
+    scrapy_projects.take_logs(display, plan.spider, view)
     try:
         return run_blocking(
             plan._replace(on_tick=display.tick, files=(*plan.files, ("the report", view.report)))

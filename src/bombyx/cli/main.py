@@ -12,6 +12,7 @@ import click
 from bombyx.base.errors import BombyxError, ConfigError
 from bombyx.base.logs import printable
 from bombyx.cli import flags
+from bombyx.cli.scrapy_flags import with_scrapy_flags
 from bombyx.version import __version__
 
 _like = click.option(
@@ -72,9 +73,10 @@ def main() -> None:
     """
 
 
+@with_scrapy_flags
 @flags.with_crawl_flags()
 @main.command()
-@click.argument("spider", metavar="FILE.py[:CLASS] | DIR[:NAME]")
+@click.argument("spider", metavar="FILE.py[:CLASS] | DIR[:NAME] | NAME")
 @click.option(
     "-a", "--arg", multiple=True, metavar="NAME=VALUE", help="An argument for the spider's __init__."
 )
@@ -83,7 +85,8 @@ def run(**options: Any) -> int:
 
     It starts afresh, and keeps a job under .bombyx/ that `bombyx resume` can continue. With --job,
     it continues that job. With no output and no pipeline, items go to standard output.
-    Given a folder, it runs all its spiders side by side.
+    Given a folder, it runs all its spiders side by side. In a Scrapy project it takes a
+    spider's name, and -o adds to a file as it does in Scrapy.
 
     \b
     bombyx run shop.py -o shop.csv -a category=silk --max-pages 100
@@ -99,10 +102,19 @@ def run(**options: Any) -> int:
 @main.command("list")
 @click.argument("folder", metavar="[DIR]", default=".")
 def list_(folder: str) -> int:
-    """List a folder's spiders."""
+    """List a folder's spiders, or a Scrapy project's."""
     from bombyx.cli import projects
 
     return projects.list_spiders(folder)
+
+
+@main.command()
+@click.option("-s", "--set", multiple=True, metavar="NAME=VALUE", help="A Scrapy setting.")
+def check(**options: Any) -> int:
+    """List a Scrapy project's spiders that cannot run, and why. It makes no request."""
+    from bombyx.cli import scrapy_projects
+
+    return scrapy_projects.check(options)
 
 
 @flags.with_crawl_flags(without=flags.NOT_FOR_ONE_PAGE, view=False)
