@@ -6,7 +6,7 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
-from helpers import collect, need_module, unavailable
+from helpers import Doing, collect, need_module, unavailable
 from rendering import Talk, TalkingSite, chromium, scripted  # noqa: F401
 from server import Reply
 
@@ -55,38 +55,41 @@ def site():
 
 
 class Products(Spider):
-    def __init__(self, url, render, selector=".product"):
-        self.url, self.render, self.selector = url, render, selector
+    def __init__(self, url):
+        self.url = url
 
     def start_requests(self):
-        yield Request(self.url, render=self.render, timeout=90)
+        yield Request(self.url, render=True, timeout=90)
 
     def parse(self, response):
-        return [{"name": element.text} for element in response.select(self.selector)]
+        return [{"name": element.text} for element in response.select(".product")]
 
 
-@pytest.mark.parametrize(
-    ("name", "render", "selector"),
-    [
-        ("datatables", Render(next=".dt-paging-button.next"), "tbody td:nth-child(2)"),
-        ("grid", Render(scroll=True), ".ag-cell[col-id=name]"),
-        ("react", Render(click="#accept", more=".more"), ".product"),
-        ("lit", Render(wait_for="product-list .product"), ".product"),
-        ("live", True, ".product"),
-    ],
-)
-def test_every_row_comes_once_and_in_order(site, name, render, selector):
-    report, items = collect(Products(f"{site.url}/{name}.html", render, selector))
-    assert [item["name"] for item in items] == NAMES
-    assert report.ok and not report.unreadable
+GRID = [f"Column {n}" for n in range(30)] + [f"{row}.{column}" for row in range(30) for column in range(30)]
+PAGES = {
+    "grid": (Render(scroll=True), ".ag-cell[col-id=name]", NAMES),
+    "wide_grid": (Render(scroll=True), ".ag-header-cell-text, .ag-cell", GRID),
+    "datatables": (Render(next=".dt-paging-button.next"), "tbody td:nth-child(2)", NAMES),
+    "react": (Render(click="#accept", more=".more"), ".product", NAMES),
+    "lit": (Render(wait_for="product-list .product"), ".product", NAMES),
+    "live": (True, ".product", NAMES),
+}
 
 
-def test_a_wide_grid_gives_every_cell_and_heading(site):
-    selector = ".ag-header-cell-text, .ag-cell"
-    report, items = collect(Products(f"{site.url}/wide_grid.html", Render(scroll=True), selector))
-    cells = [f"{row}.{column}" for row in range(30) for column in range(30)]
-    assert [item["name"] for item in items] == [f"Column {column}" for column in range(30)] + cells
-    assert "columns" not in str(report.hints)
+def test_every_row_comes_once_and_in_order(site):
+    """In one crawl, since a grid spends most of its time on its own timers."""
+
+    def parse(_, response, name):
+        return [{"page": name, "text": element.text} for element in response.select(PAGES[name][1])]
+
+    starts = [
+        Request(f"{site.url}/{name}.html", render=render, timeout=90, cb_kwargs={"name": name})
+        for name, (render, _, _) in PAGES.items()
+    ]
+    report, items = collect(Doing(parse, *starts), browser_tabs=3)
+    found = {name: [item["text"] for item in items if item["page"] == name] for name in PAGES}
+    assert found == {name: texts for name, (_, _, texts) in PAGES.items()}
+    assert report.ok and not report.unreadable and "columns" not in str(report.hints)
 
 
 async def sign_in(page):
@@ -101,7 +104,7 @@ class Members(Products):
 
 def test_a_vue_login_keeps_its_token_in_local_storage(site):
     need_module("playwright")
-    _, items = collect(Members(f"{site.url}/vue.html", True))
+    _, items = collect(Members(f"{site.url}/vue.html"))
     assert [item["name"] for item in items] == NAMES
     assert site.targets.count("/api/token") == 1
 
@@ -113,6 +116,6 @@ class Manual(Products):
 
 
 def test_follow_links_reaches_each_route_of_a_docsify_site(site):
-    report, items = collect(Manual(f"{site.url}/docsify.html", True))
+    report, items = collect(Manual(f"{site.url}/docsify.html"))
     assert sorted(item["title"] for item in items) == ["Home", "Install", "Questions", "Use"]
     assert report.ok

@@ -2,6 +2,7 @@
 
 import random
 import re
+import shlex
 import shutil
 import signal
 import subprocess
@@ -528,16 +529,17 @@ class Rows(Spider):
 @pytest.mark.timeout(3600)
 @pytest.mark.parametrize("is_nightly", [False, True])
 def test_killed_and_cut_off_over_and_over_the_tables_and_changes_end_as_if_it_never_was(
-    db, serve, request, is_nightly
+    db, serve, cli, request, is_nightly
 ):
-    Path("spider.py").write_text(SPIDER)
+    spider = f"rows_{is_nightly}.py"  # a process imports each name once
+    Path(spider).write_text(SPIDER)
     site, rng, kills = serve(tree(600)), random.Random(2), 0
 
     def command(name, port, night):
         flags = [f"--job={name}/job{night}"]
         flags += [f"--history={name}/h", f"--changes={name}/{night}.jsonl"] * is_nightly
         arguments = ["-a", f"site={site.url}", "-a", f"night={night}", "--key=id", "--max-failures=6"]
-        return ["run", "spider.py", *arguments, *flags, "-o", url(port, name), f"--report={name}.json"]
+        return ["run", spider, *arguments, *flags, "-o", url(port, name), f"--report={name}.json"]
 
     def outcome(name):
         report = rows(f"{name}.json")
@@ -554,7 +556,7 @@ def test_killed_and_cut_off_over_and_over_the_tables_and_changes_end_as_if_it_ne
         """Night 0, and then a trigger that logs each write. It spoils the row, so that sending it twice would show."""
         db.run(f"DROP TABLE IF EXISTS {name}, {name}_log")
         shutil.rmtree(name, ignore_errors=True)
-        assert bombyx(*command(name, db.port, 0)).returncode == 0
+        cli(shlex.join(command(name, db.port, 0)))
         db.run(
             f"CREATE TABLE {name}_log (id text); CREATE OR REPLACE FUNCTION {name}() RETURNS trigger AS "
             f"'BEGIN INSERT INTO {name}_log VALUES (NEW.id); NEW.late0 = ''0''; RETURN NEW; END' LANGUAGE plpgsql;"
@@ -562,12 +564,15 @@ def test_killed_and_cut_off_over_and_over_the_tables_and_changes_end_as_if_it_ne
         )
 
     start("whole")
-    assert bombyx(*command("whole", db.port, 1)).returncode == 0
+    cli(shlex.join(command("whole", db.port, 1)))
     assert outcome("whole")[0] == [2851, 6, 599, *([150, 540, 150] if is_nightly else [0, 0, 0])]
-    with cutting_relay(db.port, lambda data: rng.random() < (0.3 if is_commit(data) else 0.002)) as (
-        port,
-        cuts,
-    ):
+
+    def is_last(data):
+        """The first cut of each kind comes early, so that a short run has both."""
+        kind, chance = ("commit", 0.3) if is_commit(data) else ("other", 0.002)
+        return rng.random() < chance * (1 if kind in cuts else 3)
+
+    with cutting_relay(db.port, is_last) as (port, cuts):
         while kills < request.config.getoption("kills") // 4 or len(set(cuts)) < 2:
             site.routes, status = tree(600), None
             start("killed")

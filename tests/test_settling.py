@@ -1,11 +1,8 @@
 """When a page is taken, and what is done to it first. One crawl renders every case, to spare start-ups."""
 
-from contextlib import chdir, closing
-
-import pytest
 from helpers import Titles, collect
 from rendering import BUTTON, LIST, MORE, PAGER, chromium, javascript, scripted  # noqa: F401
-from server import Raw, Reply, Site, redirect
+from server import Raw, Reply, redirect
 
 from bombyx import Render, Request
 
@@ -278,25 +275,17 @@ class Rows(Titles):
             yield from ({"case": case, "row": row.text} for row in document.select(".row"))
 
 
-@pytest.fixture(scope="module")
-def crawled(chromium, tmp_path_factory):  # noqa: F811
-    routes = ROUTES | {path(name): page for name, (page, _, _) in CASES.items()}
-    with chdir(tmp_path_factory.mktemp("settling")), closing(Site(routes)) as site:
-        starts = [
-            Request(site.url + path(name), render=render, cb_kwargs={"case": name})
-            for name, (_, render, _) in CASES.items()
-        ]
-        return collect(Rows(*starts), browser_tabs=6, concurrency_per_host=32, retries=0, timeout=60)
-
-
-@pytest.mark.parametrize("name", CASES)
-def test_every_row_is_there_once(crawled, name):
-    _, items = crawled
-    assert [item["row"] for item in items if item["case"] == name] == list(map(str, range(CASES[name][2])))
-
-
-def test_the_summary_says_where_a_rule_had_to_guess(crawled):
-    report, _ = crawled
+def test_every_row_is_there_once_and_the_summary_says_where_a_rule_had_to_guess(serve):
+    site = serve(ROUTES | {path(name): page for name, (page, _, _) in CASES.items()})
+    starts = [
+        Request(
+            site.url + path(name), render=render, cb_kwargs={"case": name}, priority=int("slowly" in name)
+        )
+        for name, (_, render, _) in CASES.items()
+    ]
+    report, items = collect(Rows(*starts), browser_tabs=10, concurrency_per_host=32, retries=0, timeout=60)
+    found = {name: [item["row"] for item in items if item["case"] == name] for name in CASES}
+    assert found == {name: list(map(str, range(count))) for name, (_, _, count) in CASES.items()}
     assert not report.failures
     guesses = {kind for kind in report.hints if kind.startswith("render_")}
     assert guesses == {
