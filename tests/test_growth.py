@@ -82,7 +82,7 @@ def test_parquet_over_sparse_fields_is_bounded_by_a_row_group(measured):
     need_module("pyarrow")
     import pyarrow.parquet
 
-    pages = int(100 * SCALE)
+    pages = int(150 * SCALE)
     said = measured(
         f"""
 items = lambda page: [{{"n": n, f"f{{n % 3000}}": f"v{{n}}"}} for n in range(1000 * page, 1000 * page + 1000)]
@@ -90,7 +90,7 @@ assert bombyx.run_spider(Pages({pages}, items), output="o.parquet").ok
 """,
         seconds=40,
     )
-    assert said["mb"] < 700
+    assert said["mb"] < (300 if pages <= 30 else 800)
     table = pyarrow.parquet.read_table("o.parquet", columns=["n", "f7"])
     assert table.num_rows == 1000 * pages
     assert {row["n"]: row["f7"] for row in table.drop_null().to_pylist()} == {
