@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from bombyx.base import system
 from bombyx.base.errors import ConfigError
 
 
@@ -28,6 +29,7 @@ def connect(path: Path, kind: Kind, *, create: bool, upgrade: bool = True) -> sq
     """
     try:
         if create:
+            system.check_name(path)
             path.parent.mkdir(parents=True, exist_ok=True)
             with suppress(FileExistsError):
                 os.close(os.open(path, os.O_CREAT | os.O_EXCL | os.O_WRONLY, 0o600))

@@ -10,7 +10,7 @@ import bombyx
 from bombyx import HtmlResponse, Request, notebook
 from bombyx.base import urls
 from bombyx.base.logs import printable
-from bombyx.base.system import run_loop
+from bombyx.base.system import complete_names, run_loop
 
 
 def interact(url: str, render: bool, settings: dict[str, Any]) -> None:
@@ -29,9 +29,5 @@ def interact(url: str, render: bool, settings: dict[str, Any]) -> None:
     names["fetch"] = fetch
     banner = f"response = {fetch(url)!r}\nTry response.text_from('title'), or fetch(url) for another page."
     if sys.stdin.isatty():
-        import readline
-        import rlcompleter
-
-        readline.set_completer(rlcompleter.Completer(names).complete)
-        readline.parse_and_bind("tab: complete")
+        complete_names(names)
     code.interact(printable(banner, lines=True), local=names, exitmsg="")

@@ -69,6 +69,7 @@ def _stopped_by_signals(stoppings: list[Stopping]) -> Iterator[None]:
     # Not the loop's own handlers: a second Ctrl-C must work even while a callback blocks the loop.
     def handle(number: int, _: object) -> None:
         nonlocal timer
+        number = system.STOP_SIGNALS[signal.Signals(number)]
         if timer:
             exit_now(stoppings, number)
         timer = exit_soon(stoppings, number)

@@ -16,8 +16,11 @@ def _identity(path: Path) -> object:
     try:
         status = path.stat()
     except OSError:
-        return os.path.realpath(path)
-    return None if stat.S_ISCHR(status.st_mode) else (status.st_dev, status.st_ino)
+        return os.path.normcase(os.path.realpath(path))
+    if stat.S_ISCHR(status.st_mode):
+        return None
+    # Some network drives number no file.
+    return (status.st_dev, status.st_ino) if status.st_ino else os.path.normcase(os.path.realpath(path))
 
 
 def database_uses(role: str, path: str | os.PathLike[str] | None) -> list[Use]:

@@ -1,6 +1,8 @@
 """One file in one format. The methods block, so they run in a thread."""
 
 import os
+from collections.abc import Callable
+from itertools import count
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -25,7 +27,7 @@ def records(lines: bytes) -> list[dict[str, Any]]:
 def write_all(descriptor: int, data: bytes) -> None:
     view = memoryview(data)
     while view:
-        view = view[os.write(descriptor, view) :]
+        view = view[system.write(descriptor, view) :]
 
 
 class Document:
@@ -44,6 +46,8 @@ class Document:
         self.descriptor = -1
         self.size = 0
         """How long the file is, unless someone else has changed it."""
+        self.before_replacing: Callable[[], None] = lambda: None
+        """Runs when a finished file is about to take the place of `path`."""
 
     def check(self) -> None:
         """Raise ValueError if the format cannot be written here."""
@@ -79,7 +83,7 @@ class Document:
 
     def reopen(self, end: int) -> None:
         """Open a file that has its header and first rows, to go on at this byte."""
-        self.descriptor = os.open(self.path, os.O_WRONLY | os.O_APPEND)
+        self.descriptor = os.open(self.path, os.O_WRONLY | os.O_APPEND | system.BINARY)
         os.ftruncate(self.descriptor, end)
         self.size = end
 
@@ -89,7 +93,7 @@ class Document:
         else:
             self.path.parent.mkdir(parents=True, exist_ok=True)
             mode = os.O_APPEND if self.appends else os.O_TRUNC
-            self.descriptor = os.open(self.path, os.O_WRONLY | os.O_CREAT | mode, 0o666)
+            self.descriptor = os.open(self.path, os.O_WRONLY | os.O_CREAT | system.BINARY | mode, 0o666)
         write_all(self.descriptor, self.header())
         self.size = os.fstat(self.descriptor).st_size
 
@@ -116,4 +120,16 @@ class Document:
         system.sync_path(self.spare)
         if self.path.exists():
             self.spare.chmod(self.path.stat().st_mode)
-        self.spare.replace(self.path.resolve())
+        Document.close(self)
+        try:
+            self.make_way()
+            system.replace(self.spare, self.path.resolve())
+        except system.FileInUse as error:
+            # Without a job, this file is the only place that has the rows.
+            names = (self.path.with_stem(f"{self.path.stem}-{n}") for n in count(2))
+            system.replace(self.spare, kept := next(name for name in names if not name.exists()))
+            raise OSError(error.errno, f"{error.strerror}. Its rows are in {kept.name}") from None
+
+    def make_way(self) -> None:
+        """Get the file at `path` ready to be replaced."""
+        self.before_replacing()

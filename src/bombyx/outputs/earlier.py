@@ -18,8 +18,11 @@ def keep(path: Path) -> None:
         return
     try:
         path.resolve().rename(kept)
-    except OSError:  # it is mounted by itself, or is a link to another file system
-        Path(shutil.copy2(path, kept.with_name(f".{kept.name}.tmp"))).rename(kept)
+    except OSError:  # it is mounted by itself, is a link to another file system, or is open on Windows
+        # Not `shutil.copy2`, for which Windows wants no other descriptor to be open for writing.
+        shutil.copyfile(path, copy := kept.with_name(f".{kept.name}.tmp"))
+        shutil.copystat(path, copy)
+        system.replace(copy, kept)
     system.sync_path(kept)
 
 

@@ -50,6 +50,7 @@ class FileOutput(Output):
         self._grows = self._is_file and not isinstance(self._document, Spooled)
         """Whether the file gets each batch as it comes."""
         self._lock = FileLock(self.path, str(path))
+        self._document.before_replacing = self._make_way
         self._mend: recovery.Mend | None = None
         self._size = self._rows_before = 0
         self._edited: Path | None = None
@@ -75,6 +76,7 @@ class FileOutput(Output):
     def check(self) -> None:
         """Make sure that the file can be written and is as the job left it. This changes no byte."""
         try:
+            system.check_name(self._shown)
             self._document.check()
             if self._is_file:
                 self._lock.take()
@@ -124,7 +126,7 @@ class FileOutput(Output):
     async def open(self, job: str) -> int:
         """Complete what a crash left half written. It is async so as to run in the job's own thread."""
         if self._edited is not None:
-            self.path.resolve().rename(self._edited)
+            system.replace(self.path.resolve(), self._edited)
             self._lock.take()
             self._set_state(OutputState(self.format))
             self._job.commit()
@@ -140,6 +142,11 @@ class FileOutput(Output):
         if self._replaces and not self._is_ours:
             earlier.keep(self.path)
             self._lock.take()
+
+    def _make_way(self) -> None:
+        if not self._grows:
+            self._keep_earlier()
+        self._lock.close()
 
     def _begin(self) -> None:
         # Not in `open`: a run that fails before its first row leaves the last export alone.
@@ -207,10 +214,7 @@ class FileOutput(Output):
 
     def _finish(self) -> None:
         document = self._document
-        if isinstance(document, Spooled):
-            document.finish(before_replacing=self._keep_earlier)
-        else:
-            document.finish()
+        document.finish()
         if document.appends and self._is_file:
             self._rows_before = document.count_rows(self._state.start)
         elif self._is_kept:

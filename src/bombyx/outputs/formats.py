@@ -46,7 +46,7 @@ def output_for(
         return _database(scheme[0], with_name(path, spider), key)
     if path in ("-", os.devnull):
         return JsonLinesPipeline(path)
-    if path.endswith("/"):
+    if path.endswith(("/", os.sep)):
         from bombyx.outputs.markdown_folder import MarkdownFolder
 
         return MarkdownFolder(path)

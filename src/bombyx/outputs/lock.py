@@ -20,10 +20,10 @@ class FileLock:
         self._path.parent.mkdir(parents=True, exist_ok=True)
         existed, old = self._path.exists(), self._descriptor
         mode = 0o666 if old is None else os.fstat(old).st_mode & 0o777
-        self._descriptor = os.open(self._path, os.O_RDWR | os.O_CREAT, mode)
+        self._descriptor = system.open_to_lock(self._path, mode)
         if old is not None:
             if not existed:
-                os.fchmod(self._descriptor, mode)  # whatever the umask
+                self._path.chmod(mode)  # whatever the umask
             os.close(old)
         if not system.try_lock(self._descriptor):
             raise ConfigError(f"another crawl is writing {self._shown}. Stop it, or choose another output.")
@@ -31,14 +31,17 @@ class FileLock:
 
     def holds(self, size: int) -> bool:
         """Whether the path still leads to the locked file, and that has this size."""
-        if self._descriptor is None or not self._path.exists():
-            return False
-        ours = os.fstat(self._descriptor)
-        return os.path.samestat(ours, self._path.stat()) and ours.st_size == size
+        held = self._descriptor
+        return held is not None and system.is_at(held, self._path) and os.fstat(held).st_size == size
+
+    def close(self) -> None:
+        """Drop the lock, so that another file can take the path."""
+        if self._descriptor is not None:
+            os.close(self._descriptor)
+            self._descriptor = None
 
     def release(self, *, keep_empty: bool) -> None:
         """Drop the lock, and the file too if it was made only to be locked."""
-        if self._descriptor is not None:
-            if self._created and not keep_empty and self.holds(0):
-                self._path.unlink(missing_ok=True)
-            os.close(self._descriptor)
+        if self._created and not keep_empty and self.holds(0):
+            system.remove_locked(self._path)
+        self.close()

@@ -152,7 +152,7 @@ class MarkdownFolder(Output):
 
     def _put(self, name: str, data: bytes) -> None:
         self._spare.write_bytes(data)
-        self._spare.replace(self._path / name)
+        system.replace(self._spare, self._path / name)
 
     def open(self, job: str) -> int:
         self._job, self._spare = job, self._path / f".bombyx-{job[:8]}.tmp"
@@ -178,6 +178,7 @@ class MarkdownFolder(Output):
             if not (self._path / _INDEX).exists():
                 self._adopt()
         begun = {}
+        self._spool.seek(0, os.SEEK_END)
         for row in records(batch.lines):
             name = file_name(url := str(row.get("url") or scalar_text(row)))
             body = scalar_text(row.pop("markdown", None)).rstrip("\n") + "\n"
@@ -189,7 +190,6 @@ class MarkdownFolder(Output):
                 page = self._pages[name] = begun[name] = _Page(url)
             page.front, page.content = hash(front), _digest(page.content + _content(url, body, row))
             page.parts.append((self._spool.tell(), self._spool.write(text.encode())))
-        self._spool.flush()
         for name, page in begun.items():
             if page.content not in self._known and not (self._path / name).exists():
                 self._put(name, self._text(page))
@@ -197,7 +197,11 @@ class MarkdownFolder(Output):
 
     def _text(self, page: _Page) -> bytes:
         assert self._spool is not None
-        return b"".join(os.pread(self._spool.fileno(), size, start) for start, size in page.parts)
+        parts = []
+        for start, size in page.parts:
+            self._spool.seek(start)
+            parts.append(self._spool.read(size))
+        return b"".join(parts)
 
     def close(self, ok: bool) -> None:
         if self._pages:
@@ -237,8 +241,7 @@ class MarkdownFolder(Output):
             ] += 1
             # The job is deleted once the crawl is ok, and from then on the files are the only copy.
             if durably and file.changed_by == job:
-                with open(self._path / name, "rb", buffering=0) as written:
-                    system.sync(written.fileno())
+                system.sync_path(self._path / name, name_too=False)
         self._counts = counts
 
     def _save_index(self, durably: bool) -> None:

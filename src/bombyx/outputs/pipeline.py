@@ -7,6 +7,7 @@ from contextvars import ContextVar
 from pathlib import Path
 from typing import Any, Protocol
 
+from bombyx.base import system
 from bombyx.base.errors import PipelineError
 from bombyx.base.items import Item, encode_item
 from bombyx.outputs.document import Document
@@ -58,9 +59,10 @@ class FilePipeline(ItemPipeline):
             return
         document = self.document(self.path)
         try:
+            system.check_name(self.path)
             document.check()
-        except ValueError as error:
-            raise PipelineError(f"cannot write {self.path}: {error}") from None
+        except (OSError, ValueError) as error:
+            raise PipelineError(f"cannot write {self.path}: {getattr(error, 'strerror', error)}") from None
         self._sink = writer = Writer(document)
         await writer.opened()
 

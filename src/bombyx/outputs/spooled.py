@@ -1,7 +1,7 @@
 """Formats whose columns have types, and which can so be written only once every item is known."""
 
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, Any
 
@@ -38,12 +38,11 @@ class Spooled(Document):
         """Write the whole file at this path."""
         raise NotImplementedError
 
-    def finish(self, before_replacing: Callable[[], None] = lambda: None) -> None:
+    def finish(self) -> None:
         """Build the file, and only then put it in the output's place."""
         self.spare.unlink(missing_ok=True)
         try:
             self.build(self.spare)
-            before_replacing()
             self.publish_spare()
         finally:
             self.spare.unlink(missing_ok=True)

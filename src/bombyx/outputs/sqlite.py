@@ -1,7 +1,6 @@
 """An SQLite database with a column for each field."""
 
 import sqlite3
-from collections.abc import Callable
 from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
@@ -37,19 +36,16 @@ class Database(Spooled):
         if others:
             raise ValueError(f"it holds {others[0]!r}, which replacing it would destroy. Choose another file")
 
-    def finish(self, before_replacing: Callable[[], None] = lambda: None) -> None:
-        def make_way() -> None:
-            # SQLite would apply the old file's log to the new file. The old one needs those pages itself.
-            logs = [Path(f"{self.path.resolve()}-{kind}") for kind in ("wal", "shm", "journal")]
-            if any(log.exists() for log in logs):
-                with suppress(sqlite3.DatabaseError), closing(sqlite3.connect(self.path)) as db:
-                    db.execute("SELECT 1 FROM sqlite_master").fetchall()
-                    db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
-            for log in logs:
-                log.unlink(missing_ok=True)
-            before_replacing()
-
-        super().finish(make_way)
+    def make_way(self) -> None:
+        # SQLite would apply the old file's log to the new file. The old one needs those pages itself.
+        logs = [Path(f"{self.path.resolve()}-{kind}") for kind in ("wal", "shm", "journal")]
+        if any(log.exists() for log in logs):
+            with suppress(sqlite3.DatabaseError), closing(sqlite3.connect(self.path)) as db:
+                db.execute("SELECT 1 FROM sqlite_master").fetchall()
+                db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+        for log in logs:
+            log.unlink(missing_ok=True)
+        super().make_way()
 
     def build(self, path: Path) -> None:
         keys = dict.fromkeys(key for records in self.chunks() for record in records for key in record)

@@ -172,6 +172,8 @@ class Workbook(Spooled):
                         while chunk := body.read(min(2**20, end - body.tell())):
                             part.write(chunk)
                         part.write(b"</sheetData></worksheet>")
+                for member in book.infolist():
+                    member.create_system = 3  # Unix, so that the bytes are the same on every system
 
     def _write_rows(self, rows: _Rows, body: IO[bytes]) -> list[int]:
         """Returns where in `body` each sheet ends."""

@@ -2,9 +2,8 @@
 
 import asyncio
 import hashlib
-import os
 from collections.abc import AsyncIterator, Iterable
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -90,10 +89,10 @@ def _digest(path: Path) -> str | None:
 
 def _keep(partial: Path, path: Path) -> str:
     """Give a whole file its name, once it is safe from a power loss. Returns its digest."""
-    with open(partial, "rb", buffering=0) as file:
+    with open(partial, "r+b", buffering=0) as file:
         system.sync(file.fileno())
         digest = hashlib.file_digest(file, "sha256").hexdigest()
-    os.replace(partial, path)
+    system.replace(partial, path)
     return digest
 
 
@@ -101,21 +100,15 @@ def _keep(partial: Path, path: Path) -> str:
 async def _holding(partial: Path) -> AsyncIterator[None]:
     """Have the file alone, since other pages and workers may want the same download. It stays only if it is of use."""
     while True:
-        with open(partial, "ab", buffering=0) as held:
-            if system.try_lock(held.fileno()) and _is_at(held.fileno(), partial):
+        with open(system.open_to_lock(partial, 0o666), "rb", buffering=0) as held:
+            if system.try_lock(held.fileno()) and system.is_at(held.fileno(), partial):
                 try:
                     yield
                 finally:
-                    if _is_at(held.fileno(), partial) and not partial_files.can_go_on(partial):
-                        partial.unlink()
+                    if system.is_at(held.fileno(), partial) and not partial_files.can_go_on(partial):
+                        system.remove_locked(partial)
                 return
         await asyncio.sleep(0.05)
-
-
-def _is_at(descriptor: int, path: Path) -> bool:
-    with suppress(FileNotFoundError):
-        return os.path.samestat(os.fstat(descriptor), path.stat())
-    return False
 
 
 def open_folder(directory: Path) -> file_names.Folder:
@@ -148,7 +141,7 @@ async def save(fetch: Fetch, request: Request, folder: file_names.Folder) -> Dow
         if stale and stale != path:
             stale.unlink(missing_ok=True)
         folder.add(path.name)
-    return Download(request.url, str(path), digest)
+    return Download(request.url, path.as_posix(), digest)
 
 
 def is_failure(request: Request, error: HttpError) -> bool:
@@ -158,7 +151,7 @@ def is_failure(request: Request, error: HttpError) -> bool:
 
 async def _earlier(request: Request, path: Path | None) -> Download | None:
     digest = await asyncio.to_thread(_digest, path) if path else None
-    return Download(request.url, str(path), digest) if digest else None
+    return Download(request.url, path.as_posix(), digest) if path and digest else None
 
 
 async def _one(fetch: Fetch, source: str | Request, folder: file_names.Folder) -> Download:

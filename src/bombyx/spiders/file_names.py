@@ -10,7 +10,7 @@ from functools import lru_cache
 from pathlib import Path
 from urllib.parse import unquote
 
-from bombyx.base import urls
+from bombyx.base import system, urls
 from bombyx.http.request import Request
 from bombyx.http.response import Response
 
@@ -56,7 +56,8 @@ def name_for(url: str, response: Response, hashed: str) -> str:
         import mimetypes
 
         suffix = mimetypes.guess_extension(kind) or suffix
-    return f"{stem}-{hashed}{suffix}"
+    name = f"{stem}-{hashed}{suffix}"
+    return name.replace(".", "_", 1) if system.is_device_name(name) else name
 
 
 class Folder:

@@ -43,7 +43,7 @@ def collect(objects: Iterable[object]) -> Code:
 
     modules = {base.__module__ for thing in objects for base in type(thing).__mro__}
     roots = {root(name) for name in modules & files.keys()}
-    return {str(files[name][1]): files[name][0].read_bytes() for name in files if root(name) in roots}
+    return {files[name][1].as_posix(): files[name][0].read_bytes() for name in files if root(name) in roots}
 
 
 def dumps(value: object, code: Code) -> bytes:
