@@ -127,6 +127,23 @@ def test_a_page_that_varies_is_not_replayed_for_another_request(serve, vary, ask
     assert site.targets.count("/price") == asked
 
 
+def test_a_page_that_varies_with_a_cookie_that_is_new_each_night_is_asked_for_by_its_etag_alone(serve):
+    def price(hit):
+        headers = {"Vary": "Cookie", "ETag": "v1", "Last-Modified": "Mon, 01 Jan 2024 00:00:00 GMT"}
+        return Reply("", 304) if "if-none-match" in hit.headers else Reply(page("9"), headers=headers)
+
+    site = serve(
+        {"/": lambda hit: Reply(page("", "/p"), headers={"Set-Cookie": f"a={hit.nth}"}), "/p": price}
+    )
+    for _ in range(2):
+        report, found = titles(Titles(site.url), cache="cache", cache_max_age=0)
+    assert (found, report.statuses[304], "if-modified-since" in site.hits[-1].headers) == (
+        ["", "9"],
+        1,
+        False,
+    )
+
+
 def test_a_post_outdates_its_own_url_and_the_one_that_it_redirects_to(serve):
     state = []
 

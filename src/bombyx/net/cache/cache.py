@@ -37,6 +37,15 @@ class Answer(NamedTuple):
     """What the exchange has added to who its session is."""
 
 
+class _Stored(NamedTuple):
+    """An earlier run's answer to the same request, for the same user."""
+
+    response: HtmlResponse
+    is_match: bool
+    """False if its Vary is "*", or names a Cookie or Referer that has changed since."""
+    is_fresh: bool
+
+
 def _key(*parts: object) -> bytes:
     return hashlib.sha256(msgspec.msgpack.encode(parts)).digest()
 
@@ -102,18 +111,15 @@ class Cache:
         asking = _Asking(hop, self._headers, steps, in_hook)
         if self._config.offline:
             return self._recorded(asking)
-        stored, is_fresh = None, False
-        if not (live or in_hook or hop.save_to or self._config.retry_failed):
-            stored, is_fresh = self._stored(asking)
-        if stored is not None and is_fresh:
-            return Answer(
-                _with_live_cookies(stored, hop) if asking.steps else stored, [], asking.step(stored)
-            )
-        asked = {} if stored is None else validation.validators(hop, stored)
+        stored = None if live or in_hook or hop.save_to or self._config.retry_failed else self._stored(asking)
+        if stored and stored.is_match and stored.is_fresh:
+            answer = _with_live_cookies(stored.response, hop) if asking.steps else stored.response
+            return Answer(answer, [], asking.step(answer))
+        asked = validation.validators(hop, stored.response, stored.is_match) if stored else {}
         hop.headers |= asked
         answer = await send()
-        if stored is not None and asked and answer.status == 304:
-            answer = validation.freshened(stored, answer)
+        if stored and asked and answer.status == 304:
+            answer = validation.freshened(stored.response, answer)
         step = asking.step(answer)
         if step and not in_hook:
             self._file.note_login(asking.site())
@@ -166,29 +172,28 @@ class Cache:
             step = {FORM + asking.form.name: asking.form.who}
         return Answer(response, [], step if response.status < 400 else {})
 
-    def _stored(self, asking: _Asking) -> tuple[HtmlResponse | None, bool]:
-        """The answer that may be used online, if any, and whether it is fresh."""
+    def _stored(self, asking: _Asking) -> _Stored | None:
+        """The answer that may be used or revalidated online, if any."""
         hop = asking.hop
         entry = next((each for each in self._file.entries(asking.key) if self._fits(asking, each)), None)
         if entry is None or entry.stored >= self._began or (entry.status >= 400 and not asking.is_robots):
-            return None, False
+            return None
         answer, max_age = self._response(hop, entry), self._config.cache_max_age
         if answer is None or (not asking.is_robots and self._needs_a_live_session(asking, answer)):
-            return None, False
+            return None
         if hop.method in _SAFE and self._file.has_changed(hop.url, self._began):
-            return None, False
+            return None
         age = time.time() - entry.stored
-        return answer, (max_age is None or age <= max_age) and not (
-            asking.is_robots and age > _ROBOTS_SECONDS
+        is_stale = (max_age is not None and age > max_age) or (asking.is_robots and age > _ROBOTS_SECONDS)
+        is_match = "*" not in validation.listed(answer.headers, "vary") and (
+            entry.variant == UNKNOWN or entry.context == self._variant(asking, answer.headers)[1]
         )
+        return _Stored(answer, is_match, not is_stale)
 
     def _fits(self, asking: _Asking, entry: Entry) -> bool:
         if ("" if entry.user == UNKNOWN else entry.user, entry.forms) != (asking.user, asking.forms):
             return False
-        headers = _headers(entry)
-        return "*" not in validation.listed(headers, "vary") and (
-            entry.variant == UNKNOWN or (entry.variant, entry.context) == self._variant(asking, headers)
-        )
+        return entry.variant in (UNKNOWN, self._variant(asking, _headers(entry))[0])
 
     def _needs_a_live_session(self, asking: _Asking, answer: HtmlResponse) -> bool:
         """Whether to replay this could leave the session unknown to the site, when a later page must be fetched.

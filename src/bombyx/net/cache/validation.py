@@ -14,16 +14,18 @@ def listed(headers: Headers, name: str) -> set[str]:
     return {member.strip() for member in ",".join(headers.get_all(name)).lower().split(",")} - {""}
 
 
-def validators(hop: Hop, stored: HtmlResponse) -> dict[str, str]:
+def validators(hop: Hop, stored: HtmlResponse, is_match: bool) -> dict[str, str]:
     """The headers that ask the site to answer 304 if the stored answer still holds.
 
     On a POST they would be preconditions, which fail with 412. And a spider that sends its own wants the 304.
+    If the answer was for another variant of the request, only its ETag can show that this one gets the same.
     """
     if hop.method not in ("GET", "HEAD") or any(name.startswith("if-") for name in hop.headers):
         return {}
     if "no-store" in listed(stored.headers, "cache-control"):
         return {}
-    return {ask: values[0] for ask, name in _VALIDATORS.items() if (values := stored.headers.get_all(name))}
+    names = _VALIDATORS if is_match else {"if-none-match": "etag"}
+    return {ask: values[0] for ask, name in names.items() if (values := stored.headers.get_all(name))}
 
 
 def freshened(stored: HtmlResponse, not_modified: HtmlResponse) -> HtmlResponse:
