@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Protocol
 
+from bombyx.base import system
 from bombyx.base.errors import HttpError
 from bombyx.base.logs import log
 from bombyx.browser import program
@@ -155,7 +156,7 @@ class Browser:
             log.debug("starting a browser", program=path, sandbox=sandbox)
             # A shared worker belongs to no tab, so only this switch tells it the User-Agent.
             switches = [*program.SWITCHES, f"--user-agent={await self._agent.usual()}"]
-            if is_driven:
+            if is_driven or system.IS_WINDOWS:  # there, only Playwright can give Chromium its two pipes
                 from bombyx.browser.playwright import DrivenChromium
 
                 started: _Program = await DrivenChromium.launch(path, switches, sandbox)

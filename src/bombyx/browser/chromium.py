@@ -2,7 +2,6 @@
 
 import asyncio
 import shutil
-import signal
 import tempfile
 from contextlib import suppress
 from typing import Any, Self
@@ -18,7 +17,7 @@ _MAX_MESSAGE_BYTES = 2**31
 # Chromium speaks on descriptors 3 and 4, and ends when they close. The shell outlives it, so that the
 # profile is removed even after the crawl has been killed.
 _WRAPPER = '"$@" --user-data-dir="$0" 3<&0 4>&1 </dev/null >&2; code=$?; rm -rf "$0"; exit $code'
-_KILLED = (-signal.SIGKILL, 128 + signal.SIGKILL)
+_KILLED = (-9, 128 + 9)  # by SIGKILL
 
 
 class Chromium:

@@ -6,6 +6,7 @@ from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any, Self
 
+from bombyx.base import system
 from bombyx.base.errors import HttpError, SpiderError, StopCrawl
 from bombyx.browser import program
 from bombyx.browser.protocol import CRASHED, Gone, Listener, Refused, Reply, Target, unwatched
@@ -14,7 +15,8 @@ from bombyx.browser.strays import Strays
 try:
     from playwright import async_api as api
 except ImportError:
-    raise StopCrawl("Render(actions=...) needs Playwright. Install Bombyx with its 'browser' extra") from None
+    _WHAT = "On Windows, rendering" if system.IS_WINDOWS else "Render(actions=...)"
+    raise StopCrawl(f"{_WHAT} needs Playwright. Install Bombyx with its 'browser' extra") from None
 
 _NOWHERE = api.ProxySettings(server="http://127.0.0.1:0")
 """Playwright's `page.request` connects from its driver, outside the crawl's rules. This leaves it no way out."""

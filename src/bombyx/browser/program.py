@@ -70,6 +70,9 @@ def find() -> str:
         "chromium",
         "chromium-browser",
         "google-chrome",
+        *_playwrights("chromium_headless_shell-*/*/*headless?shell.exe"),
+        os.path.expandvars(r"%ProgramFiles%\Google\Chrome\Application\chrome.exe"),
+        os.path.expandvars(r"%ProgramFiles(x86)%\Microsoft\Edge\Application\msedge.exe"),
     ]
     if program := next(filter(None, map(shutil.which, candidates)), None):
         return program

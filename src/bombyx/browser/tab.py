@@ -33,7 +33,7 @@ def _script() -> str:
     """What runs in each document before its own scripts: the files in scripts/, in one scope."""
     folder = Path(__file__).with_name("scripts")
     names = ("activity", "images", "sockets", "reading", "scrolling", "columns", "api")
-    parts = [(folder / f"{name}.js").read_text() for name in names]
+    parts = [(folder / f"{name}.js").read_text("utf-8") for name in names]
     return f"if (location.pathname !== '{_BLANK_PATH}') (() => {{'use strict';{''.join(parts)}}})()"
 
 

@@ -48,6 +48,7 @@ def _trusted(ca_file: str | os.PathLike[str] | None) -> wreq.CertStore:
         texts = [Path(file).read_text("latin-1") if file else "" for file in files]
     except OSError as error:
         raise ConfigError(f"cannot read the certificates in {error.filename}: {error.strerror}") from None
+    texts[0] = texts[0] or system.certificates()
     usual, own = (
         re.findall(r"-----BEGIN CERTIFICATE-----.+?-----END CERTIFICATE-----", t, re.S) for t in texts
     )
