@@ -10,6 +10,8 @@ import time
 from contextlib import suppress
 from dataclasses import dataclass, field
 
+LOGIN = "<title>Log in</title><h1>Log in</h1><form method=post><input type=password name=password></form>"
+
 
 @dataclass
 class Hit:

@@ -4,7 +4,7 @@ from contextlib import nullcontext
 
 from helpers import Titles, assert_balanced, rows
 from killing import workers_dying
-from server import Raw, Reply, page, redirect
+from server import LOGIN, Raw, Reply, page, redirect
 
 from bombyx import run_spider
 
@@ -82,9 +82,11 @@ def test_a_crawl_that_is_ok_has_every_item_whatever_walls_and_lapses_it_met(serv
             state["next"] += rng.randrange(60, 120)
             if trouble == "lapse":
                 state["ticket"] += 1
-            else:  # it stands for some time, and for as many answers as it takes to be told from dead links
+            else:  # it stands for some time, and for some answers
                 state.update(
-                    wall=trouble, until=hit.at + rng.choice([0, 0.3, 1.5]), left=rng.choice([8, 10, 24, 40])
+                    wall=trouble,
+                    until=hit.at + rng.choice([0, 0.3, 1.5]),
+                    left=rng.choice([1, 2, 3, 8, 24, 40]),
                 )
         if state["wall"] and (hit.at < state["until"] or state["left"] > 0):
             state["left"] -= 1
@@ -101,7 +103,7 @@ def test_a_crawl_that_is_ok_has_every_item_whatever_walls_and_lapses_it_met(serv
         return page(number, *children, *[f"/dead{number}"] * (number % 10 == 0))
 
     root = page(0, *(f"/{n}" for n in range(1, 6)))
-    site = serve({"/0": root, "/0/login": login, "/form": page("form"), "/sorry": page("sorry"), "*": route})
+    site = serve({"/0": root, "/0/login": login, "/form": LOGIN, "/sorry": "<p>Sorry", "*": route})
     spider, reasons = (WatchfulMember if seed % 2 else Member)(f"{site.url}/0"), []
     while not (report := run_spider(spider, job="job", output="out.jsonl", patience=1, **mode)).ok:
         reasons.append(report.reason)

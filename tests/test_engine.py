@@ -161,7 +161,7 @@ def test_a_callback_that_raises_contributes_nothing(serve, mode):
     site = serve({"/": page("good", "/bad"), "/bad": page("bad", "/never")})
     report, found = titles(Breaking(site.url), **mode)
     (failure,) = report.failures
-    assert (found, site.targets, report.exit_code) == (["good"], ["/", "/bad"], 1)
+    assert (found, set(site.targets), report.exit_code) == (["good"], {"/", "/bad"}, 1)
     assert (failure.url, failure.reason) == (f"{site.url}/bad", "callback")
     assert failure.message.startswith("KeyError: 'key' (test_engine.py:")
     assert '{}["key"]' in failure.traceback
@@ -169,6 +169,11 @@ def test_a_callback_that_raises_contributes_nothing(serve, mode):
     assert collect(Breaking(site.url), max_failures=1, **mode)[0].ok
     with pytest.raises(SpiderError, match="KeyError"):
         run_spider(Breaking(site.url), fail_fast=True, **mode)
+
+
+def test_a_trial_run_shows_an_error_that_came_just_before_its_limit(serve):
+    site = serve({"/": page("good", "/bad", *"abcdef"), "/bad": page("bad"), "*": page("good")})
+    assert reasons(collect(Breaking(site.url), max_items=3, concurrency=1)[0]) == ["callback"]
 
 
 def test_a_callback_that_lets_a_cancellation_out_fails_alone(serve):

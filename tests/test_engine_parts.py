@@ -140,7 +140,7 @@ def test_recovery_completes_a_file_that_was_cut_at_any_byte(data, kind, zeros):
         assert list(recovery.examine_appended(document, state, [])())[-1] == state
 
 
-@pytest.mark.parametrize("found", [b"", b"not a row\n", gzip.compress(b"{}\n")])
+@pytest.mark.parametrize("found", [b"", b"not a row\n", gzip.compress(b"{}\n", mtime=0)])
 def test_recovery_refuses_a_file_that_is_shorter_or_has_other_things_added(found):
     Path("o.jsonl").write_bytes(found and b"{}\n" + found + b"\n")
     with pytest.raises(recovery.Changed):

@@ -46,7 +46,7 @@ def test_bad_links_are_counted_and_good_ones_followed(serve, follow):
     ]
     site = serve({"/": page("", *hrefs), "/spaced": ""})
     report, _ = collect(Doing(lambda _, response: follow(response), site.url))
-    assert site.targets == ["/", "/spaced"]
+    assert set(site.targets) == {"/", "/spaced"}
     assert (report.ok, report.skipped) == (True, {"unusable_link": 4, "duplicate": 2})
 
 
@@ -54,7 +54,7 @@ def test_escapes_are_sent_as_written(serve):
     hrefs = ["/a%23b", "/sale-50%25", "/x%252Fy", "/%7euser?b=%2f&a", "/a|b[c]"]
     site = serve({"/": page("", *hrefs), "*": ""})
     collect(Titles(site.url))
-    assert sorted(site.targets[1:]) == sorted(hrefs)
+    assert set(site.targets) == {"/", *hrefs}
 
 
 def test_spellings_of_one_url_are_one_fetch():
@@ -83,7 +83,7 @@ def test_a_query_is_encoded_in_the_pages_charset(serve):
     body = '<a href="/é?q=é"></a><a href="/x?q=я"></a>'.encode("cp1252", "xmlcharrefreplace")
     site = serve({"/": Reply(body, headers={"Content-Type": "text/html; charset=windows-1252"}), "*": ""})
     collect(Titles(site.url))
-    assert sorted(site.targets[1:]) == ["/%C3%A9?q=%E9", "/x?q=%26%231103%3B"]
+    assert set(site.targets) == {"/", "/%C3%A9?q=%E9", "/x?q=%26%231103%3B"}
 
 
 def test_start_urls_as_people_write_them(serve):
@@ -167,7 +167,7 @@ def test_links_behave_as_a_list_and_changes_to_them_count(serve):
 
     site = serve({"/": page("", "/a", "/b"), "*": ""})
     collect(Doing(parse, site.url))
-    assert sorted(site.targets) == ["/", "/a", "/c"]
+    assert set(site.targets) == {"/", "/a", "/c"}
     assert site.hit("/a").headers["x"] == "changed"
 
 

@@ -166,7 +166,9 @@ def test_a_host_that_restarts_loses_no_page(serve):
     def parse(_, response):
         if response.url == f"{first.url}/":
             first.close()
-            threading.Timer(4.5, lambda: later.append(serve({"*": ""}, port=first.port))).start()
+            threading.Timer(
+                4.5, lambda: later.append(serve(first.routes | {"*": ""}, port=first.port))
+            ).start()
         return response.follow_css("a")
 
     report, _ = collect(Doing(parse, Request(first.url)))

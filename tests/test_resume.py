@@ -521,3 +521,17 @@ def test_a_job_and_a_cache_of_every_format_version_still_work(serve, version):
     for suffix in ("jsonl", "csv", "xml"):
         assert multiset(rows(f"o.{suffix}")) == multiset(rows(f"c.{suffix}"))
         assert len(rows(f"o.{suffix}")) == 2 * len(pages)
+
+
+@pytest.mark.parametrize("still_shut", [0, 5, 40])
+def test_a_job_that_an_earlier_release_stopped_at_a_wall_resumes_whole(serve, still_shut):
+    def route(hit):
+        name = hit.path.rpartition("/")[2]
+        served = page(name or "home", *(f"/{n}" for n in range(100) if not name))
+        return Reply("", 404) if len(site.log) <= still_shut else served
+
+    shutil.copytree(ROOT / "tests/fixtures/wall-b9aa62b", ".", dirs_exist_ok=True)
+    site = serve({"*": route})
+    arguments = ["run", "walled.py", "--job=job", "-oo.csv", "--proxy", site.url, "--patience=0"]
+    assert any(bombyx(*arguments).returncode == 0 for _ in range(1 + still_shut // 4))
+    assert sorted(row["title"] for row in rows("o.csv")) == sorted(["home", *map(str, range(100))])

@@ -77,6 +77,35 @@ def test_nofollow_links_are_left_out_unless_asked_for_or_linked_plainly():
     assert "nofollow=True" in hints["nofollow"]
 
 
+@pytest.mark.parametrize(
+    "pages",
+    [
+        "/shop /shop?page={}",
+        "/shop/ /shop/page/{}/",
+        "/list/1 /list/{}",
+        "/?c=7 /?c=7&paged={}",
+        "/a.html /a-{}.html",
+    ],
+)
+def test_a_pager_marked_nofollow_is_followed_and_links_that_act_or_sort_are_not(serve, pages):
+    first, later = pages.split()
+    targets = [first, *map(later.format, range(2, 6))]
+    others = ["/cart/add/3", f"{first.partition('?')[0]}?sort=price", "/events/2031/05"]
+
+    def route(hit):
+        onward = targets[targets.index(hit.target) + 1 :][:1]
+        return page(hit.target) + "".join(f"<a rel=nofollow href={href}>x</a>" for href in onward + others)
+
+    site = serve({"*": route})
+    report, _ = collect(Denying(site.url + first))
+    assert (site.targets, report.skipped) == (targets, {"action": 5, "nofollow": 10})
+
+
+def test_a_calendar_marked_nofollow_is_no_pager(serve):
+    site = serve({"*": "<a rel=nofollow href=/2031/06/1>next</a><a rel=nofollow href=/2031/06>next</a>"})
+    assert collect(Denying(f"{site.url}/2031/05", f"{site.url}/2031/06/2"))[0].pages == 2
+
+
 def test_all_that_is_left_out_is_counted_by_reason(serve, mode):
     hrefs = [
         "/wiki/File:Silk.jpg",
@@ -90,7 +119,7 @@ def test_all_that_is_left_out_is_counted_by_reason(serve, mode):
     site = serve({"/": page("", *hrefs) + "<a rel=nofollow href=/n></a>", "/yes": ""})
     report, _ = collect(Denying(site.url), **mode)
     reasons = ["file", "other_host", "unusable_link", "logout", "action", "filtered", "nofollow"]
-    assert (site.targets, report.skipped) == (["/", "/yes"], dict.fromkeys(reasons, 1))
+    assert (set(site.targets), report.skipped) == ({"/", "/yes"}, dict.fromkeys(reasons, 1))
     assert set(report.hints) == {"file", "logout", "action", "nofollow"}
 
 

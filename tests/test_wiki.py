@@ -1,6 +1,7 @@
-"""A logged-in crawl of a real application, Debian's DokuWiki."""
+"""Crawls of real applications from Debian: DokuWiki logged in, and MediaWiki logged out."""
 
 import hashlib
+import os
 import subprocess
 from pathlib import Path
 
@@ -108,3 +109,68 @@ def test_a_logged_in_crawl_of_a_wiki_ends_with_every_page_and_changes_nothing(wi
     assert report.skipped["logout"] >= len(PAGES)
     assert contents() == before
     assert not list(Path("data/locks").glob("*.lock"))
+
+
+MEDIAWIKI = Path("/usr/share/mediawiki")
+ARTICLES = [f"Silk {n}" for n in range(12)]
+
+
+@pytest.fixture
+def mediawiki(tmp_path):
+    """Each article has two revisions. The last is linked only from its category and the special pages."""
+    if not MEDIAWIKI.exists():
+        unavailable("mediawiki")
+    port, env = free_port(), {**os.environ, "MW_CONFIG_FILE": f"{tmp_path}/LocalSettings.php"}
+    php = [program("php"), "-d", "opcache.enable_cli=1", "-d", f"session.save_path={tmp_path}"]
+
+    def maintain(script, *arguments):
+        subprocess.run(
+            [*php, MEDIAWIKI / "maintenance" / script, *arguments], check=True, capture_output=True, env=env
+        )
+
+    options = f"--dbtype=sqlite --dbpath={tmp_path} --confpath={tmp_path} --scriptpath= --skins=Vector"
+    maintain(
+        "install.php",
+        *options.split(),
+        f"--server=http://127.0.0.1:{port}",
+        "--pass=mulberry-leaves",
+        "W",
+        "Ada",
+    )
+    with open("LocalSettings.php", "a") as settings:
+        settings.write(
+            f"$wgPingback = $wgUseInstantCommons = false; $wgCacheDirectory = '{tmp_path}/cache';\n"
+        )
+    texts = {title: f"[[Silk {min(n + 1, 10)}]] [[Category:Silk]]" for n, title in enumerate(ARTICLES)}
+    pages = "".join(
+        f"<page><title>{title}</title><ns>0</ns>"
+        + "".join(
+            f"<revision><timestamp>203{n}-01-01T00:00:00Z</timestamp><contributor><username>Ada</username>"
+            f"</contributor><text>Version {n}. {text}</text></revision>"
+            for n in range(2)
+        )
+        + "</page>"
+        for title, text in (texts | {"Main Page": "[[Silk 0]]"}).items()
+    )
+    Path("dump.xml").write_text(
+        f'<mediawiki xmlns="http://www.mediawiki.org/xml/export-0.11/">{pages}</mediawiki>'
+    )
+    maintain("importDump.php", "dump.xml")
+    with running(*php, "-S", f"127.0.0.1:{port}", "-t", MEDIAWIKI, port=port, env=env):
+        yield f"http://127.0.0.1:{port}/index.php"
+
+
+class Visitor(Spider):
+    def __init__(self, url):
+        self.start_urls = [url]
+
+    def parse(self, response):
+        yield {"url": response.url, "title": response.text_from("h1")}
+        yield response.follow_links()
+
+
+def test_a_logged_out_crawl_of_mediawiki_ends_with_every_article(mediawiki):
+    report, items = collect(Visitor(mediawiki), max_pages=400, concurrency_per_host=2)
+    print(report.pages, report.skipped, report.failures, report.missing_count, *items, sep="\n")
+    assert (report.ok, report.finished) == (True, True)
+    assert {item["title"] for item in items} >= set(ARTICLES)

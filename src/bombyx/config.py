@@ -85,6 +85,12 @@ def _objects(with_what: str, *methods: str) -> Kind:
 
 _COUNT = Kind("a whole number of 0 or more", lambda v: type(v) is int and v >= 0, "N", int)
 _POSITIVE = Kind("a whole number of 1 or more", lambda v: type(v) is int and v >= 1, "N", int)
+_COUNT_OR_PERCENT = Kind(
+    'a whole number of 0 or more, or a share such as "10%"',
+    lambda v: _COUNT.accepts(v) or (isinstance(v, str) and v.endswith("%") and 0 <= float(v[:-1]) <= 100),
+    "N|N%",
+    lambda text: text if text.endswith("%") else int(text),
+)
 _SECONDS = Kind("a number of seconds", _is_seconds, "SECONDS", float)
 _DURATION = Kind("a number of seconds above 0", lambda v: _is_seconds(v) and v > 0, "SECONDS", float)
 _SWITCH = Kind("True or False", lambda v: type(v) is bool)
@@ -174,7 +180,7 @@ class RunConfig:
     min_items: int | None = _setting(
         None, _COUNT, "With fewer items, the crawl is not ok. It is 1 if there is an output."
     )
-    max_failures: int = _setting(0, _COUNT, "With more failures, the crawl is not ok.")
+    max_failures: int | str = _setting(0, _COUNT_OR_PERCENT, "With more failures, the crawl is not ok.")
     key: str | Sequence[str] = _setting(
         (), _FIELDS, "The field or fields by which a row is known. Repeats are dropped."
     )

@@ -30,5 +30,5 @@ SET_COOKIES = "set_cookies"
 SENT_COOKIES = "sent_cookies"
 """If the request has this key, the engine sets it to the Cookie header that it last sent."""
 
-OWN_REDIRECTS = "own_redirects"
-"""True says that the callback follows the redirects in `allow_status`, so they may be a wall's."""
+ALLOW_GATE = "allow_gate"
+"""True takes the answer as the page, even if it looks like a bot check, a login form or a consent page."""

@@ -227,6 +227,11 @@ def origin_of(url: str) -> str:
     return f"{origin.partition('//')[0]}//{origin.rpartition('@')[2]}" if "@" in origin else origin
 
 
+def place_of(url: str) -> str:
+    """The page that a normalized URL names, whatever its query, scheme, "www.", case or closing slash."""
+    return (host_of(url).removeprefix("www.") + path_of(url)).rstrip("/").lower()
+
+
 def path_of(url: str) -> str:
     """The path of a normalized URL, with no query or fragment."""
     return url[url.find("/", 8) :].partition("?")[0].partition("#")[0]

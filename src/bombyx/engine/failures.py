@@ -62,10 +62,10 @@ def error_from(fault: Fault, url: str, original: BaseException | None) -> Bombyx
     return error
 
 
-async def run_hook(kind: type[BombyxError], name: str, hook: Callable[..., Any], *arguments: Any) -> None:
+async def run_hook(kind: type[BombyxError], name: str, hook: Callable[..., Any], *arguments: Any) -> Any:
     """Call a user's hook. Its own errors are raised as `kind`, with the hook's name and the user's line."""
     try:
-        await call(hook, *arguments)
+        return await call(hook, *arguments)
     except BaseException as error:
         if is_interruption(error) or isinstance(error, StopCrawl | ConfigError):
             raise

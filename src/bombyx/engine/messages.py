@@ -1,7 +1,7 @@
 """What passes between the coordinator and a worker, by direct call or in batches over a socket."""
 
 from collections.abc import Awaitable
-from typing import Any, Literal, NamedTuple, Protocol
+from typing import Any, Literal, NamedTuple, Protocol, Self
 
 from msgspec import Struct
 
@@ -65,6 +65,7 @@ class Permit(Message):
     """Leave to make one hop now. It holds one of the host's slots until its `Release`."""
 
     token: int
+    """Permits are numbered from 1 in the order of their granting, so this also tells which of two hops left first."""
     cookies: str = ""
     proxy: str | None = None
     """The session's proxy."""
@@ -80,6 +81,8 @@ class Permit(Message):
     userinfo: str = ""
     logins: dict[str, str] | None = None
     """These two are as the session's `Identity` notices left them."""
+    headers: dict[str, str] | None = None
+    """Those that the session's `login` returned, if this hop goes to its site."""
 
 
 class Lease(Message):
@@ -131,6 +134,12 @@ class Identity(Message):
     logins: dict[str, str] = {}
 
 
+class AwaitLogin(Message):
+    """The answer, once the session is logged in, is the number of its login; or a `Refusal`."""
+
+    session: str | None
+
+
 class LoggedIn(Message):
     """A page has come, under this login of its session, for which the spider's `logged_out` is false."""
 
@@ -161,24 +170,46 @@ class Stop(Message):
 
 
 class Symptom(Struct, array_like=True, gc=False):
-    """What a site did with a request, where a wall might have done the same."""
+    """What a site did with a request that gave nothing."""
 
+    sort: Literal["gate", "outage", "status", "redirect", "page"]
     what: str
-    """For a sentence that starts with the host, such as "answers 403"."""
-    moved_to: str = ""
-    is_outage: bool = False
-    """The site is down or busy, so logging in would not help."""
-    asks_for_login: bool = False
-    is_own: bool = True
-    """It was the request's own answer, and not that to something which its callback fetched."""
+    """For a sentence that starts with the host, such as "answers 403". Like answers have the same."""
+    size: int = 0
+    title: bytes = b""
+    """These two tell one "page" from another."""
+    target: str = ""
+    """Where it ended in place of its page."""
+    hops: int = 1
+    may_repeat: bool = True
+    """Whether sending it again does no harm: it is a GET, or the site did not act on it."""
+    barren: int | None = None
+    """For `Entry`."""
+
+    @classmethod
+    def of_redirect(cls, target: str) -> Self:
+        """For a request that ended at this URL."""
+        return cls("redirect", f"redirects to {target.partition('?')[0]}", target=target)
+
+
+class Fetched(Message):
+    """What became of a `fetch` or a download. As a query, the answer is whether to ask again; or a `Refusal`."""
+
+    entry: Entry
+    sent: int
+    size: int
+    symptom: Symptom | None = None
+    """With none it is a notice."""
+    earlier: list[Symptom] = []
+    """What the same request met before."""
 
 
 class Recall(Message):
-    """For a browser: the session's cookies for a site, its storage for an origin, or whether an endpoint worked."""
+    """For a browser: the session's cookies for a site, or its storage for an origin."""
 
     session: str | None
     url: str
-    what: Literal["cookies", "storage", "endpoint"]
+    what: Literal["cookies", "storage"]
 
 
 class Recalled(Message):
@@ -186,7 +217,6 @@ class Recalled(Message):
 
     cookies: list[Cookie] = []
     storage: dict[str, str] = {}
-    has_worked: bool = False
 
 
 class Remember(Message):
@@ -198,8 +228,6 @@ class Remember(Message):
     """By origin."""
     login: int = 0
     """As in `Cookies`."""
-    endpoints: list[str] = []
-    """Those that answered the page's scripts."""
 
 
 class NextTry(NamedTuple):
@@ -219,7 +247,7 @@ class FailedDownload(Message):
 
 
 class Outcome(Message):
-    """What became of a lease. It counts whole or not at all."""
+    """What became of a lease. It counts whole or not at all. A job stores a blank's, so add fields at the end."""
 
     id: int
     kind: Literal["done", "skipped", "missing", "failed", "retry", "stop"]
@@ -239,25 +267,38 @@ class Outcome(Message):
     landing: str = ""
     """The landing key of the page that was delivered."""
     redirected: bool = False
-    worked: Literal["", "cached", "live"] = ""
-    """For a GET that was answered with a page: by the cache, or by the site."""
+    sent: int = 0
+    """As in `Trail`."""
+    size: int = 0
+    """The size of the page, if it would do as a witness."""
+    moved_to: str = ""
+    """Where a redirect took it."""
     symptom: Symptom | None = None
+    """For any answer that may have given nothing."""
     to_cache: list[tuple[object, ...]] = []
-    """With a symptom: the answers to store, if they turn out not to be a wall's."""
+    """With a symptom: the answers to store, if they turn out to be the site's true ones."""
     next_try: NextTry | None = None
     replacement: Batch | None = None
     """For a retry: the request that a middleware wants tried in place of this one."""
     unreadable: dict[str, int] | None = None
-    unread: str = ""
-    """For a page that was skipped after a redirect: where that led."""
     selectors: dict[str, str | None] | None = None
     error: Any = None
     """The exception behind `fault`, if it arose in the coordinator's process."""
 
 
-Query = Ask | Recall | HasLanded | LoggedOut
+Query = Ask | Recall | HasLanded | AwaitLogin | LoggedOut | Fetched
 Notice = (
-    Sending | Release | Cookies | Remember | Identity | LoggedIn | Stalled | Stop | FailedDownload | Outcome
+    Sending
+    | Release
+    | Cookies
+    | Remember
+    | Identity
+    | LoggedIn
+    | Stalled
+    | Stop
+    | FailedDownload
+    | Fetched
+    | Outcome
 )
 
 

@@ -26,6 +26,7 @@ _GUESSES = {
     "nofollow": "Links marked rel=nofollow were left out, such as {}. follow_links(nofollow=True) takes them.",
     "logout": "Links that seem to log out were left out, such as {}. " + _TAKE_IT,
     "action": "Links that seem to change something were left out, such as {}. " + _TAKE_IT,
+    "wiki_tool": "Links to a wiki's old versions and tools were left out, such as {}. " + _TAKE_IT,
     "file": "Links named like files were left out, such as {}. " + _TAKE_IT,
 }
 
@@ -262,8 +263,9 @@ class PageFollowing(Following, Selectable):
     ) -> Links:
         """A request for each page that this one links to, and that is safe to ask for.
 
-        It leaves out links to other hosts and to files, links marked `rel=nofollow`, and links that log
-        out or change something. The report counts each kind. `follow_css` leaves none of them out.
+        It leaves out links to other hosts and to files, links marked `rel=nofollow` unless they page
+        through a list, and links that log out or change something. The report counts each kind.
+        `follow_css` leaves none of them out.
 
         Args:
             selector: A CSS selector for links, or for a region such as "nav" to take the links inside it.
@@ -281,10 +283,13 @@ class PageFollowing(Following, Selectable):
         site = link_rules.site_of(self.url) if same_host else "*"
         judged = self._urls(found, fields, site)
         if marked:
-            # A page that some other link leads to is not left out.
+            # A page that some other link leads to is not left out, and nor is the rest of this page's list.
             unmarked = set(judged)
             barred = [url for url in self._urls(marked, fields, site) if url not in unmarked]
-            judged += [url if " " in url else f"nofollow {url}" for url in barred]
+            judged += [
+                url if " " in url or link_rules.is_same_list(url, self.url) else f"nofollow {url}"
+                for url in barred
+            ]
         targets, others = hrefs.sort_out(judged)
         if files and "file" in others:
             suffixes = {each.lower().lstrip(".") for each in ([files] if isinstance(files, str) else files)}

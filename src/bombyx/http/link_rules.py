@@ -1,4 +1,4 @@
-"""Telling from a URL alone that a link is no page to read: a file, a logout, or an action.
+"""Telling from a URL alone that a link is no page to read: a file, a logout, an action or a wiki's tool.
 
 These are guesses, and a wrong one loses a page. So a word counts only where an application would put
 it: as a whole path segment, or as the value of a field that picks what to do.
@@ -72,6 +72,16 @@ _ACTION_PATH_UNLESS_READING = (
 _TELLING_SEGMENT = re.compile(rf"/(?:special:|{_LOGOUT}|{_VERB}|vote|hide|flag|cart/|basket/|wishlist/)")
 """Every rule for paths needs one of these, and few paths have one."""
 
+_WIKI_TOOL = (
+    r"[?&](?:oldid|diff|returnto|printable|mobileaction|veaction)=|[?&]redirect=no"
+    # A special page with options. Those that page through a list of titles lead to articles, and so are taken.
+    r"|^\?title=[^&:]+:[^&]*&(?!(?:\w*from|\w*until)=[^&]*[^&\d][^&]*$)"
+)
+_PAGE_NUMBER = (
+    r"(?i)[?&](?:[\w\[%]*page[\w\]%]*|pg?|offset|start|skip)=\d+(?=&|$)|[-/_]page[-/_]?\d+"
+    r"|(?<!(?:19|20)\d\d)(?<![-/]\d\d)[-/_]\d{1,3}(?=/?(?:\?|$)|\.html?)"  # but no month or day of a calendar
+)
+
 
 def without_tokens(url: str) -> str:
     """The URL as it may be shown: with no credentials, session id or CSRF token."""
@@ -81,6 +91,14 @@ def without_tokens(url: str) -> str:
 def site_of(url: str) -> str:
     """The host and port of a normalized URL, with no "www.": people take both names for one site."""
     return urls.host_of(url).removeprefix("www.")
+
+
+def is_same_list(url: str, other: str) -> bool:
+    """Whether these two differ only in a page's number."""
+    first, second = (
+        re.sub(r"(?i)\W|(?:index)?\.html?", "", re.sub(_PAGE_NUMBER, "", each)) for each in (url, other)
+    )
+    return first == second
 
 
 def reason_to_leave(url: str, site: str) -> str | None:
@@ -96,7 +114,7 @@ def reason_to_leave(url: str, site: str) -> str | None:
         url = re.sub(_ROUTE_MARK, "/", url.replace("%3a", ":").replace("%2f", "/"))
     path, mark, query = url.partition("?")
     effect = _effect_of_path(path, mark + query) if _TELLING_SEGMENT.search(path, 8) else None
-    effect = effect or (_effect_of_query(mark + query) if query else None)
+    effect = effect or (_effect_of_query(path, mark + query) if query else None)
     return effect or ("file" if is_file else None)  # a caller may take files, but never a.pdf?do=delete
 
 
@@ -112,7 +130,13 @@ def _effect_of_path(path: str, query: str) -> str | None:
     return "action" if acts else None
 
 
-def _effect_of_query(query: str) -> str | None:
+def _effect_of_query(path: str, query: str) -> str | None:
     if re.search(_LOGOUT_QUERY, query):
         return "logout"
-    return "action" if re.search(_TOKEN, query) or re.search(_ACTION_QUERY, query) else None
+    if re.search(_TOKEN, query) or re.search(_ACTION_QUERY, query):
+        return "action"
+    return (
+        "wiki_tool"
+        if path.endswith("/index.php") and "title=" in query and re.search(_WIKI_TOOL, query)
+        else None
+    )

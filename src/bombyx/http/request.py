@@ -12,6 +12,7 @@ from bombyx.base.headers import HeaderFields, Headers
 from bombyx.base.items import encode_item
 from bombyx.base.secrets import redact
 from bombyx.http.render import Render
+from bombyx.http.steering import AS_USUAL, Steering
 
 Callback = Callable[..., Any]
 Data = bytes | str | urls.Fields
@@ -97,6 +98,9 @@ class Request:
     key: str | None = None
     referrer_policy = ""
     """How much of `referer` is sent: "no-referrer", "same-origin", "strict-origin", or "" for the default."""
+    steering: Steering | None = None
+    sent_cookies = ""
+    """With `steering`, the engine sets this to the Cookie header that it last sent."""
     headers = cached_property(lambda _: Headers())
     params: cached_property[urls.Fields] = cached_property(lambda _: {})
     meta: cached_property[dict[str, Any]] = cached_property(lambda _: {})
@@ -175,6 +179,8 @@ class Request:
         kept = {name: getattr(self, name) for name in RequestFields.__annotations__}
         changed = type(self)(self.url if url is None else url, **{**kept, **fields})
         changed.referer, changed.referrer_policy = self.referer, self.referrer_policy
+        if self.steering is not None:
+            changed.steering = self.steering
         return changed
 
     def with_method(self, method: str) -> Self:
@@ -263,6 +269,11 @@ class Request:
     def proxy(self) -> str | None:
         """The URL of this request's own proxy, or None if it has none."""
         return self.meta.get(meta_keys.PROXY) or None
+
+    @property
+    def steered(self) -> Steering:
+        """For the engine: `steering`, or else what `meta` asks for."""
+        return self.steering or (Steering.from_meta(self.meta) if self.meta else AS_USUAL)
 
     @property
     def retry_times(self) -> int:

@@ -19,6 +19,8 @@ class Recipe(Struct, array_like=True, frozen=True, gc=False):
     referer: str | None = None
     referrer_policy: str = ""
     ignores_robots: bool = False
+    label: str = ""
+    """As in `Steering`."""
 
 
 class Entry(Struct, array_like=True, gc=False):
@@ -43,6 +45,10 @@ class Entry(Struct, array_like=True, gc=False):
     """How often a wall has taken it."""
     save_in: str = ""
     """For a download that is tried again: its folder. No callback runs."""
+    way_on: int = 0
+    """For how many pages in a row this has been the only way on. From 2 up, it is the next page of a list."""
+    barren: int | None = None
+    """On a second asking: the checksum of the page from which its callback took nothing at all."""
 
 
 encode_entry = msgpack.Encoder().encode

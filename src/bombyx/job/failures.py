@@ -57,9 +57,15 @@ class Failures:
         self._sql.run("INSERT INTO failure VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?)", *row, item, written)
         self._count(kind, 1)
 
-    def take_all(self) -> Iterator[tuple[Kind, Entry | None, tuple[str, int, bytes]]]:
-        """Remove and return each failure that can run again: its kind, and its entry or else what `Rows.hold` takes."""
+    def take_all(
+        self, reasons: tuple[str, ...] = ()
+    ) -> Iterator[tuple[Kind, Entry | None, tuple[str, int, bytes]]]:
+        """Remove and return each failure that can run again: its kind, and its entry or else what `Rows.hold` takes.
+
+        With `reasons`, it takes only the failures that have one of those.
+        """
         where = "FROM failure WHERE kind != 'missing' AND coalesce(entry, item) IS NOT NULL"
+        where += f" AND reason IN {reasons}" if reasons else ""
         for kind, entry, *held in self._sql.scan(
             f"SELECT kind, entry, url, written, item {where} ORDER BY id"
         ):

@@ -19,6 +19,7 @@ from msgspec import DecodeError, msgpack
 from bombyx.base import database
 from bombyx.base.errors import ConfigError
 from bombyx.job import files
+from bombyx.job.blanks import BlankTable
 from bombyx.job.failures import Failures
 from bombyx.job.queue import QueueTable
 from bombyx.job.reports import report
@@ -93,7 +94,7 @@ class Job:
             self.state = state or State(spider, time.strftime("%Y-%m-%dT%H-%M-%S"))
             self.totals = self.state.totals
             self.queue, self.rows = QueueTable(sql), Rows(sql, self.totals)
-            self.failures = Failures(sql, self.totals)
+            self.failures, self.blanks = Failures(sql, self.totals), BlankTable(sql, self.totals)
             self.seen, self.landed = KeySet(sql, "seen", 3 * _KEY_BYTES), KeySet(sql, "landed", _KEY_BYTES)
             self.keys = KeySet(sql, "row_key", 2 * _KEY_BYTES)
             """The keys of the rows, under the `key` setting."""

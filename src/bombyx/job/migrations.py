@@ -5,6 +5,13 @@ import sqlite3
 from msgspec import msgpack
 
 from bombyx.base import urls
+from bombyx.job.entries import Entry
+from bombyx.job.kinds import Kind, Witness, kind_names
+
+BLANK_TABLES = (
+    "CREATE TABLE blank (id INTEGER PRIMARY KEY, entry BLOB, outcome BLOB, is_entered INTEGER)",
+    "CREATE TABLE dead_end (callback TEXT, target TEXT, counted_as TEXT, entry BLOB)",
+)
 
 
 def _rekeyed(key: str) -> str:
@@ -32,4 +39,30 @@ def to_format_2(db: sqlite3.Connection) -> None:
             db.execute(f"UPDATE {table} SET written = written << 2")
         if unread := state.pop("unread"):
             db.execute("INSERT INTO batch VALUES (NULL, 2, ?)", (b"\n".join([*unread, b""]),))
+        db.execute("UPDATE state SET value = ?", (msgpack.encode(state),))
+
+
+def to_format_3(db: sqlite3.Connection) -> None:
+    """Format 3 has tables for blanks, and keeps each host's witnesses with its kinds of page."""
+    for table in BLANK_TABLES:
+        db.execute(table)
+    hosts: dict[str, dict[str, Kind]] = {}
+    for (blob,) in db.execute("SELECT DISTINCT value FROM shelf WHERE kind = 'witness'"):
+        entry, moved_to = msgpack.decode(blob, type=tuple[Entry, str])
+        for name in kind_names(entry):
+            kind = hosts.setdefault(urls.host_of(entry.url), {}).setdefault(name, Kind())
+            kind.pages = kind.gave = kind.rows = kind.pages + 1
+            if not (moved_to or entry.recipe.dont_filter):
+                kind.witnesses = sorted(
+                    [*kind.witnesses, Witness(entry, 1)], key=lambda each: -each.entry.id
+                )[:2]
+    db.execute("DELETE FROM shelf WHERE kind IN ('witness', 'walls', 'endpoint')")
+    db.executemany(
+        "INSERT INTO shelf VALUES ('kinds', ?, ?)",
+        ((host, msgpack.encode(kinds)) for host, kinds in hosts.items()),
+    )
+    starts = [origin for (origin,) in db.execute("SELECT key FROM shelf WHERE kind = 'start' LIMIT 2")]
+    for (blob,) in db.execute("SELECT value FROM state").fetchall():
+        state = msgpack.decode(blob)
+        state |= {"first_sites": starts, "uncounted_pages": state["totals"]["pages"]}
         db.execute("UPDATE state SET value = ?", (msgpack.encode(state),))

@@ -12,12 +12,25 @@ from bombyx.job.state import State, Totals
 from bombyx.report import Report, counted
 
 
+def too_many_failures(totals: Totals, config: RunConfig) -> bool:
+    """Whether `max_failures` is exceeded. A share holds for the requests and for the items, each by themselves."""
+    requests, items = totals.failed_requests, totals.failed_items
+    if isinstance(config.max_failures, int):
+        return requests + items > config.max_failures
+    percent = float(config.max_failures.removesuffix("%"))
+    return 100 * requests > percent * (totals.pages + requests) or 100 * items > percent * (
+        totals.items + items
+    )
+
+
 def verdict(totals: Totals, config: RunConfig) -> list[str]:
     """What the totals have against calling the crawl ok."""
-    problems = []
-    for count, what in ((totals.failed_requests, "request"), (totals.failed_items, "item")):
-        if count and totals.failed_requests + totals.failed_items > config.max_failures:
-            problems.append(f"{counted(count, what)} failed")
+    failed = {"request": totals.failed_requests, "item": totals.failed_items}
+    problems = [
+        f"{counted(count, what)} failed"
+        for what, count in failed.items()
+        if count and too_many_failures(totals, config)
+    ]
     if totals.items < (config.min_items or 0):
         problems.append(f"min_items is {config.min_items:,}, and the crawl has {totals.items:,}")
     # `http/paging/trail` adds these up. A list is short while it is being read, and where a limit has cut it.

@@ -3,13 +3,13 @@
 from bombyx.base import database
 from bombyx.job import migrations
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 JOB = database.Kind(
     "job",
     application_id=0x42584A31,
     version=FORMAT_VERSION,
-    schema="""
+    schema=f"""
     CREATE TABLE state (id INTEGER PRIMARY KEY CHECK (id = 1), value BLOB);
     CREATE TABLE seen (key TEXT PRIMARY KEY) WITHOUT ROWID;
     CREATE TABLE landed (key TEXT PRIMARY KEY) WITHOUT ROWID;
@@ -24,6 +24,7 @@ JOB = database.Kind(
     CREATE TABLE failure (
         id INTEGER PRIMARY KEY, kind TEXT, url TEXT, reason TEXT, cause TEXT, message TEXT, traceback TEXT,
         entry BLOB, item BLOB, written INTEGER
-    )""",
-    migrations=(migrations.to_format_2,),
+    );
+    {";".join(migrations.BLANK_TABLES)}""",
+    migrations=(migrations.to_format_2, migrations.to_format_3),
 )

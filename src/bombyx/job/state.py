@@ -108,6 +108,11 @@ class State(Struct):
     """What the running crawl is waiting for, in sentences."""
     any_redirect: bool = False
     """Until a page has redirected, none can be a second delivery, so that need not be checked."""
+    first_sites: list[str] = []
+    """An origin of each of the first two sites that the crawl started on."""
+    pages_by_callback: dict[str, int] = {}
+    uncounted_pages: int = 0
+    """Those that a job of an earlier format had, whose callbacks are not known."""
     callbacks: set[str] = set()
     """The names that queued requests have used, which a resume must find again."""
     paused_hosts: dict[str, float] = {}

@@ -6,14 +6,16 @@ from typing import Any
 from bombyx.engine.coordinator.access.dispatcher import Dispatcher
 from bombyx.engine.coordinator.access.logins import Logins
 from bombyx.engine.coordinator.access.sessions import Sessions
-from bombyx.engine.coordinator.blocking.walls import Walls
+from bombyx.engine.coordinator.blocking.blanks import Blanks
 from bombyx.engine.coordinator.commit.results import Results
 from bombyx.engine.coordinator.observe.stalls import Stalls
 from bombyx.engine.coordinator.stopping import Stopping
 from bombyx.engine.messages import (
     Ask,
+    AwaitLogin,
     Cookies,
     FailedDownload,
+    Fetched,
     Identity,
     LoggedIn,
     LoggedOut,
@@ -37,12 +39,13 @@ class Inbox:
         dispatcher: Dispatcher,
         sessions: Sessions,
         logins: Logins,
-        walls: Walls,
+        blanks: Blanks,
         stalls: Stalls,
         results: Results,
         stopping: Stopping,
     ) -> None:
         self._dispatcher, self._sessions, self._logins, self._results = dispatcher, sessions, logins, results
+        self._blanks = blanks
         self._takers: dict[type, Callable[[Any], None]] = {
             Sending: dispatcher.sending,
             FailedDownload: results.fail_download,
@@ -53,7 +56,8 @@ class Inbox:
             Identity: sessions.identify,
             Stop: lambda stop: stopping.by_spider(stop.reason),
             Remember: self._remember,
-            Outcome: walls.receive,
+            Fetched: blanks.fetched,
+            Outcome: blanks.receive,
         }
 
     async def ask(self, query: Query) -> Any:
@@ -62,6 +66,10 @@ class Inbox:
             return await self._dispatcher.permit(query)
         if isinstance(query, LoggedOut):
             return await self._logins.logged_out(query)
+        if isinstance(query, Fetched):
+            return await self._blanks.judge(query)
+        if isinstance(query, AwaitLogin):
+            return await self._logins.number_when_ready(query.session)
         if isinstance(query, Recall):
             return self._sessions.recall(query)
         return self._results.has_landed(query.key)

@@ -35,7 +35,7 @@ class Control:
     def add(self, request: Request) -> None:
         """Queue a request that comes from no page. It counts as a link, unless the crawl had no other start."""
         if batch := self._codec.batch(request):
-            self._admission.offer(batch, 1, is_named=not self._state.seeds_read)
+            self._admission.offer_alone(batch, 1, is_named=not self._state.seeds_read)
             self.stopping.wake()
 
 

@@ -9,6 +9,8 @@ from contextlib import AsyncExitStack, closing
 from functools import partial
 from typing import Any
 
+from msgspec.structs import replace
+
 from bombyx.base.calls import cancel_all
 from bombyx.base.errors import BombyxError, ConfigError, SpiderError, StopCrawl
 from bombyx.base.logs import log
@@ -82,9 +84,9 @@ class Coordinator:
             plan, info, job, frontier, scope, results, self._stats, stopping, self._spawn
         )
         stack.push_async_callback(fetching.close)
-        self._codec = fetching.codec
+        self._codec, self._blanks = fetching.codec, fetching.blanks
         self._seeds = Seeds(
-            job.state, admission, fetching.room, results, 2 * config.concurrency, stopping.wake
+            job, admission, fetching.room, results.fail, 2 * config.concurrency, stopping.wake
         )
         self._control = Control(job.state, frontier, admission, fetching.codec, stopping)
         self._on_tick = [fetching.tick]
@@ -131,8 +133,7 @@ class Coordinator:
         """Check all that can be checked, in a transaction that an error undoes. False if there is no work."""
         state, table = self._state, self._job.queue
         self._admission.take_back_deep()
-        if self._config.retry_failed:
-            self._results.retry_failed()
+        self._results.retry_failed(in_doubt_only=not self._config.retry_failed)
         # One that was not ok, and is under this run's limits, has yet to conclude its outputs.
         if state.finished and self._is_finished() and (not state.problems or self._problems()):
             return False
@@ -206,6 +207,7 @@ class Coordinator:
         self._spider_is_open = True
         await self._pipelines.open()
         await self._fetching.start_workers()
+        self._blanks.resume()
         if not self._state.seeds_done:
             read = partial(run_hook, SpiderError, "start_requests", self._seeds.read, spider, self._codec)
             self._seeding = self._spawn(read)
@@ -215,21 +217,23 @@ class Coordinator:
         await self._work()
 
     async def _work(self) -> None:
-        results, stopping = self._results, self._stopping
+        results, blanks, stopping = self._results, self._blanks, self._stopping
         while True:
             while self._may_go_on():
                 if self._totals.held_items and stopping.reason is None:
                     await results.enter_held()
-                elif results.waiting:
-                    await results.enter_next()
+                elif blanks.waiting:
+                    await blanks.enter_next()
                 else:
                     break
                 if self._pipelines.run_user_code:  # that may be slow, and the network need not idle meanwhile
                     await self._dispatch_and_commit()
             await self._dispatch_and_commit()
-            if stopping.is_overdue() or (self._fetching.is_idle and self._is_over()):
-                return
+            if stopping.is_overdue() or (not (self._frontier.leased or blanks.waiting) and self._is_over()):
+                break
             await stopping.sleep()
+        if (stopping.reason or "").startswith("max_"):
+            await blanks.enter_failed()
 
     async def _dispatch_and_commit(self) -> None:
         wanted = self._may_go_on() and self._stopping.reason is None and not self._outputs.are_behind
@@ -253,11 +257,20 @@ class Coordinator:
         """With no lease out: whether this run has nothing more to do."""
         if self._stopping.reason is not None:
             return True
-        if self._is_finished():
-            return not self._control.keeps_open() and self._is_finished()
-        if (walls := self._fetching.walls) and self._seeds.are_spent and self._frontier.is_walled_in:
-            for sentence in walls[:5]:
+        if self._blanks.rule.in_doubt:
+            return False
+        if self._blanks.walls and self._seeds.are_spent and self._frontier.is_walled_in:
+            # What `max_failures` allows for becomes failures, so that the crawl can finish. Else it stays queued.
+            totals = replace(
+                self._totals, failed_requests=self._totals.failed_requests + self._totals.pending
+            )
+            if self._state.seeds_done and not reports.too_many_failures(totals, self._config):
+                self._blanks.fail_walled()
+            for sentence in list(self._blanks.walls.values())[: 5 * bool(self._totals.pending)]:
                 self._stopping.request("wall", sentence)
+        if self._is_finished() and not self._control.keeps_open() and self._is_finished():
+            self._results.fail_dead_ends()
+            return True
         return self._stopping.reason is not None
 
     def _problems(self) -> list[str]:
@@ -266,7 +279,11 @@ class Coordinator:
         return problems or self._outputs.verdict(self._is_finished())
 
     def _is_finished(self) -> bool:
-        return self._state.seeds_done and not self._totals.held_items and self._frontier.is_empty
+        return (
+            self._state.seeds_done
+            and not (self._totals.held_items or self._job.blanks.pending)
+            and self._frontier.is_empty
+        )
 
     @property
     def _may_commit(self) -> bool:

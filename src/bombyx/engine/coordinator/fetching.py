@@ -7,8 +7,7 @@ from bombyx.engine.coordinator.access.dispatcher import Dispatcher
 from bombyx.engine.coordinator.access.logins import Logins
 from bombyx.engine.coordinator.access.robots import Robots
 from bombyx.engine.coordinator.access.sessions import Sessions
-from bombyx.engine.coordinator.blocking.walls import Walls
-from bombyx.engine.coordinator.blocking.witnesses import Witnesses
+from bombyx.engine.coordinator.blocking.blanks import Blanks
 from bombyx.engine.coordinator.channel import Inbox
 from bombyx.engine.coordinator.commit.results import Results
 from bombyx.engine.coordinator.intake.scope import Scope
@@ -18,14 +17,13 @@ from bombyx.engine.coordinator.plan import Plan
 from bombyx.engine.coordinator.schedule.frontier import Frontier
 from bombyx.engine.coordinator.stopping import Stopping
 from bombyx.engine.messages import RunInfo, Workers
-from bombyx.engine.serialization.requests import Codec
 from bombyx.engine.worker.fetcher import Fetcher
 from bombyx.engine.worker.worker import Worker
 from bombyx.job.job import Job
 
 
 class Fetching:
-    """Owns the workers and the parts that answer them: dispatch, robots.txt, sessions, logins and walls.
+    """Owns the workers and the parts that answer them: dispatch, robots.txt, sessions, logins and blanks.
 
     It also owns this process's fetcher, which serves those parts and the spider's hooks in every mode.
     `spawn` starts a task whose errors stop the crawl.
@@ -45,33 +43,31 @@ class Fetching:
     ) -> None:
         self._spider, self._config = spider, config = plan.spider, plan.config
         self._info, self._frontier, self._stopping = info, frontier, stopping
-        self.codec = Codec(spider, info.allow_live)
 
         def fetcher() -> Fetcher:
             return self._fetcher
 
         sessions = Sessions(job, config.cookies_file)
-        witnesses = Witnesses(job, spider, config.offline, self.codec, fetcher)
-        self._robots = Robots(job, config, frontier, stopping, fetcher)
-        self._logins = logins = Logins(spider, job, sessions, witnesses, stopping, fetcher)
-        self._walls = walls = Walls(
-            config.patience,
-            job.store("walls", list[str]),
-            frontier,
-            results,
-            witnesses,
-            logins,
-            stats,
+        self._robots = robots = Robots(job, config, frontier, stopping, fetcher)
+        self._logins = logins = Logins(
+            spider,
+            job,
+            sessions,
+            scope,
+            lambda *which: self.blanks.rule.witness_for(*which),
+            stopping,
             fetcher,
-            spawn,
         )
         self._dispatcher = dispatcher = Dispatcher(
-            plan, job.state, frontier, scope, self._robots, sessions, logins, walls, results, stopping.wake
+            plan, job, frontier, scope, robots, sessions, logins, results, stopping.wake
+        )
+        self.blanks: Blanks = Blanks(
+            job, config, frontier, results, dispatcher, logins, stats, spawn, fetcher
         )
         self._stalls = Stalls(frontier)
-        self._inbox = Inbox(dispatcher, sessions, logins, walls, self._stalls, results, stopping)
+        self._inbox = Inbox(dispatcher, sessions, logins, self.blanks, self._stalls, results, stopping)
         self._fetcher: Fetcher = Fetcher(spider, config, self._inbox, info, plan.transport)
-        self.fetch, self.room = self._fetcher.fetch, dispatcher.room
+        self.fetch, self.codec, self.room = self._fetcher.fetch, self._fetcher.codec, dispatcher.room
         self._workers: Workers | None = None
 
     async def start_workers(self) -> None:
@@ -83,38 +79,28 @@ class Fetching:
             self._workers = pool = Pool(spider, config, self._info, self._inbox, self._stopping.by_error)
             await pool.open()
         else:
-            self._workers = Worker(spider, config, self._inbox, self._fetcher, self.codec)
+            self._workers = Worker(spider, config, self._inbox, self._fetcher)
 
     def dispatch(self, leases_too: bool) -> None:
         """Serve the asks that are due, and with `leases_too` the queue."""
         self._dispatcher.dispatch(self._workers if leases_too else None)
-        if self._walls.held and leases_too:
-            self._walls.review(is_stuck=self.room() <= 0, on_tick=False)
+        if leases_too and self.blanks.rule.in_doubt and not (self._frontier.leased or self.blanks.waiting):
+            self.blanks.review(is_idle=True)
 
     def tick(self) -> None:
         """Call ten times a second."""
-        if self._stopping.reason is None:
-            self._walls.review(is_stuck=False, on_tick=True)
-
-    @property
-    def is_idle(self) -> bool:
-        """Whether no lease is being worked on, or waits to be entered."""
-        return len(self._frontier.leased) == self._walls.held
-
-    @property
-    def walls(self) -> list[str]:
-        """What each host does that is behind a wall, in a sentence."""
-        return list(self._walls.standing.values())
+        self._dispatcher.find_hung()
+        self.blanks.review(is_idle=False, on_tick=True)
 
     def notices(self) -> list[str]:
         """What the crawl is waiting for, in sentences."""
-        return [*self.walls[:5], *self._stalls.sentences()[:5]]
+        return [*list(self.blanks.walls.values())[:5], *self._stalls.sentences()[:5]]
 
     async def halt(self) -> None:
         """Abandon all that is under way. The leases stay in the job's queue."""
         if self._workers is not None:
             await self._workers.halt()
-        await self._walls.halt()
+        await self.blanks.halt()
         await self._logins.halt()
         await self._robots.halt()
         self._dispatcher.release_all()

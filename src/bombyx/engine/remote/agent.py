@@ -15,7 +15,6 @@ from bombyx.engine.failures import fault_from
 from bombyx.engine.messages import Lease, Message, Notice, Outcome, Permit, Query, Release, Stop
 from bombyx.engine.remote import wire
 from bombyx.engine.remote.copies import Watch
-from bombyx.engine.serialization.requests import Codec
 from bombyx.engine.worker.fetcher import Fetcher
 from bombyx.engine.worker.worker import Worker
 from bombyx.spiders.context import current_stop
@@ -65,7 +64,7 @@ class Agent:
             spider, config, info, level = load()
             self._watch = Watch(spider)
             fetcher = Fetcher(spider, config, self, info)
-            self._worker = Worker(spider, config, self, fetcher, Codec(spider, info.allow_live))
+            self._worker = Worker(spider, config, self, fetcher)
         except Exception as error:
             self._outbox.post(wire.Fatal(f"a worker cannot start: {fault_from(error, '').message}"))
             return self._outbox.flush()

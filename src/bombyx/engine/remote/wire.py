@@ -20,7 +20,7 @@ class Reply(Message):
     """The answer to a question."""
 
     id: int
-    value: Permit | Refusal | Recalled | bool
+    value: Permit | Refusal | Recalled | bool | int
 
 
 class Log(Message):

@@ -13,6 +13,7 @@ from bombyx.engine.serialization.names import Names
 from bombyx.http.links import BARE_LINK
 from bombyx.http.render import Render
 from bombyx.http.request import Request
+from bombyx.http.steering import AS_USUAL
 from bombyx.job.entries import Entry, Recipe
 from bombyx.spiders.spider import Spider
 
@@ -42,9 +43,11 @@ class Codec:
         how = (request.method == "GET", bool(request.dont_filter), request.priority, session, proxy)
         callback = "" if callback == "parse" else callback
         key = variant(request, session, fields.get("render"))
-        ignores_robots = bool(fields.get("meta", {}).get(meta_keys.IGNORE_ROBOTS))
+        steering = request.steered if "meta" in fields else request.steering or AS_USUAL
         origin = (request.referer, request.referrer_policy)
-        return Recipe(stored, callback, errback, key, *how, *origin, ignores_robots), live
+        return Recipe(
+            stored, callback, errback, key, *how, *origin, steering.ignores_robots, steering.label
+        ), live
 
     def _stored(self, fields: dict[str, Any]) -> tuple[bytes, list[Any] | None]:
         live: list[Any] = []

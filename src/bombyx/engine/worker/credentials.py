@@ -72,14 +72,17 @@ class Credentials:
             shared = {}
             if not carried.at_home:
                 own = {name: value for name, value in own.items() if is_public_header(name)}
-        hop.headers = sent = {**shared, **own}
+        hop.headers = sent = {**shared, **(permit.headers or {}), **own}
         hop.proxy_authorization = sent.pop("proxy-authorization", self._for_proxy)
         hop.userinfo = ""
         if "authorization" not in sent:
             hop.userinfo = carried.userinfo or (permit.userinfo if browser != "away" else "")
         cookies, carried.pasted = "" if browser else permit.cookies, ""
         if carried.cookies or "cookie" in sent:
-            from_setting, from_request = shared.get("cookie", ""), own.get("cookie", "")
+            from_setting, from_request = (
+                (shared | (permit.headers or {})).get("cookie", ""),
+                own.get("cookie", ""),
+            )
             by_hand = "; ".join(f"{name}={value}" for name, value in carried.cookies.items())
             carried.pasted = merged(from_setting, "" if browser else from_request)
             cookies = merged(from_setting, cookies, from_request, by_hand)

@@ -9,6 +9,8 @@ from inspect import isawaitable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from msgspec.structs import replace
+
 from bombyx import meta_keys
 from bombyx.base import urls
 from bombyx.base.calls import call
@@ -16,11 +18,11 @@ from bombyx.base.errors import HttpError, Retry, SkipRequest, SpiderError
 from bombyx.base.secrets import redact
 from bombyx.config import RunConfig
 from bombyx.documents.kinds import is_document
-from bombyx.engine.messages import Channel, LoggedIn, LoggedOut, Purpose, RunInfo
-from bombyx.engine.serialization.requests import full_url
-from bombyx.engine.worker.attempt import Attempt
-from bombyx.engine.worker.downloads import failed_download
-from bombyx.engine.worker.redirects import Redirects
+from bombyx.engine.messages import AwaitLogin, Channel, LoggedIn, LoggedOut, Purpose, Refusal, RunInfo
+from bombyx.engine.serialization.requests import Codec, full_url
+from bombyx.engine.worker.attempt import Attempt, Terms
+from bombyx.engine.worker.errands import Errand, read_if_page
+from bombyx.engine.worker.redirects import Redirects, refused
 from bombyx.engine.worker.retry import Again, Replace, next_try
 from bombyx.html.usage import SelectorUsage
 from bombyx.http.request import Request
@@ -78,7 +80,8 @@ class Fetcher:
         transport: Transport | None = None,
     ) -> None:
         self._spider, self._config, self._channel = spider, config, channel
-        self._logged_out = optional_hook(spider, "logged_out", "response")
+        self.codec, self._logs_in = Codec(spider, info.allow_live), optional_hook(spider, "login", "session")
+        self.logged_out = optional_hook(spider, "logged_out", "response")
         self._around = getattr(spider, "around_attempt", None)
         self._usage = SelectorUsage()
         self.selector_news = self._usage.news
@@ -126,6 +129,13 @@ class Fetcher:
     async def _attempt(self, attempt: Attempt, request: Request) -> HtmlResponse:
         attempt.request, attempt.own_proxy = request, request.proxy
         answer: Any = None
+        terms = attempt.terms
+        if (
+            self._logs_in
+            and self._on_request
+            and not (attempt.permit or terms.ungated or terms.purpose == "robots")
+        ):
+            await self._await_login(request, attempt)
         try:
             for hook in self._on_request:
                 result = await call(hook, request, self._spider)
@@ -137,44 +147,46 @@ class Fetcher:
             if answer is None:
                 answer = await self._redirects.follow(request, attempt)
                 if request.render and answer.status_ok and answer.looks_like_html:
-                    attempt.was_rendered = True
                     answer = await self._rendering().render(answer, request.render, attempt)
-                    for take in attempt.takes:
+                    for take in attempt.rendered.takes if attempt.rendered else ():
                         self._prepared(take, attempt)
         except HttpError as error:
             answer = await self._recover(error, request, attempt)
         finally:
             self.give_back(attempt)
         answer = self._prepared(answer, attempt)
-        if self._logged_out and attempt.login and attempt.purpose != "asset" and not attempt.browser:
-            await self._check_login(self._logged_out, answer, attempt)
-        if attempt.refused_data:
-            raise attempt.refused_data
+        if self.logged_out and attempt.trail.login and terms.purpose != "asset" and not terms.browser:
+            await self._check_login(self.logged_out, answer, attempt)
         # A robots.txt must take the same way out as any request, but is no page for a middleware to judge.
-        for hook in self._on_response if attempt.purpose != "robots" else ():
+        for hook in self._on_response if terms.purpose != "robots" else ():
             if (result := hook(answer, self._spider)) is not None:
                 result = await result if isawaitable(result) else result
                 answer = self._prepared(_answer(result, request, attempt, hook) or answer, attempt)
-        if is_document(answer._body, answer.content_type) and not attempt.browser:
+        if is_document(answer._body, answer.content_type) and not terms.browser:
             from bombyx.http import documents
 
             if documents.is_wanted(self._spider, request.callback):
                 await documents.read_ahead(answer)
         return answer  # type: ignore[no-any-return]
 
+    async def _await_login(self, request: Request, attempt: Attempt) -> None:
+        """A middleware may add what the login has brought, so it must not run before the login, nor outlive it."""
+        number = await self._channel.ask(
+            AwaitLogin(None if request.session is None else str(request.session))
+        )
+        if isinstance(number, Refusal):
+            raise refused(number)
+        attempt.trail.login = number
+
     async def _check_login(
         self, logged_out: Callable[..., Any], answer: HtmlResponse, attempt: Attempt
     ) -> None:
         """Raise unless the answer is one for a session that is logged in."""
-        request, file = answer.request, attempt.save_to
-        if (
-            file and answer.status_ok and "html" in answer.content_type
-        ):  # a login page, in place of a download?
-            with file.open("rb") as saved:
-                answer.body = saved.read(2**20)
+        request = answer.request
+        read_if_page(answer, attempt.terms.save_to)
         about = (
             None if request.session is None else str(request.session),
-            attempt.login,
+            attempt.trail.login,
             full_url(request) or "",
         )
         if not await call(logged_out, answer):
@@ -210,52 +222,57 @@ class Fetcher:
         return answer
 
     async def obtain(
-        self, request: Request, purpose: Purpose, parent: Attempt, save_to: Path | None = None
+        self, request: Request, purpose: Purpose, parent: Attempt, errand: Errand | None = None
     ) -> HtmlResponse:
-        """Try until there is an answer, or no retry is left. The status is the caller's to judge."""
+        """Try until there is an answer, or no retry is left. The status is for the caller, or `errand`, to judge."""
         tries = excused = 0
+        terms = replace(parent.terms, purpose=purpose, save_to=errand.save_to if errand else None)
         while True:
-            attempt = Attempt(purpose, tries, excused, parent.retrying or tries > 0, save_to=save_to)
-            attempt.browser, attempt.transport = parent.browser, parent.transport
-            attempt.ungated = parent.ungated
+            attempt = Attempt(replace(terms, retrying=True) if tries else terms, tries, excused)
             copy = request.with_meta(**{meta_keys.RETRY_TIMES: tries + excused} if tries + excused else {})
+            answer: HtmlResponse | HttpError | SkipRequest
             try:
-                response = await self.attempt(copy, attempt)
-            except Retry as retry:
-                delay, tries, excused = next_try(retry, attempt, self._config.retries)
-                request = retry.request if isinstance(retry, Replace) else request
-                await asyncio.sleep(delay)
+                try:
+                    answer = await self.attempt(copy, attempt)
+                except Retry as retry:
+                    delay, tries, excused = next_try(retry, attempt, self._config.retries)
+                    request = retry.request if isinstance(retry, Replace) else request
+                    await asyncio.sleep(delay)
+                    continue
+            except (HttpError, SkipRequest) as error:
+                answer = error
+            if errand is not None and await errand.goes_again(attempt, answer):
+                tries = excused = 0
+            elif isinstance(answer, Exception):
+                raise answer
             else:
                 parent.to_cache += attempt.to_cache
-                return response
+                return answer
 
     async def fetch(
         self, purpose: Purpose, parent: Attempt | None, request: Request, save_to: Path | None = None
     ) -> HtmlResponse:
         """`Spider.fetch`. The `parent` is the attempt whose callback or middleware calls it, if any."""
-        if save_to is not None:
-            from bombyx.spiders import downloads  # most crawls never need it
-        attempt = parent or Attempt(purpose)
+        attempt = parent or Attempt(Terms(purpose))
+        errand = Errand(self.codec, self._channel, request, save_to)
         self.give_back(attempt)  # a middleware that fetches must not wait for the slot that it holds
-        attempt.fetching += 1
+        attempt.errands.waiting += 1
+        attempt.errands.has_acted |= not request.idempotent
         try:
             try:
-                response = await self.obtain(request, purpose, attempt, save_to)
+                response = await self.obtain(request, purpose, attempt, errand)
             except SkipRequest as skip:
                 raise broken_rule(skip) or HttpError(f"skipped as {skip.reason}", skip.reason) from None
-            response.raise_for_status()
-            if save_to is not None:
-                downloads.refuse_page(request, response, save_to)
+            errand.check(response)
         except HttpError as error:
-            if save_to is not None and downloads.is_failure(request, error):
-                failed = failed_download(self._spider, request, save_to.parent, error)
-                attempt.failed_downloads += (failed,)
+            if failed := errand.failed_download(error):
+                attempt.errands.failed_downloads += (failed,)
                 if parent is None:
                     self._channel.tell(failed)
             error.args = (f"{redact(request.url)}: {error}",)
             raise
         finally:
-            attempt.fetching -= 1
+            attempt.errands.waiting -= 1
             if parent is None:
                 self.cache(attempt.to_cache)
         return response

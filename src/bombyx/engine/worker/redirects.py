@@ -17,6 +17,7 @@ from bombyx.engine.worker.credentials import Carried, Credentials
 from bombyx.engine.worker.retry import Again, retry_after
 from bombyx.http.request import Request
 from bombyx.http.response import REDIRECT_STATUSES, HtmlResponse, Response
+from bombyx.http.steering import Steering
 from bombyx.middlewares.retry import RetryMiddleware
 from bombyx.net.cookies import parse_header
 from bombyx.net.proxies import proxy_for
@@ -66,8 +67,8 @@ class Redirects:
         if url is None:
             raise SkipRequest("unusable_link")
         hop = self._first_hop(request, url, attempt)
-        carried, purpose, resent = Carried(hop.headers, request.cookies), attempt.purpose, 0
-        if lines := request.meta.get(meta_keys.SET_COOKIES):
+        carried, purpose, resent = Carried(hop.headers, request.cookies), attempt.terms.purpose, 0
+        if lines := (steering := request.steered).set_cookies:
             from bombyx.net.cache import users  # most crawls never need it
 
             self._channel.tell(Cookies(request.session, url, list(lines), {}))
@@ -79,13 +80,13 @@ class Redirects:
                 hop.url = carried.take_userinfo(hop.url)
             permit, attempt.permit = attempt.permit, None
             if permit is None:
-                ask = Ask(hop.url, purpose, request.session, attempt.own_proxy, attempt.ungated)
-                ask.ignores_robots = not history and bool(request.meta.get(meta_keys.IGNORE_ROBOTS))
+                ask = Ask(hop.url, purpose, request.session, attempt.own_proxy, attempt.terms.ungated)
+                ask.ignores_robots = not history and steering.ignores_robots
                 permit = await self._channel.ask(ask)
             if isinstance(permit, Refusal):
                 raise refused(permit)
             try:
-                response = await self._send(hop, carried, permit, attempt)
+                response = await self._send(hop, carried, permit, attempt, steering)
             except HttpError as error:
                 error.sent |= bool(history)
                 resent += 1
@@ -96,14 +97,14 @@ class Redirects:
             status = response.status
             location = None if status in request.allow_status else _location(response, request, attempt)
             if location is None:
-                if status in REDIRECT_STATUSES and request.meta.get(meta_keys.OWN_REDIRECTS):
-                    attempt.moved_to = (
+                if status in REDIRECT_STATUSES and steering.follows_redirects:
+                    attempt.trail.moved_to = (
                         urls.normalize(response.urljoin(response.headers.get("location", ""))) or ""
                     )
                 response.history = history
                 return response
             history.append(response)
-            attempt.moved_to = target = _redirect_target(response, location, history)
+            attempt.trail.moved_to = target = _redirect_target(response, location, history)
             response.body = b""
             purpose = "link" if purpose == "start" else purpose
             carried.redirect(response, target)
@@ -119,7 +120,7 @@ class Redirects:
             headers.setdefault("content-type", content_type)
         if body is not None or request.method in ("POST", "PUT", "PATCH"):
             headers["content-length"] = str(len(body or b""))
-        is_robots = attempt.purpose == "robots"
+        is_robots = attempt.terms.purpose == "robots"
         limit = MAX_ROBOTS_BYTES if is_robots else self._config.max_body_bytes
         timeout = request.timeout or self._config.timeout
         return Hop(
@@ -133,25 +134,29 @@ class Redirects:
             True,
             limit,
             is_robots,
-            attempt.save_to,
+            attempt.terms.save_to,
             self._skips_non_html and not (is_robots or request.allow_non_html),
         )
 
-    async def _send(self, hop: Hop, carried: Carried, permit: Permit, attempt: Attempt) -> HtmlResponse:
+    async def _send(
+        self, hop: Hop, carried: Carried, permit: Permit, attempt: Attempt, steering: Steering
+    ) -> HtmlResponse:
         """One hop. Its cookies are stored, and its slot freed, before anyone sees the answer."""
         request, url = hop.request, hop.url
         release = Release(permit.token)
         try:
             if permit.login:
-                if attempt.login not in (0, permit.login):
+                if attempt.trail.login not in (0, permit.login):
                     raise Again  # the session has logged in anew between two hops
-                attempt.login = permit.login
-            if no_jar := request.meta.get(meta_keys.NO_COOKIE_JAR):
+                attempt.trail.login = permit.login
+            if not steering.uses_jar:
                 permit.cookies = ""
-            self._credentials.apply(hop, carried, permit, attempt.browser)
-            attempt.cookies, attempt.rationed = hop.headers.get("cookie", ""), permit.rationed
-            if meta_keys.SENT_COOKIES in request.meta:
-                request.meta[meta_keys.SENT_COOKIES] = attempt.cookies
+            self._credentials.apply(hop, carried, permit, attempt.terms.browser)
+            attempt.trail.cookies, attempt.trail.rationed = hop.headers.get("cookie", ""), permit.rationed
+            if request.steering:
+                request.sent_cookies = attempt.trail.cookies
+            elif meta_keys.SENT_COOKIES in request.meta:
+                request.meta[meta_keys.SENT_COOKIES] = attempt.trail.cookies
             if request.referer and (
                 referer := urls.referer_for(request.referer, url, request.referrer_policy)
             ):
@@ -159,13 +164,15 @@ class Redirects:
             hop.proxy = request.proxy or permit.proxy or self._config.proxy
             if hop.proxy is None and self._proxies:
                 hop.proxy = proxy_for(url, self._proxies)
+            if steering.is_direct:
+                hop.proxy = None
             hop.public_only, hop.set_cookies = permit.public_only, None
-            if self._cache is None or attempt.purpose == "probe" or attempt.transport:
+            if self._cache is None or attempt.terms.purpose == "probe" or attempt.terms.transport:
                 response = await self._exchange(hop, permit, release, attempt)
             else:
                 response = await self._cached(hop, carried, permit, release, attempt)
             lines = response.headers.get_all("set-cookie") if hop.set_cookies is None else hop.set_cookies
-            if (lines or carried.cookies) and not (attempt.browser or no_jar):
+            if (lines or carried.cookies) and steering.uses_jar and not attempt.terms.browser:
                 by_hand = {name: str(value) for name, value in carried.cookies.items()}
                 self._channel.tell(Cookies(request.session, url, lines, by_hand, permit.login))
             if carried.userinfo and _is_for_session(carried.userinfo, permit, attempt, response):
@@ -177,8 +184,9 @@ class Redirects:
     async def _exchange(self, hop: Hop, permit: Permit, release: Release, attempt: Attempt) -> HtmlResponse:
         if permit.spaced:
             self._channel.tell(Sending(permit.token))
-        release.sent = attempt.asked_site = True
-        response = await (attempt.transport or self._transport).send(hop)
+        release.sent, attempt.trail.sent = True, permit.token
+        attempt.trail.hops += 1
+        response = await (attempt.terms.transport or self._transport).send(hop)
         release.status, release.size = response.status, hop.size
         if response.status in (429, 503):
             release.retry_after = retry_after(response.headers)
@@ -195,7 +203,7 @@ class Redirects:
         known, new = permit.logins or {}, carried.logins | users.given_cookies(carried.cookies)
         steps = known | new | ({"Cookie": users.digest(carried.pasted)} if carried.pasted else {})
         send = partial(self._exchange, hop, permit, release, attempt)
-        in_hook, live = attempt.purpose == "login", attempt.retrying or attempt.ungated
+        in_hook, live = attempt.terms.purpose == "login", attempt.terms.retrying or attempt.terms.ungated
         response, rows, step = await self._cache.answer(hop, send, steps, in_hook, live)
         attempt.to_cache += rows
         carried.logins |= step  # with single sign-on, the redirects of a login lead through other sites
@@ -219,7 +227,7 @@ def _is_for_session(userinfo: str, permit: Permit, attempt: Attempt, response: R
     """Whether the session should go on using a URL's password. A mere link cannot replace one."""
     if response.status == 401 or userinfo == permit.userinfo:
         return False
-    return not permit.userinfo or attempt.purpose in ("start", "login")
+    return not permit.userinfo or attempt.terms.purpose in ("start", "login")
 
 
 def _skips_non_html(config: RunConfig) -> bool:
@@ -241,8 +249,8 @@ def _location(response: HtmlResponse, request: Request, attempt: Attempt) -> str
     if response.status in REDIRECT_STATUSES:
         return next(iter(response.headers.get_all("location")), None)
     # A browser follows a refresh by itself, and a file is saved as it is.
-    is_page = attempt.purpose not in ("asset", "robots") and not (
-        request.render or attempt.browser or attempt.save_to
+    is_page = attempt.terms.purpose not in ("asset", "robots") and not (
+        request.render or attempt.terms.browser or attempt.terms.save_to
     )
     return response.refresh_target() if response.status == 200 and is_page else None
 

@@ -4,15 +4,16 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from bombyx import meta_keys
 from bombyx.base import urls
 from bombyx.base.errors import HttpError, Retry, SpiderError
 from bombyx.browser.backend import Role
 from bombyx.browser.browser import Browser, Died
-from bombyx.browser.calls import FailedCall
 from bombyx.config import RunConfig
 from bombyx.engine.messages import Channel, Purpose, Recall, Remember
-from bombyx.engine.worker.attempt import Attempt
+from bombyx.engine.worker.attempt import Attempt, Terms
 from bombyx.http.render import Render
 from bombyx.http.request import Request
 from bombyx.http.response import HtmlResponse
@@ -45,7 +46,7 @@ class Renderer:
         self.close = self._browser.close
 
     async def render(self, source: HtmlResponse, how: Render, attempt: Attempt) -> HtmlResponse:
-        """The page that `source` becomes once its scripts have run. Earlier takes go into the attempt."""
+        """The page that `source` becomes once its scripts have run. Earlier takes stay in `attempt.rendered`."""
         if how.if_needed and how.wait_for and source.select_first(how.wait_for) is not None:
             return source
         page = _PageBackend(source, attempt, self._channel, self._network)
@@ -55,30 +56,15 @@ class Renderer:
             if self._retries and source.request.idempotent and attempt.excused < _EXCUSED_DEATHS:
                 raise Retry(delay=0, counted=False) from error
             raise
-        *attempt.takes, last = rendered.takes
-        if attempt.takes and attempt.permit_for is None:
+        if len(rendered.takes) > 1 and attempt.permit_for is None:
             raise SpiderError(
                 f"fetch() returns one response, and this page was taken {len(rendered.takes)} times. "
                 "Yield the request with a callback, which runs for each take."
             )
-        attempt.hints, attempt.has_own_url = rendered.hints, rendered.has_own_url
+        attempt.rendered, last = rendered, rendered.takes.pop()
         if rendered.unloaded:
             last.unreadable = {"page_resource": rendered.unloaded}
-        session = source.request.session
-        if rendered.working:
-            self._channel.tell(Remember(session, [], {}, endpoints=rendered.working))
-        # With `wait_for`, the spider has said what it needs. A login's own pages are refused until it is done.
-        if not (how.wait_for or attempt.ungated):
-            attempt.refused_data = await self._first_to_have_worked(rendered.refused, session)
         return last
-
-    async def _first_to_have_worked(self, calls: list[FailedCall], session: str | None) -> HttpError | None:
-        for call in calls:
-            if (await self._channel.ask(Recall(session, call.endpoint, "endpoint"))).has_worked:
-                return call.error(
-                    ". Other pages could. If this one can do without, name its rows in wait_for"
-                )
-        return None
 
 
 class _PageBackend:
@@ -89,7 +75,7 @@ class _PageBackend:
         self._url, self._home = source.url, urls.origin_of(urls.normalize(source.request.url) or source.url)
         replaced = source.cookies
         self._sent = {
-            name: value for name, value in parse_header(attempt.cookies).items() if name not in replaced
+            name: value for name, value in parse_header(attempt.trail.cookies).items() if name not in replaced
         }
 
     async def fetch(self, request: Request, role: Role, same_origin: bool) -> HtmlResponse:
@@ -108,7 +94,8 @@ class _PageBackend:
         if self._network.http is None:
             raise HttpError("a WebSocket cannot be cached, and the crawl is offline", "offline")
         attempt = self._prepare(request, same_origin)
-        attempt.transport = socket = WebSocket(self._network.http, protocols)
+        socket = WebSocket(self._network.http, protocols)
+        attempt.terms = replace(attempt.terms, transport=socket)
         try:
             await self._network.obtain(request, "asset", attempt)
             if not socket.is_open:
@@ -126,11 +113,9 @@ class _PageBackend:
         for name, value in self._page.headers.lowered().items():
             if name == "user-agent" or (is_home and name in ("authorization", "x-api-key")):
                 request.headers.setdefault(name, value)
+        terms = self._attempt.terms
         return Attempt(
-            "asset",
-            retrying=self._attempt.retrying,
-            ungated=self._attempt.ungated,
-            browser="home" if same_origin else "away",
+            Terms("asset", terms.ungated, terms.retrying, browser="home" if same_origin else "away")
         )
 
     async def cookies(self, url: str) -> list[Cookie]:
@@ -150,4 +135,4 @@ class _PageBackend:
         return dict((await self._channel.ask(Recall(self._page.session, origin, "storage"))).storage)
 
     def keep(self, cookies: list[Cookie], storage: dict[str, dict[str, str | None]]) -> None:
-        self._channel.tell(Remember(self._page.session, cookies, storage, self._attempt.login))
+        self._channel.tell(Remember(self._page.session, cookies, storage, self._attempt.trail.login))

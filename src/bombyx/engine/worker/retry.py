@@ -35,7 +35,7 @@ def next_try(retry: Retry, attempt: Attempt, retries: int) -> NextTry:
     tries, excused, cause = attempt.tries, attempt.excused, retry.__cause__
     if isinstance(retry, Again):
         return NextTry(0, tries, excused)
-    is_ration = attempt.rationed and getattr(cause, "status", None) in (429, 503)
+    is_ration = attempt.trail.rationed and getattr(cause, "status", None) in (429, 503)
     counted = retry.counted and not (is_ration and retries > 0 and excused < _MAX_EXCUSES)
     if counted and tries >= retries:
         after = f" (tried {tries + excused + 1} times)" if tries + excused else ""

@@ -1,55 +1,110 @@
-"""Telling the answers that a wall could have given from those that only a working site gives."""
+"""What a worker can say of an answer that gave nothing. Whether the site withheld it is the coordinator's to judge."""
 
-import re
+from typing import Any
 
+import msgspec
+
+from bombyx import meta_keys
 from bombyx.base import urls
 from bombyx.base.errors import HttpError, Retry
 from bombyx.engine.messages import Symptom
 from bombyx.engine.worker.attempt import Attempt
-from bombyx.http.link_rules import site_of
+from bombyx.http import gates
+from bombyx.http.response import HtmlResponse
 
-_LOGIN_PAGE = re.compile(r"log-?[io]n|sign[-_]?in|auth|\bsso\b", re.I)
 _NO_ANSWER = frozenset(
     {"timeout", "connect", "dns", "tls", "dropped", "goaway", "cut_body", "protocol", "proxy", "tunnel"}
-    | {"redirect_loop", "robots_unavailable", "wall"}
+    | {"robots_unavailable"}
 )
 _NOT_ACTED_ON = frozenset({401, 403, 404, 408, 410, 425, 429, 503})
+_ADVICE = {
+    "gate": "Log in or accept it: see --cookies, or give the spider login()",
+    "bot_check": "Bombyx solves none. Ask the site for access or an API, go more slowly with --delay, "
+    "or pass the check in your own browser and give its cookies with --cookies",
+}
 
 
-def place_of(url: str) -> str:
-    """The page that a URL names, whatever its query, scheme, "www.", case or closing slash."""
-    return (site_of(url) + urls.path_of(url)).rstrip("/").lower()
+def moved_to(url: str, attempt: Attempt) -> str:
+    """Where the site sent this URL, unless that is only another spelling of it."""
+    target = attempt.trail.moved_to
+    return target if target and urls.place_of(target) != urls.place_of(url) else ""
 
 
-def _leads_to_login(url: str, target: str) -> bool:
-    """Whether a redirect from `url` looks like a demand to log in."""
-    return bool(_LOGIN_PAGE.search(target)) and not _LOGIN_PAGE.search(url)
+def gate_in(url: str, attempt: Attempt, response: HtmlResponse | None) -> HttpError | None:
+    """The error for an answer to `url` that is a gate. With no `response`, the redirect was not followed."""
+    gate = response and gates.bot_check(response)
+    if not gate and attempt.trail.moved_to and (target := moved_to(url, attempt)):
+        gate = gates.redirect_gate(url, target, response)
+    if not gate or (attempt.request and attempt.request.meta.get(meta_keys.ALLOW_GATE)):
+        return None
+    reason = "bot_check" if gate.is_bot_check else "gate"
+    return HttpError(f"the site {gate.what}. {_ADVICE[reason]}", reason, response=response)
+
+
+def named(error: BaseException, url: str, attempt: Attempt) -> BaseException:
+    """The error, or a better one if the answer that it is about is a bot check."""
+    if (
+        isinstance(error, HttpError)
+        and error.reason.startswith("http_")
+        and type(error.response) is HtmlResponse
+    ):
+        gate = gate_in(url, attempt, error.response)
+        return gate if gate and gate.reason == "bot_check" else error
+    return error
+
+
+def is_filled(rows: bytes, response: HtmlResponse) -> bool:
+    """Whether a page's only row took anything from it. Its URL, the time or a fixed label would be there anyway."""
+    if len(rows) > 2000:
+        return True
+    row: Any = msgspec.json.decode(rows)
+    for value in row.values() if type(row) is dict else (row,):
+        if type(value) is not str:
+            is_taken = value and gates.size_of(response)
+        else:
+            word = "" if value in (response.url, response.request.url) else value.partition(" ")[0]
+            is_taken = word and (not word.isascii() or word.encode() in response.body)
+        if is_taken:
+            return True
+    return False
 
 
 def symptom_of(
-    url: str, attempt: Attempt, error: BaseException | None, is_own: bool = True
+    url: str, attempt: Attempt, response: HtmlResponse | None, error: BaseException | None = None
 ) -> Symptom | None:
-    """What the site did with the request for `url`, if a wall might do the same.
+    """What the site did with the request for `url`, or None if the site is not the cause.
 
-    A request that the server may have acted on has none, since it must not be sent again. Unless `is_own`,
-    the error is that of something which the callback fetched. So it may be once a browser has had the page.
+    `response` is the answer, if it got as far as the callback, and `error` is what was raised.
     """
-    may_repeat = attempt.request is None or attempt.request.idempotent
+    request, trail, target = attempt.request, attempt.trail, moved_to(url, attempt)
     cause = error.__cause__ if isinstance(error, Retry) else error
-    is_own = is_own and not attempt.was_rendered
-    if isinstance(cause, HttpError) and (status := cause.status):
-        if may_repeat or (is_own and status in _NOT_ACTED_ON and not attempt.moved_to):
-            return Symptom(
-                f"answers {status}", is_outage=status >= 500 or status in (408, 429), is_own=is_own
-            )
-    elif isinstance(cause, HttpError) and cause.reason in _NO_ANSWER:
-        if may_repeat or (is_own and not cause.sent):
-            return Symptom(
-                f"gives no page ({cause.reason})", is_outage=cause.reason != "redirect_loop", is_own=is_own
-            )
-    elif attempt.moved_to and attempt.asked_site and not isinstance(error, Retry):
-        target = attempt.moved_to.partition("?")[0]
-        asks_for_login = _leads_to_login(url, attempt.moved_to)
-        if asks_for_login or (may_repeat and place_of(target) != place_of(url)):
-            return Symptom(f"redirects to {target}", attempt.moved_to, asks_for_login=asks_for_login)
-    return None
+    reason, status = (cause.reason, cause.status) if isinstance(cause, HttpError) else ("", None)
+    is_declined = False
+    if reason in _ADVICE:
+        symptom = Symptom("gate", str(cause).removeprefix("the site ").partition(". ")[0], target="a gate")
+        is_declined = trail.hops <= 1 + bool(target)
+    elif response is not None and reason and reason not in ("not_json", "soft_404"):
+        return None  # it is about something that the callback fetched, which has been judged by itself
+    elif status:
+        symptom = Symptom(
+            "outage" if status >= 500 or status in (408, 429) else "status", f"answers {status}"
+        )
+        is_declined = status in _NOT_ACTED_ON and trail.hops == 1 and response is None
+    elif reason in _NO_ANSWER or reason == "redirect_loop":
+        symptom = Symptom("outage" if reason in _NO_ANSWER else "status", f"gives no page ({reason})")
+        is_declined = isinstance(cause, HttpError) and not cause.sent
+    elif target:
+        symptom = Symptom.of_redirect(target)
+    elif response is not None:
+        symptom = Symptom(
+            "page", "gives pages with nothing on them", gates.size_of(response), gates.title_of(response)
+        )
+    elif isinstance(error, Retry) and trail.sent:
+        symptom = Symptom("status", "gives pages that a middleware refuses")
+    else:
+        return None
+    symptom.hops = trail.hops
+    symptom.may_repeat = (
+        request is None or request.idempotent or is_declined
+    ) and not attempt.errands.has_acted
+    return symptom

@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+import zlib
 from collections import Counter
 from contextlib import suppress
 from functools import partial
@@ -14,16 +15,16 @@ from bombyx.config import RunConfig
 from bombyx.documents.kinds import UnreadableDocument
 from bombyx.engine.failures import fault_from
 from bombyx.engine.keys import landing_key
-from bombyx.engine.messages import Channel, HasLanded, Lease, Outcome, Purpose, Refusal, Stalled
-from bombyx.engine.serialization.requests import Codec
-from bombyx.engine.worker.attempt import Attempt
+from bombyx.engine.messages import Channel, HasLanded, Lease, Outcome, Refusal, Stalled
+from bombyx.engine.worker.attempt import Attempt, Terms
 from bombyx.engine.worker.collector import Collector
 from bombyx.engine.worker.fetcher import Fetcher, broken_rule
 from bombyx.engine.worker.redirects import refused
-from bombyx.engine.worker.retry import Replace, next_try
+from bombyx.engine.worker.retry import Again, Replace, next_try
 from bombyx.engine.worker.stalls import waiting_line
-from bombyx.engine.worker.symptoms import symptom_of
-from bombyx.http.response import Response
+from bombyx.engine.worker.symptoms import gate_in, is_filled, moved_to, named, symptom_of
+from bombyx.http.gates import has_form, size_of
+from bombyx.http.response import HtmlResponse, Response
 from bombyx.job.entries import Entry
 from bombyx.report import Failure
 from bombyx.spiders.context import current_counters, current_fetch
@@ -43,11 +44,9 @@ def _was_redirected(response: Response, url: str) -> bool:
 class Worker:
     """Owns a task for each lease that it runs."""
 
-    def __init__(
-        self, spider: Spider, config: RunConfig, channel: Channel, fetcher: Fetcher, codec: Codec
-    ) -> None:
+    def __init__(self, spider: Spider, config: RunConfig, channel: Channel, fetcher: Fetcher) -> None:
         self._spider, self._retries, self._channel = spider, config.retries, channel
-        self._fetcher, self._codec = fetcher, codec
+        self._fetcher, self._codec = fetcher, fetcher.codec
         self._loop = asyncio.get_running_loop()
         self._running: dict[int, tuple[asyncio.Task[None], Attempt]] = {}
         self._turn_ends: float | None = None
@@ -57,9 +56,8 @@ class Worker:
     def start(self, lease: Lease) -> None:
         """Run a lease. Its outcome goes over the channel."""
         entry = lease.entry
-        purpose: Purpose = "link" if entry.depth else "start"
-        permit_for = (entry.url, entry.recipe.session)
-        attempt = Attempt(purpose, entry.tries, entry.excused, entry.tries > 0, lease.permit, permit_for)
+        terms = Terms("link" if entry.depth else "start", False, entry.tries > 0)
+        attempt = Attempt(terms, entry.tries, entry.excused, lease.permit, (entry.url, entry.recipe.session))
         work = self._download if entry.save_in else self._work
         self._running[entry.id] = (self._loop.create_task(work(lease, attempt)), attempt)
 
@@ -86,7 +84,7 @@ class Worker:
             ages = {
                 task: ages.get(task, 0) + 1
                 for task, attempt in self._running.values()
-                if not attempt.fetching
+                if not attempt.errands.waiting
             }
             for number, (task, _) in self._running.items():
                 if ages.get(task, 0) > 10 and (line := waiting_line(task)):
@@ -97,6 +95,7 @@ class Worker:
         current_fetch.set(partial(fetcher.fetch, "link", attempt))
         counters: dict[str, float] = {}
         current_counters.set(counters)
+        page = gate = None
         try:
             attempt.request = request = self._codec.request(entry, lease.live)
             stage = "middleware"
@@ -104,50 +103,96 @@ class Worker:
                 raise refused(lease.permit)
             response = await fetcher.attempt(request, attempt)
             response.raise_for_status()
-            outcome = Outcome(
-                entry.id, "done", redirected=attempt.has_own_url and _was_redirected(response, entry.url)
-            )
-            if entry.only is None:
-                outcome.landing = landing_key(response.url if outcome.redirected else entry.url, entry.recipe)
-            if outcome.redirected and outcome.landing and await self._channel.ask(HasLanded(outcome.landing)):
-                raise SkipRequest("redirect_duplicate")
-            # Answers arrive in bursts. Letting all of them finish fetching before any is parsed keeps the
-            # CPU's caches warm (a tenth less time on small pages), and frees their hosts' slots sooner.
-            await asyncio.sleep(0)
-            while self._turn_is_over():
-                await asyncio.sleep(0)
-            stage, request, collector = "callback", response.request, Collector(self._codec)
-            for take in (*attempt.takes, response):
-                await collector.take((request.callback or self._spider.parse)(take, **request.cb_kwargs))
-                if take.unreadable:
-                    outcome.unreadable = dict(Counter(outcome.unreadable) + Counter(take.unreadable))
-            collector.fill(outcome, entry.only)
-            if attempt.hints:
-                outcome.hints = attempt.hints | (outcome.hints or {})
-            if attempt.failed_downloads and entry.only is None:
-                outcome.failed_downloads = list(attempt.failed_downloads)
-            if entry.recipe.is_get and response.status_ok:
-                outcome.worked = "live" if attempt.asked_site else "cached"
-            if attempt.moved_to:
-                outcome.symptom = symptom_of(entry.url, attempt, None)
+            gate = gate_in(entry.url, attempt, response) if response.status_ok else None
+            # A callback may be there to log in, so it sees a gate that has a form. It counts only if it submits.
+            if gate and (gate.reason == "bot_check" or not has_form(response)):
+                raise gate
+            outcome = await self._landing(entry, attempt, response)
+            stage, page = "callback", response
+            await self._call_back(entry, attempt, response, outcome)
+            if gate and not (attempt.errands.has_acted or any(not b.recipe.is_get for b in outcome.batches)):
+                raise gate
+            if outcome.symptom and attempt.rendered and attempt.rendered.refused:
+                outcome = await self._without_data(entry, attempt, outcome)
         except BaseException as error:
             fetcher.give_back(attempt)
             if is_interruption(error):
                 raise
             if stage == "callback":
                 counters.clear()  # a callback that raises contributes nothing
-            outcome = await self._judge(entry, attempt, error, stage)
-            outcome.symptom = symptom_of(entry.url, attempt, error, is_own=stage == "middleware")
+            if (
+                isinstance(error, SkipRequest) and stage == "middleware"
+            ):  # the redirect was not followed to its end
+                gate = gate or gate_in(entry.url, attempt, None)
+            cause = gate if gate and not isinstance(error, StopCrawl) else named(error, entry.url, attempt)
+            outcome = await self._judge(entry, attempt, cause, stage)
+            if not isinstance(cause, StopCrawl | Again) and (
+                page is None or not isinstance(cause, SkipRequest)
+            ):
+                outcome.symptom = symptom_of(entry.url, attempt, page, cause)
         if self._running.pop(entry.id, None) is not None:
             if outcome.symptom:
                 outcome.to_cache = attempt.to_cache
             else:
                 fetcher.cache(attempt.to_cache)
-            outcome.selectors, outcome.counters = (
-                fetcher.selector_news(),
-                counters | (outcome.counters or {}) or None,
-            )
+            outcome.selectors, outcome.sent = fetcher.selector_news(), attempt.trail.sent
+            outcome.counters = counters | (outcome.counters or {}) or None
             self._channel.tell(outcome)
+
+    async def _landing(self, entry: Entry, attempt: Attempt, response: HtmlResponse) -> Outcome:
+        """The start of the outcome for a page. Raises if a redirect has led to one that its callback has had."""
+        has_own_url = attempt.rendered is None or attempt.rendered.has_own_url
+        outcome = Outcome(entry.id, "done", redirected=has_own_url and _was_redirected(response, entry.url))
+        if entry.only is None:
+            outcome.landing = landing_key(response.url if outcome.redirected else entry.url, entry.recipe)
+        if outcome.redirected and outcome.landing and await self._channel.ask(HasLanded(outcome.landing)):
+            raise SkipRequest("redirect_duplicate")
+        # Answers arrive in bursts. Letting all of them finish fetching before any is parsed keeps the
+        # CPU's caches warm (a tenth less time on small pages), and frees their hosts' slots sooner.
+        await asyncio.sleep(0)
+        while self._turn_is_over():
+            await asyncio.sleep(0)
+        return outcome
+
+    async def _call_back(
+        self, entry: Entry, attempt: Attempt, response: HtmlResponse, outcome: Outcome
+    ) -> None:
+        """Run the callback, and fill the outcome with what it gave."""
+        request, collector, rendered = response.request, Collector(self._codec), attempt.rendered
+        # A callback that yields nothing may keep records of its own, so it is not shown the same page twice.
+        is_repeat = entry.barren is not None and entry.barren == zlib.crc32(response.body)
+        for take in (*rendered.takes, response) if rendered else (response,) * (not is_repeat):
+            await collector.take((request.callback or self._spider.parse)(take, **request.cb_kwargs))
+            if take.unreadable:
+                outcome.unreadable = dict(Counter(outcome.unreadable) + Counter(take.unreadable))
+        collector.fill(outcome, entry.only)
+        if rendered and rendered.hints:
+            outcome.hints = rendered.hints | (outcome.hints or {})
+        if attempt.errands.failed_downloads and entry.only is None:
+            outcome.failed_downloads = list(attempt.errands.failed_downloads)
+        if attempt.trail.moved_to:
+            outcome.moved_to = moved_to(entry.url, attempt)
+        if outcome.landing and response.status_ok and not outcome.moved_to:
+            outcome.size = size_of(response)
+        if outcome.count > 1 or outcome.bad_items or (outcome.count and is_filled(outcome.rows, response)):
+            return
+        if response.status_ok or outcome.moved_to:
+            own_redirect = None if response.status_ok else gate_in(entry.url, attempt, None)
+            outcome.symptom = symptom = symptom_of(entry.url, attempt, response, own_redirect)
+            has_notes = outcome.skipped or outcome.hints or outcome.counters or current_counters.get()
+            if symptom and not (outcome.count or outcome.batches or outcome.failed_downloads or has_notes):
+                symptom.barren = zlib.crc32(response.body)
+
+    async def _without_data(self, entry: Entry, attempt: Attempt, outcome: Outcome) -> Outcome:
+        """The outcome for a rendered page that gave no row, and whose site refused some of its scripts' calls."""
+        rendered, request, symptom = attempt.rendered, attempt.request, outcome.symptom
+        assert rendered and request and request.render and symptom
+        symptom.target = "a refused call"
+        # Many pages make a call that always fails, so one that got any answer, or what it waited for, may be whole.
+        if not (rendered.working or request.render.wait_for or outcome.batches):
+            outcome = await self._judge(entry, attempt, rendered.refused[-1].error(), "callback")
+            outcome.symptom = symptom
+        return outcome
 
     async def _download(self, lease: Lease, attempt: Attempt) -> None:
         """Fetch a download that failed in an earlier run."""
@@ -177,22 +222,33 @@ class Worker:
             try:
                 return self._retry(entry, attempt, error)
             except Exception as final:
-                error = final
+                error = named(final, entry.url, attempt)
         elif isinstance(error, SkipRequest):
             if entry.depth or (must_not := broken_rule(error)) is None:
-                return Outcome(entry.id, "skipped", error.reason or "skipped", unread=attempt.moved_to)
+                return Outcome(
+                    entry.id, "skipped", error.reason or "skipped", moved_to=attempt.trail.moved_to
+                )
             error = must_not
         elif isinstance(error, UnreadableDocument) and entry.depth and error.is_about(attempt.request):
             hints = {error.reason: f"Left out, with any others like it: {redact(entry.url)}, as {error}."}
-            return Outcome(entry.id, "skipped", error.reason, hints=hints, unread=attempt.moved_to)
+            return Outcome(entry.id, "skipped", error.reason, hints=hints, moved_to=attempt.trail.moved_to)
         fault = fault_from(error, stage)
-        is_dead_link = entry.depth and stage == "middleware" and fault.reason in ("http_404", "http_410")
-        outcome = Outcome(entry.id, "missing" if is_dead_link else "failed", fault=fault, error=error)
+        # A start URL or a sitemap stands for pages that nothing else leads to, and so does the next page of a list.
+        is_link = entry.depth and not (entry.recipe.label or entry.recipe.callback).endswith("parse_sitemap")
+        if is_link and fault.reason == "gate" and landing_key(entry.url, entry.recipe) and entry.way_on < 2:
+            hint = f"Pages such as {redact(entry.url)} were left out: {fault.message}."
+            return Outcome(entry.id, "skipped", "gate", hints={"gate": hint})
+        is_dead = fault.reason == "soft_404" or (
+            stage == "middleware" and fault.reason in ("http_404", "http_410")
+        )
+        if is_dead and entry.depth and not is_link:
+            fault.reason, fault.message = "missing_sitemap", f"a sitemap is missing: {fault.message}"
+        outcome = Outcome(entry.id, "missing" if is_link and is_dead else "failed", fault=fault, error=error)
         request = attempt.request
         if request is None or request.errback is None or entry.errback_done:
             return outcome
         response, collector = getattr(error, "response", None), Collector(self._codec)
-        attempt.failed_downloads = ()  # those of a callback that raised come again with its page
+        attempt.errands.failed_downloads = ()  # those of a callback that raised come again with its page
         try:
             failure = Failure(
                 entry.url, fault.reason, fault.message, fault.traceback, None, request, response
@@ -208,7 +264,7 @@ class Worker:
             if is_interruption(raised):
                 raise
             return Outcome(entry.id, "failed", "errback", fault=fault_from(raised, "errback"), error=raised)
-        outcome.failed_downloads = list(attempt.failed_downloads)
+        outcome.failed_downloads = list(attempt.errands.failed_downloads)
         return collector.fill(outcome, None)
 
     def _retry(self, entry: Entry, attempt: Attempt, retry: Retry) -> Outcome:

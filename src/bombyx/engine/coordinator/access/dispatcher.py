@@ -4,7 +4,6 @@ import asyncio
 import time
 from collections import deque
 from collections.abc import Callable
-from itertools import count
 from typing import Literal
 
 from msgspec.structs import replace
@@ -13,16 +12,19 @@ from bombyx.base import urls
 from bombyx.engine.coordinator.access.logins import Logins
 from bombyx.engine.coordinator.access.robots import Robots
 from bombyx.engine.coordinator.access.sessions import Sessions
-from bombyx.engine.coordinator.blocking.walls import Walls
 from bombyx.engine.coordinator.commit.results import Results
 from bombyx.engine.coordinator.intake.scope import Scope
 from bombyx.engine.coordinator.plan import Plan
 from bombyx.engine.coordinator.schedule.frontier import Frontier
 from bombyx.engine.coordinator.schedule.hosts import Host
 from bombyx.engine.messages import Ask, Lease, Permit, Refusal, Release, Sending, Workers
-from bombyx.job.state import State, latency_step
+from bombyx.job.job import Job
+from bombyx.job.reports import percentiles
+from bombyx.job.state import latency_step
 
-_MAX_OVERBOOKING = 4
+_MAX_OVERBOOKING, _MOST_HUNG = 4, 15
+"""As multiples of `concurrency`."""
+_LEAST_HANG_SECONDS = 2
 
 
 class Dispatcher:
@@ -31,20 +33,22 @@ class Dispatcher:
     def __init__(
         self,
         plan: Plan,
-        state: State,
+        job: Job,
         frontier: Frontier,
         scope: Scope,
         robots: Robots,
         sessions: Sessions,
         logins: Logins,
-        walls: Walls,
         results: Results,
         wake: Callable[[], None],
     ) -> None:
-        self._config, self._state, self._frontier, self._scope = plan.config, state, frontier, scope
+        self._config, self._state, self._frontier, self._scope = plan.config, job.state, frontier, scope
         self._robots, self._sessions, self._results, self._wake = robots, sessions, results, wake
-        self._logins, self._walls = logins, walls
-        self._totals, self._tokens = state.totals, count()
+        self._logins, self._totals, self._blanks = logins, job.totals, job.blanks
+        self.granted = 0
+        """The token of the latest permit."""
+        self._hung: set[int] = set()
+        """The permits that take up no place in `concurrency`, since their hosts do not answer."""
         self._on_wire: dict[int, tuple[Host, str, float, float]] = {}
         """For each permit: its host and URL, when it was granted, and when the host was asked before."""
         self._shared, self._asks = plan.shared, 0
@@ -52,20 +56,33 @@ class Dispatcher:
         self._timer_at = 0.0
 
     def room(self) -> int:
-        """How many more leases may be out. One that waits for a slow host or for a check takes up no place."""
+        """How many more leases may be out. One that waits for a slow host takes up no place."""
         limit, config, fetching = self._config.concurrency, self._config, len(self._robots.fetching)
         if self._asks or fetching:
             most = limit * _MAX_OVERBOOKING
             limit = min(limit + self._asks - fetching, most) if fetching < most else 0
-        limit += self._walls.held
-        if config.max_pages is not None:
-            limit = min(limit, config.max_pages - self._totals.pages)
+        limit += len(self._hung)
+        if config.max_pages is not None:  # a blank may yet count as a page
+            limit = min(limit, config.max_pages - self._totals.pages - self._blanks.pending)
         return limit - len(self._frontier.leased)
+
+    def find_hung(self) -> None:
+        """Take note of the requests to hosts that have been silent for far longer than answers take."""
+        now = time.monotonic()
+        silences = {
+            token: now - max(at, host.answered_at) for token, (host, _, at, _) in self._on_wire.items()
+        }
+        if max(silences.values(), default=0) > _LEAST_HANG_SECONDS:
+            usual = percentiles(self._totals.latency).get("p90", self._config.timeout / 12)
+            hung = [
+                token for token, silence in silences.items() if silence > max(_LEAST_HANG_SECONDS, 4 * usual)
+            ]
+            self._hung = set(hung[: _MOST_HUNG * self._config.concurrency])
 
     def dispatch(self, workers: Workers | None) -> None:
         """Start all that may start now, and set a timer for when more may. With no workers, serve only asks."""
         now, frontier = time.monotonic(), self._frontier
-        while len(self._on_wire) < self._config.concurrency:
+        while len(self._on_wire) < self._config.concurrency + len(self._hung):
             host = frontier.next_host(now, workers is not None and self.room() > 0)
             if host is None:
                 self._set_timer(now, frontier.next_wake(now))
@@ -158,7 +175,7 @@ class Dispatcher:
         now: float,
         is_gated: bool,
     ) -> Permit:
-        token = next(self._tokens)
+        self.granted = token = self.granted + 1
         self._on_wire[token] = (host, url, now, host.sent_at)
         if spaced := host.send(now):
             host.starting = token
@@ -168,15 +185,18 @@ class Dispatcher:
         rationed = host.is_rationing(url, now)
         trusted, public_only = standing.origin_named, not standing.host_named
         userinfo, logins = self._sessions.identity(session, origin)
-        login = self._logins.number(session) if is_gated and self._logins.in_use else 0
-        return Permit(token, cookies, proxy, trusted, public_only, spaced, rationed, login, userinfo, logins)
+        permit = Permit(token, cookies, proxy, trusted, public_only, spaced, rationed, 0, userinfo, logins)
+        if self._logins.in_use:
+            permit.login = self._logins.number(session) if is_gated else 0
+            permit.headers = self._logins.headers(session, origin)
+        return permit
 
     async def permit(self, ask: Ask) -> Permit | Refusal:
         """Wait until the hop may be made. It goes ahead of the host's queue."""
         origin, name = urls.origin_of(ask.url), urls.host_of(ask.url)
         ask.proxy = self._sessions.proxy(ask.session, ask.proxy)
         if ask.purpose in ("start", "login"):
-            self._scope.add_start(ask.url)
+            self._scope.add_start(ask.url, is_crawled=ask.purpose == "start")
         # A page may need its scripts from a CDN, and a robots.txt may redirect anywhere.
         elif rule := self._scope.standing(origin).rule_broken(on_site_only=ask.purpose == "link"):
             return Refusal(rule)
@@ -233,6 +253,7 @@ class Dispatcher:
     def release(self, release: Release) -> None:
         """Free the permit's slot, and let the host's pace follow its answer."""
         host, url, sent_at, sent_before = self._on_wire.pop(release.token)
+        self._hung.discard(release.token)
         host.active, now = host.active - 1, time.monotonic()
         if host.starting == release.token:
             host.starting = None

@@ -1,9 +1,8 @@
 """Running the spider's `login` hook: before a session's first request, and once for each lapse."""
 
 import asyncio
-import time
 from collections import defaultdict
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -11,16 +10,19 @@ from typing import Any
 from bombyx.base import urls
 from bombyx.base.calls import cancel_all
 from bombyx.base.errors import BombyxError, HttpError, SpiderError, StopCrawl
+from bombyx.base.headers import Headers
 from bombyx.base.logs import log, printable
 from bombyx.engine.coordinator.access.sessions import Sessions
-from bombyx.engine.coordinator.blocking.witnesses import Witnesses
+from bombyx.engine.coordinator.access.witness import ask_witness
+from bombyx.engine.coordinator.intake.scope import Scope, is_same_site
 from bombyx.engine.coordinator.stopping import Stopping
 from bombyx.engine.failures import run_hook
 from bombyx.engine.messages import Cookies, LoggedIn, LoggedOut, Refusal
-from bombyx.engine.worker.attempt import Attempt
+from bombyx.engine.worker.attempt import Attempt, Terms
 from bombyx.engine.worker.fetcher import Fetcher
 from bombyx.http.request import Request
 from bombyx.http.response import HtmlResponse
+from bombyx.job.entries import Entry
 from bombyx.job.job import Job
 from bombyx.job.stores import Store
 from bombyx.spiders.context import current_fetch
@@ -46,9 +48,9 @@ class _Session:
         """Logins in a row that brought none of those."""
         self.shut_out: set[str] = set()
         """URLs that look logged out even though the login works."""
-        self.renewed_at = 0.0
-        self.failure = ""
-        """Why the last login, at a wall, raised."""
+        self.headers: dict[str, str] | None = None
+        self.origins: set[str] = set()
+        """What `login` returned, and where it fetched."""
 
 
 class Logins:
@@ -59,7 +61,8 @@ class Logins:
         spider: Spider,
         job: Job,
         sessions: Sessions,
-        witnesses: Witnesses,
+        scope: Scope,
+        witness_for: Callable[[str, str | None], Entry | None],
         stopping: Stopping,
         fetcher: Callable[[], Fetcher],
     ) -> None:
@@ -68,7 +71,8 @@ class Logins:
         """For each session: the URL and Set-Cookie line of each cookie that its last login was given."""
         self._login = optional_hook(spider, "login", "session")
         self.in_use = bool(self._login or optional_hook(spider, "logged_out", "response"))
-        self._witnesses, self._stopping, self._fetcher = witnesses, stopping, fetcher
+        self._witness_for, self._stopping, self._fetcher = witness_for, stopping, fetcher
+        self._scope, self.can_log_in = scope, self._login is not None
         self._sessions: defaultdict[str | None, _Session] = defaultdict(_Session)
         self._refusal: Refusal | None = None
 
@@ -81,9 +85,18 @@ class Logins:
         """Whether a login has begun since the one with this number."""
         return number != self._sessions[name].number
 
-    def renewed_at(self, name: str | None) -> float:
-        """When the session last had to log in again, or 0."""
-        return self._sessions[name].renewed_at if self.in_use else 0
+    def headers(self, name: str | None, origin: str) -> dict[str, str] | None:
+        """Those that the session's login returned, if `origin` is on a site that it logged in at.
+
+        A token may also come from elsewhere, so a crawl that starts on one site alone sends them to that.
+        """
+        session, starts = self._sessions[name], self._scope.starts
+        homes = (*session.origins, *starts * (len(starts) == 1)) if session.headers else ()
+        return session.headers if any(is_same_site(home, origin) for home in homes) else None
+
+    async def number_when_ready(self, name: str | None) -> int | Refusal:
+        """The number of the session's login, once it is logged in."""
+        return await self.ready(name) or self.number(name)
 
     async def ready(self, name: str | None) -> Refusal | None:
         """Wait until the session is logged in. A refusal says that it never will be."""
@@ -115,16 +128,11 @@ class Logins:
             session.lapsed.remove(query.url)
         return not is_shut_out
 
-    async def renew(self, name: str | None) -> bool:
-        """Log in again because of a wall. Returns whether the spider's hook ran to its end."""
-        if self._login is None:
-            return False
+    async def renew(self, name: str | None) -> None:
+        """Log in again because of a wall."""
         if not (session := self._sessions[name]).busy:
             self._begin(session, self._log_in(name, session, at_a_wall=True))
         await self.ready(name)
-        if session.failure:
-            log.warning(session.failure)
-        return not session.failure
 
     async def halt(self) -> None:
         """Abandon the logins that are under way."""
@@ -165,23 +173,22 @@ class Logins:
 
     async def _login_works(self, query: LoggedOut) -> bool:
         """Whether the session gets a page that nobody else does."""
-        witnesses = self._witnesses.find(urls.host_of(query.url), query.session, None)[:1]
-        if not witnesses or await self._witnesses.probe(witnesses):
+        witness = self._witness_for(urls.host_of(query.url), query.session)
+        if witness is None or (await ask_witness(self._fetcher(), witness))[0].sort != "page":
             return False
-        return await self._witnesses.probe(witnesses, session=_NOBODY) is not None
+        return (await ask_witness(self._fetcher(), witness, session=_NOBODY))[0].sort != "page"
 
     async def _log_in(self, name: str | None, session: _Session, at_a_wall: bool = False) -> None:
-        session.number, session.failure = session.number + 1, ""
+        session.number, session.headers = session.number + 1, None
         session.served.clear()
         if self._login is None:
             return
         if session.number > 1:
-            session.renewed_at = time.monotonic()
             log.info("logging in again", session=name)
         # Else a session that is still good, as on a resume, would be shown some other page than the form.
         for url, line in self._cookies.get(str(name)) or ():
             self._jars.keep(Cookies(name, url, [f"{line}; Max-Age=0"], {}))
-        fetcher, attempt = self._fetcher(), Attempt("login", ungated=True)
+        fetcher, attempt = self._fetcher(), Attempt(Terms("login", ungated=True))
         given: list[tuple[str, str]] = []
 
         async def fetch(request: Request, save_to: Path | None = None) -> HtmlResponse:
@@ -189,15 +196,17 @@ class Logins:
             response = await fetcher.fetch("login", attempt, own, save_to)
             for hop in (*response.history, response):
                 given.extend((hop.url, line) for line in hop.headers.get_all("set-cookie"))
+            session.origins.add(urls.origin_of(response.url))
             self._cookies.put(str(name), given)
             return response
 
         current_fetch.set(fetch)
         try:
-            await run_hook(SpiderError, "login", self._login, name)
+            if isinstance(headers := await run_hook(SpiderError, "login", self._login, name), Mapping):
+                session.headers = Headers(headers).lowered()
         except SpiderError as error:
             if at_a_wall:  # the wall may have taken the login page too, and may yet be waited out
-                session.failure = str(error)
+                log.warning(str(error))
             elif isinstance(error.__cause__, HttpError):
                 raise StopCrawl(str(error)) from None
             else:

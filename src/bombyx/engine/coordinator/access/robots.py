@@ -15,7 +15,7 @@ from bombyx.engine.coordinator.schedule.frontier import Frontier
 from bombyx.engine.coordinator.stopping import Stopping
 from bombyx.engine.failures import fault_from
 from bombyx.engine.messages import NextTry, Refusal
-from bombyx.engine.worker.attempt import Attempt
+from bombyx.engine.worker.attempt import Attempt, Terms
 from bombyx.engine.worker.fetcher import Fetcher
 from bombyx.engine.worker.retry import next_try
 from bombyx.http.request import Request
@@ -86,7 +86,7 @@ class Robots:
 
     async def _try(self, route: Route, session: str | None) -> None:
         origin, proxy = route
-        attempt = Attempt("robots", *self._tries.pop(route, (0, 0, 0))[1:])
+        attempt = Attempt(Terms("robots"), *self._tries.pop(route, (0, 0, 0))[1:])
         request = Request(
             f"{origin}/robots.txt", session=session, meta={meta_keys.PROXY: proxy} if proxy else {}
         )

@@ -12,19 +12,18 @@ from bombyx.net.cookies import Cookie, CookieStore, Jars, site_of
 
 
 def _key(place: str, session: str | None) -> str:
-    """Under which the job keeps what a session has for a site, an origin or an endpoint."""
+    """Under which the job keeps what a session has for a site or an origin."""
     return f"{place} {session or ''}"
 
 
 class Sessions:
-    """Owns the sessions' cookies, local storage, passwords, proxies and working endpoints, all in the job."""
+    """Owns the sessions' cookies, local storage, passwords and proxies, all in the job."""
 
     def __init__(self, job: Job, cookies_file: PathLike | None = None) -> None:
         self._proxies: Store[str] = job.store("proxy", str)
         self._userinfo: Store[str] = job.store("userinfo", str)
         self._logins: Store[dict[str, str]] = job.store("logins", dict[str, str])
         self._storage: Store[dict[str, str]] = job.store("storage", dict[str, str])
-        self._endpoints: Store[bool] = job.store("endpoint", bool)
         cookies: CookieStore = job.store("cookies", list[Cookie])
         if cookies_file is not None:
             from bombyx.net.cookies_file import Preloaded  # most crawls never need it
@@ -41,16 +40,11 @@ class Sessions:
         """What a browser needs of a session."""
         if query.what == "cookies":
             return Recalled(cookies=self._jars.cookies(query.session, query.url))
-        key = _key(query.url, query.session)
-        if query.what == "endpoint":
-            return Recalled(has_worked=bool(self._endpoints.get(key)))
-        return Recalled(storage=self._storage.get(key) or {})
+        return Recalled(storage=self._storage.get(_key(query.url, query.session)) or {})
 
     def remember(self, changes: Remember) -> None:
         """Take in what a rendered page changed. It comes key by key, so that tabs do not undo each other."""
         self._jars.take(changes.session, changes.cookies)
-        for endpoint in changes.endpoints:
-            self._endpoints.put(_key(endpoint, changes.session), True)
         for origin, changed in changes.storage.items():
             key = _key(origin, changes.session)
             merged = {**(self._storage.get(key) or {}), **changed}

@@ -3,6 +3,7 @@
 import zlib
 
 from bombyx.base import urls
+from bombyx.engine.coordinator.intake.lists import mark_way_on
 from bombyx.engine.coordinator.intake.scope import Scope
 from bombyx.engine.coordinator.intake.traps import Traps
 from bombyx.engine.coordinator.schedule.frontier import Frontier
@@ -23,10 +24,32 @@ class Admission:
         self._max_depth = 2**62 if max_depth is None else max_depth
         self._counted_before = self._state.seeds_read
 
-    def offer(self, batch: Batch, depth: int, is_named: bool = False) -> None:
-        """Queue those of a page's requests that are new and allowed. If `is_named`, they are the user's own."""
+    def has_new(self, batch: Batch) -> bool:
+        """Whether `offer` would queue any of these requests. Nothing is changed."""
+        if batch.recipe.dont_filter or batch.live:
+            return True
+        keys, standing = dedupe_keys(batch.urls, batch.recipe), self._scope.standing
+        return any(
+            key not in self._seen and not standing(urls.origin_of(url)).rule_broken()
+            for url, key in zip(batch.urls, keys, strict=True)
+        )
+
+    def offer(self, batches: list[Batch], page: Entry) -> None:
+        """Queue those of a page's requests that are new and allowed."""
+        new = [entry for batch in batches for entry in self._admitted(batch, page.depth + 1)]
+        mark_way_on(page, batches, new)
+        for entry in new:
+            self._frontier.add(entry)
+
+    def offer_alone(self, batch: Batch, depth: int, is_named: bool = False) -> None:
+        """The same for requests that come from no page. If `is_named`, they are the user's own."""
         for url in batch.urls if is_named else ():
             self._scope.add_start(url)
+        for entry in self._admitted(batch, depth):
+            self._frontier.add(entry)
+
+    def _admitted(self, batch: Batch, depth: int) -> list[Entry]:
+        new = []
         recipe, totals, seen = batch.recipe, self._totals, self._seen
         keys = dedupe_keys(batch.urls, recipe)
         if keys is not batch.urls:
@@ -49,11 +72,12 @@ class Admission:
                 if not recipe.dont_filter and self._traps.refuses(url, recipe.referer):
                     totals.skip("repeating_path")
                 else:
-                    self._queue(url, batch, depth)
+                    new.append(self._entry(url, batch, depth))
             else:
                 continue
             duplicates -= 1
         totals.skip("duplicate", duplicates)
+        return new
 
     def offer_start(self, batch: Batch) -> None:
         """Queue a start request, unless an earlier run has.
@@ -70,7 +94,7 @@ class Admission:
         self._scope.add_start(batch.urls[0])
         if self._count_start(is_new):
             self._state.starts += zlib.crc32(key.encode())
-            self._queue(batch.urls[0], batch, 0)
+            self._frontier.add(self._entry(batch.urls[0], batch, 0))
 
     def offer_unusable_start(self, url: str) -> bool:
         """Count a start URL that is no URL. Returns whether it is new, and so to be listed as failed."""
@@ -86,15 +110,15 @@ class Admission:
         self._totals.skip("duplicate", not is_new)
         return is_new
 
-    def _queue(self, url: str, batch: Batch, depth: int) -> None:
+    def _entry(self, url: str, batch: Batch, depth: int) -> Entry:
         self._state.last_id += 1
-        self._frontier.add(
-            Entry(-batch.recipe.priority, self._state.last_id, url, batch.recipe, depth), batch.live
-        )
+        if batch.live:
+            self._frontier.live[self._state.last_id] = batch.live
+        return Entry(-batch.recipe.priority, self._state.last_id, url, batch.recipe, depth)
 
     def take_back_deep(self) -> None:
         """Offer again what a lower `max_depth` set aside."""
         for entry in self._table.take_back(self._max_depth):
             self._totals.requests -= 1
             self._totals.skip("depth", -1)
-            self.offer(Batch(entry.recipe, [entry.url]), entry.depth)
+            self.offer_alone(Batch(entry.recipe, [entry.url]), entry.depth)

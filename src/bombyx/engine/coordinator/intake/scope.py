@@ -10,6 +10,7 @@ from bombyx.base.errors import ConfigError
 from bombyx.job.job import Job
 from bombyx.job.stores import Store
 from bombyx.net.addresses import is_private
+from bombyx.net.cookies import site_of
 
 _ANYWHERE = "*"
 """In `allowed_domains`, it lets links go to any public host. The names beside it may be private ones."""
@@ -42,6 +43,16 @@ def _domain(given: str) -> str:
     return urls.hostname_of(url).rstrip(".")
 
 
+def is_same_site(home: str, origin: str) -> bool:
+    """Whether `origin` is on the domain and port of the origin `home`, and no less secure."""
+    if origin == home or (home.startswith("https:") and not origin.startswith("https:")):
+        return origin == home
+    sites = {
+        (site_of(name := urls.hostname_of(f"{each}/")), each.rpartition(name)[2]) for each in (home, origin)
+    }
+    return len(sites) == 1
+
+
 def allowed_domains(given: Collection[str]) -> frozenset[str]:
     """The host names in a spider's `allowed_domains`, however they are written."""
     return frozenset(map(_domain, given.replace(",", " ").split() if isinstance(given, str) else given or ()))
@@ -53,14 +64,21 @@ class Scope:
     def __init__(self, job: Job, domains: frozenset[str]) -> None:
         self._domains = domains
         self._started: Store[bool] = job.store("start", bool)
+        self.starts = job.state.first_sites
         self.standing = lru_cache(maxsize=2048)(self._standing)
 
-    def add_start(self, url: str) -> None:
-        """Take this URL's origin as one that the user named."""
+    def add_start(self, url: str, is_crawled: bool = True) -> None:
+        """Take this URL's origin as one that the user named: to crawl, or else only to log in at."""
         origin = urls.origin_of(url)
         if not self._started.get(origin):
             self._started.put(origin, True)
             self.standing.cache_clear()
+        if (
+            is_crawled
+            and len(self.starts) < 2
+            and not any(is_same_site(each, origin) for each in self.starts)
+        ):
+            self.starts.append(origin)
 
     def _standing(self, origin: str) -> Standing:
         hostname = urls.hostname_of(origin + "/")

@@ -10,13 +10,12 @@ from typing import Any
 from bombyx.base import urls
 from bombyx.base.errors import HttpError, SpiderError
 from bombyx.base.logs import log
-from bombyx.engine.coordinator.commit.results import Results
 from bombyx.engine.coordinator.intake.admission import Admission
 from bombyx.engine.failures import fault_from
 from bombyx.engine.serialization.requests import Codec
 from bombyx.http.links import Links
 from bombyx.http.request import Request
-from bombyx.job.state import State
+from bombyx.job.job import Job
 from bombyx.spiders.spider import Spider
 
 _MAX_READ_AHEAD = 250_000
@@ -39,20 +38,20 @@ class Seeds:
 
     def __init__(
         self,
-        state: State,
+        job: Job,
         admission: Admission,
         room: Callable[[], int],
-        results: Results,
+        fail: Callable[..., None],
         low_water: int,
         wake: Callable[[], None],
     ) -> None:
-        self._state, self._admission, self._room, self._results = state, admission, room, results
-        self._low_water, self._wake = low_water, wake
+        self._state, self._admission, self._room, self._fail = job.state, admission, room, fail
+        self._low_water, self._wake, self._blanks = low_water, wake, job.blanks
         self._wanted = asyncio.Event()
         self._paused_at = time.monotonic()
 
     def _is_wanted(self) -> bool:
-        pending = self._state.totals.pending
+        pending = self._state.totals.pending - self._blanks.pending
         if pending < self._low_water:
             return True
         # The queue does not drain and there is room to spare: what is queued may all be for slow hosts.
@@ -102,4 +101,4 @@ class Seeds:
         elif self._admission.offer_unusable_start(request.url):
             limit = f"{urls.MAX_URL_LENGTH:,} characters"
             error = HttpError(f"a start URL must be an HTTP or HTTPS URL of at most {limit}", "unusable_link")
-            self._results.fail("request", request.url[:500], fault_from(error, ""), error)
+            self._fail("request", request.url[:500], fault_from(error, ""), error)

@@ -41,6 +41,12 @@ class Stats:
             totals.counters[name] = totals.counters.get(name, 0) + amount
         for what, count in outcome.unreadable.items() if outcome.unreadable else ():
             totals.unreadable[what] = totals.unreadable.get(what, 0) + count
+        if outcome.selectors:
+            self.add_selectors(outcome)
+
+    def add_selectors(self, outcome: Outcome) -> None:
+        """Take note of the selectors that have been used, or have matched, for the first time."""
+        totals = self._totals
         for selector, place in outcome.selectors.items() if outcome.selectors else ():
             if selector in totals.selectors:
                 totals.selectors[selector] = place if place is None else totals.selectors[selector]

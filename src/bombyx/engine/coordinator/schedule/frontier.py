@@ -3,7 +3,7 @@
 import heapq
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from itertools import count
 from typing import Any
 
@@ -55,7 +55,10 @@ class Frontier:
     def _forget_idle(self) -> None:
         now = time.monotonic()
         for host in [host for host in self._hosts.values() if not (host.head() or host.active or host.asks)]:
-            if not (host.holds or host.closed) and host.free_at() + (60 if host.throttle else 0) < now:
+            if (
+                not (host.holds or host.closed or host.waited_out)
+                and host.free_at() + (60 if host.throttle else 0) < now
+            ):
                 del self._hosts[host.name]
         self._forget_at = len(self._hosts) + max(_FORGET_AFTER, len(self._hosts) // 4)
 
@@ -82,12 +85,20 @@ class Frontier:
         """Mark the entry that `first` gave as leased."""
         self.leased_at[self._queue.lease(host).id] = now
 
-    def remove(self, entry: Entry) -> list[Any] | None:
-        """End a leased entry, and return its live objects."""
+    def remove(self, entry: Entry) -> None:
+        """End a leased entry. Its live objects stay."""
         del self.leased[entry.id], self.leased_at[entry.id]
         self._table.remove(urls.host_of(entry.url), entry)
         self._totals.pending -= 1
-        return self.live.pop(entry.id, None)
+
+    def take_walled(self) -> Iterator[tuple[str, Entry]]:
+        """Remove and return the entries of the hosts that have been given up, each with its host."""
+        for host in [host for host in self._hosts.values() if host.closed]:
+            while host.head():
+                entry = self.first(host)
+                self.lease(host, 0)
+                self.remove(entry)
+                yield host.name, entry
 
     def hold(self, name: str) -> None:
         """Keep the host's entries back until `unhold`. Its asks go on."""
@@ -105,19 +116,15 @@ class Frontier:
         host.paused_until = 0  # so that the asks come up; the job keeps the pause itself
         self.place(host)
 
-    def paused_beyond(self, seconds: float) -> list[str]:
-        """The open hosts that have asked to be left alone for longer than this."""
+    def paused_beyond(self, seconds: float) -> list[tuple[str, float]]:
+        """The open hosts that have asked to be left alone for longer than this, and until when on the wall clock."""
         now = time.time()
         self._state.paused_hosts = paused = {
             name: at for name, at in self._state.paused_hosts.items() if at > now
         }
         return [
-            name for name, until in paused.items() if until > now + seconds and not self.host(name).closed
+            (name, at) for name, at in paused.items() if at > now + seconds and not self.host(name).closed
         ]
-
-    def paused_until(self, name: str) -> float:
-        """The end of the host's Retry-After, on the wall clock."""
-        return self._state.paused_hosts[name]
 
     def place(self, host: Host) -> None:
         """Call after any change to what a host has to do."""

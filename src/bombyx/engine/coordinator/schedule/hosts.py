@@ -11,32 +11,15 @@ from bombyx.engine.messages import Ask, Permit, Refusal, Release
 from bombyx.job.entries import Entry
 from bombyx.job.queue import Order
 
+_LONGEST_DELAY = 2.0
+
 
 class Host:
     """Owns a host's next requests, and the times that decide how soon it may be asked."""
 
     __slots__ = (
-        "active",
-        "alarm",
-        "answered_at",
-        "answers",
-        "asks",
-        "beyond",
-        "closed",
-        "delay",
-        "holds",
-        "name",
-        "opened_at",
-        "pace",
-        "paused_until",
-        "questioned",
-        "questions",
-        "sent_at",
-        "starting",
-        "throttle",
-        "ticket",
-        "usual_gap",
-        "waiting",
+        "active", "alarm", "answered_at", "answers", "asks", "beyond", "closed", "delay", "holds", "name", "pace",
+        "paused_until", "sent_at", "starting", "throttle", "ticket", "usual_gap", "waited_out", "waiting",
     )  # fmt: skip
 
     def __init__(self, name: str, pace: Pace) -> None:
@@ -51,18 +34,17 @@ class Host:
         self.alarm = 0.0
         """Its one valid place in each of the frontier's two heaps."""
         self.holds = 0
-        """For how many reasons its entries must wait: a robots.txt, or a check for a wall."""
+        """For how many reasons its entries must wait: a robots.txt, or a wall."""
         self.closed = ""
         """If this run has given up on it: why, in a sentence."""
-        self.answers = self.questions = 0
-        """How many outcomes it has had, and how many requests have been spent on asking for a page again."""
-        self.questioned: tuple[str, ...] = ()
-        """The kinds of suspect answer of which a crowd has been asked for again."""
+        self.waited_out = 0.0
+        self.answers = 0
+        """When a wall last went away by being waited for, and how many pages the host has served since."""
         self.starting: int | None = None
         """A permit that has yet to be sent. The delay runs from then, so no other is granted meanwhile."""
         self.active = 0
         self.sent_at = self.answered_at = -math.inf
-        self.paused_until = self.opened_at = self.delay = self.usual_gap = 0.0
+        self.paused_until = self.delay = self.usual_gap = 0.0
         self.throttle: Throttle | None = None
 
     def __lt__(self, other: Host) -> bool:
@@ -94,8 +76,17 @@ class Host:
             self.paused_until = max(self.paused_until, now + release.retry_after)
         elif release.status:
             self.answered_at = now
+            self.answers += release.status < 400
             if self.throttle and not self.throttle.served():
                 self.throttle = None
+
+    def slow_down(self, now: float) -> None:
+        """A wall has gone by itself, so it may be a rate limit. From the second on, keep to the rate between two."""
+        pace = self.pace
+        gap = min((now - self.waited_out) / (self.answers + 1), _LONGEST_DELAY) if self.waited_out else 0
+        delays = max(pace.least_delay, gap), max(pace.most_delay, gap)
+        self.pace = Pace(max(pace.concurrency // 2, 1), *delays, pace.crawl_delay)
+        self.waited_out, self.answers = now, 0
 
     def is_rationing(self, url: str, now: float) -> bool:
         """Whether it serves some requests and refuses others, so that a refusal is not this URL's fault."""

@@ -35,7 +35,7 @@ class Paces:
     def __init__(self, config: RunConfig) -> None:
         def pace(settings: RunConfig) -> Pace:
             delay = settings.delay if isinstance(settings.delay, tuple) else (settings.delay, settings.delay)
-            return Pace(settings.concurrency_per_host, *delay)
+            return Pace(min(settings.concurrency_per_host, config.concurrency), *delay)
 
         self._default = pace(config)
         self._named = {name: pace(config.replace(**own)) for name, own in config.by_host().items()}
