@@ -12,7 +12,8 @@ from bombyx.base.errors import ConfigError
 
 def file_name(spider: str) -> str:
     """A spider's name, made fit to stand in a path."""
-    return re.sub(r"[^\w-]+", "_", spider)
+    name = re.sub(r"[^\w-]+", "_", spider)
+    return f"{name}_" if system.IS_WINDOWS and system.is_device_name(name) else name
 
 
 def with_name(path: str | os.PathLike[str], spider: str) -> str:
@@ -30,24 +31,24 @@ def locked(path: Path, kind: str = "job") -> Iterator[None]:
     """Hold the job, or other kind of file, at `path` against every other crawl."""
     lock = _lock_path(path)
     try:
+        system.check_name(path)
         lock.parent.mkdir(parents=True, exist_ok=True)
-        descriptor = os.open(lock, os.O_RDWR | os.O_CREAT, 0o600)
+        descriptor = system.open_to_lock(lock, 0o600)
     except OSError as error:
         raise ConfigError(f"cannot open the {kind} {path}: {error.strerror}") from None
     with open(descriptor):
-        # A crawl that ended just now has removed the file, and a lock on a removed file holds nobody off.
-        if not system.try_lock(descriptor) or not os.fstat(descriptor).st_nlink:
+        if not system.try_lock(descriptor) or not system.is_at(descriptor, lock):
             raise ConfigError(f"another crawl is using the {kind} {path}. Stop it, or choose another {kind}.")
         try:
             yield
         finally:
-            lock.unlink(missing_ok=True)
+            system.remove_locked(lock)
 
 
 def is_running(path: Path) -> bool:
     """Whether a crawl holds the job."""
     try:
-        with _lock_path(path).open() as lock:
+        with open(system.open_to_lock(_lock_path(path)), "rb") as lock:
             return not system.try_lock(lock.fileno(), shared=True)
     except OSError:
         return False

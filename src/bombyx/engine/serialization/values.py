@@ -23,7 +23,7 @@ _AS_TEXT: dict[type, tuple[str, Callable[[Any], Any], Callable[[Any], Any]]] = {
     str: ("str", partial(bytes, **_UTF8), partial(str, **_UTF8)),
     decimal.Decimal: ("decimal", str, decimal.Decimal),
     uuid.UUID: ("uuid", str, uuid.UUID),
-    type(pathlib.Path()): ("path", str, pathlib.Path),
+    type(pathlib.Path()): ("path", pathlib.Path.as_posix, pathlib.Path),
     timedelta: ("timedelta", attrgetter("days", "seconds", "microseconds"), lambda parts: timedelta(*parts)),
     **{kind: (kind.__name__, kind.isoformat, kind.fromisoformat) for kind in (datetime, date, time)},
 }
