@@ -37,13 +37,17 @@ class Settler:
         self.cut_short = False
         """Whether the page was ever given up on while it was still loading or changing."""
         self._loading: set[str] = set()
+        """The open requests that neither the page's own script nor the tab follows, such as for a style sheet."""
         self._events = 0
+        """Rises with each ended request and each navigation. A look counts only if it has not risen meanwhile."""
         self._quiet_since = self._changed_at = time.monotonic()
         self._loaded = asyncio.Event()
         self._standing: set[str] = set()
         """Addresses that the page keeps a request open to, as for long polling."""
         self._polls = False
+        """Whether it has been found to poll, so that repeated requests are no longer waited for."""
         self._pending = self._missing = self._error = ""
+        """For `explain`: the work that the page has begun, the selector with no match, and its first exception."""
         self.handlers = {
             "Network.requestWillBeSent": self._began,
             "Network.loadingFinished": self._ended,

@@ -14,7 +14,7 @@ from bombyx.browser.tab import BINDING, Tab
 from bombyx.browser.tasks import Tasks
 from bombyx.browser.traffic import Traffic
 from bombyx.http.request import Request
-from bombyx.net.cookies import site_of
+from bombyx.net.cookies import are_same_site
 from bombyx.net.transport import INITIATOR
 from bombyx.net.websocket import Closed, WebSocket
 
@@ -98,7 +98,7 @@ class Sockets:
         if (url := urls.normalize(f"http{address.removeprefix('ws')}")) is None:
             raise SkipRequest("unusable_link")
         await self._state.bring_cookies(url)
-        same_site = _site(origin) == _site(top) == _site(url)
+        same_site = are_same_site(origin + "/", top + "/", url)
         found = (await self._tab.send("Network.getCookies", urls=[url]))["cookies"]
         pairs = [
             f"{each['name']}={each['value']}" for each in found if same_site or each.get("sameSite") == "None"
@@ -108,10 +108,6 @@ class Sockets:
             headers["cookie"] = cookies
         meta = {INITIATOR: (origin, "websocket", "")}
         return Request(url, headers=headers, meta=meta), origin == urls.origin_of(url)
-
-
-def _site(url: str) -> tuple[str, str] | None:
-    return (url.partition(":")[0], site_of(urls.hostname_of(url + "/"))) if url.startswith("http") else None
 
 
 async def _write_all(outbox: _Outbox, socket: WebSocket) -> None:

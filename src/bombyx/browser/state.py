@@ -40,6 +40,7 @@ class State:
         self._tab, self._held, self._backend = tab, held, backend
         self._sites: dict[str, asyncio.Future[bool]] = {}
         self._bound: list[Cookie] = []
+        """The cookies that the spider set by hand, each for one origin. Chromium knows only their host."""
         self._origins: list[str] = []
 
     async def bring_cookies(self, url: str) -> bool:

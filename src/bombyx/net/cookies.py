@@ -71,6 +71,13 @@ def site_of(hostname: str) -> str:
     return hostname if _is_address(hostname) else str(_suffixes().privatesuffix(hostname) or hostname)
 
 
+def are_same_site(*addresses: str) -> bool:
+    """Whether these URLs share scheme and site, as SameSite and Sec-Fetch-Site ask. Only http and https can."""
+    return all(url.startswith("http") for url in addresses) and (
+        len({(url.partition(":")[0], site_of(urls.hostname_of(url))) for url in addresses}) == 1
+    )
+
+
 def _within(hostname: str, domain: str) -> bool:
     return hostname == domain or hostname.endswith(f".{domain}")
 

@@ -9,7 +9,7 @@ from bombyx.base import urls
 from bombyx.base.errors import ConfigError
 from bombyx.net import mirror
 from bombyx.net.addresses import is_loopback
-from bombyx.net.cookies import site_of
+from bombyx.net.cookies import are_same_site
 from bombyx.net.transport import INITIATOR, Hop
 
 _CHROMIUM_ORDER = (
@@ -26,12 +26,12 @@ def profile(name: str) -> Any:
     """wreq's browser profile of this name. A name with no version, such as "chrome", means the newest."""
     profiles = {key.lower(): getattr(wreq.Emulation, key) for key in dir(wreq.Emulation) if key[0].isupper()}
     wanted = re.sub(r"[ -]", "", name.lower()).replace(".", "_")
-    family = [key for key in profiles if re.fullmatch(re.escape(wanted) + r"\d[\d_]*", key)]
-    if wanted in profiles or not family or not wanted.isalpha():
-        if wanted not in profiles:
-            families = ", ".join(sorted({key.rstrip("0123456789_") for key in profiles}))
-            raise ConfigError(f"cannot impersonate {name!r}. Choose from {families}, or add a version.")
+    if wanted in profiles:
         return profiles[wanted]
+    families = {key: key.rstrip("0123456789_") for key in profiles}
+    if not (family := [key for key in profiles if families[key] == wanted]):
+        choices = ", ".join(sorted(set(families.values())))
+        raise ConfigError(f"cannot impersonate {name!r}. Choose from {choices}, or add a version.")
     return profiles[max(family, key=lambda key: [int(number) for number in re.findall(r"\d+", key)])]
 
 
@@ -44,8 +44,7 @@ def _fetch_site(source: str, *targets: str) -> str:
     """Sec-Fetch-Site for a request from the page `source`. On a redirect, the farthest target counts."""
     if all(urls.origin_of(target) == urls.origin_of(source) for target in targets):
         return "same-origin"
-    sites = {(url.partition(":")[0], site_of(urls.hostname_of(url))) for url in (source, *targets)}
-    return "same-site" if len(sites) == 1 else "cross-site"
+    return "same-site" if are_same_site(source, *targets) else "cross-site"
 
 
 def _for_a_page(
