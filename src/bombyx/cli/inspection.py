@@ -21,7 +21,7 @@ from bombyx.html import pagers
 from bombyx.html.records import json_data
 from bombyx.html.records.paging import selector_of
 from bombyx.html.records.suggestion import Suggestion
-from bombyx.html.records.survey import Survey, better, in_json
+from bombyx.html.records.survey import MOST, Survey, better, in_json
 from bombyx.http.paging.steps import Step, document_of
 from bombyx.http.render import Render
 from bombyx.http.response import HtmlResponse
@@ -29,7 +29,6 @@ from bombyx.notebook import fetch
 
 UNKNOWN_URL = "http://localhost/"
 """That of a saved page which names none."""
-_MOST = 5
 _LITTLE_TEXT = 200
 _APP_ROOTS = "#root, #app, #__next, #__nuxt, app-root"
 
@@ -71,7 +70,7 @@ class Findings:
 
     @cached_property
     def best(self) -> Suggestion | None:
-        return better(next(iter([*self.records, *self.tables]), None), next(iter(self.in_scripts), None))
+        return better(next(iter([*self.records, *self.tables]), None), self.in_scripts)
 
     @property
     def doubts(self) -> list[str]:
@@ -127,20 +126,20 @@ def look_at(response: HtmlResponse, like: str | None, settings: dict[str, Any] |
     With `settings`, an API's next page is fetched, to learn which parameter takes its cursor.
     """
     if (document := document_of(response)) is not None:
-        found = Findings(response, list(islice(in_json(document, like), _MOST)), is_json=True)
+        found = Findings(response, list(islice(in_json(document, like), MOST)), is_json=True)
         return _with_json_paging(found, document, settings)
     if b"\0" in response.body[:1024] and not response.looks_like_html and "xml" not in response.content_type:
         raise HttpError(
             f"this is no page, but a file ({response.content_type or 'of no stated type'}).", "not_html"
         )
     survey = Survey(response.body, response.content_type, response.url)
-    records = list(islice(survey.records(like), _MOST))
+    records = list(islice(survey.records(like), MOST))
     found = Findings(
         response,
         records,
-        list(islice(survey.tables(like), _MOST)),
+        list(islice(survey.tables(like), MOST)),
         survey.scripts,
-        list(islice(survey.in_scripts(like), _MOST)),
+        list(islice(survey.in_scripts(like), MOST)),
         needs_rendering=_needs_rendering(response, records, like),
         calls=list(filter(None, map(_call, response.captured))),
     )

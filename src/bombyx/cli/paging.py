@@ -80,5 +80,8 @@ def _hint_at_a_button(step: Step) -> bool:
     button = None if step.is_json or not step.rows else pagers.next_button(step.response._page)
     if button is not None:
         flag = "--more" if button[1] else "--next"
-        hint("next_button", f"The list goes on by a button, which was not clicked. Name it with {flag} CSS.")
+        hint(
+            "next_button",
+            f"The page has a button for more rows, which was not clicked. Name it with {flag} CSS.",
+        )
     return button is not None

@@ -67,6 +67,16 @@ class Part:
         return any(outer.size > 100 and outer.is_text for outer in list(self.lineage())[1:])
 
     @cached_property
+    def is_one_of_many(self) -> bool:
+        """Whether it is a link in a row of like links, as a tag is."""
+
+        def like(box: Box) -> int:
+            row = box.parent.children if box.parent else ()
+            return sum(other.tag == "a" and other.classes == box.classes for other in row)
+
+        return self.outer is not None and self.first.tag == "a" and fmean(map(like, self.boxes.values())) > 4
+
+    @cached_property
     def leads(self) -> bool:
         """Whether most records begin with it."""
         starts = (

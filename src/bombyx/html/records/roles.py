@@ -35,7 +35,9 @@ def title(part: Part, post: Part | None) -> float:
     first, variety = part.first, part.variety() if 2 < part.size < 250 and part.share >= 0.6 else 0
     if variety < (0.8 if post else 0.5) or not _reads_as_a_title(part):
         return 0
-    if part.in_body and (post is not None or not (first.tag in HEADINGS or part.leads)):
+    if part.is_one_of_many or (
+        part.in_body and (post is not None or not (first.tag in HEADINGS or part.leads))
+    ):
         return 0
     merit = 3.0 * (first.tag in HEADINGS)
     if part.is_text or (first.tag == "a" and first.end - first.start < 5):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Literal
 
 
@@ -26,7 +27,11 @@ class Suggestion:
 
     def holds(self, text: str) -> bool:
         """Whether some row has this text, whatever its case and spacing."""
-        return any(squeezed(text) in squeezed(str(value)) for row in self.rows for value in row.values())
+        return squeezed(text) in self._text
+
+    @cached_property
+    def _text(self) -> str:
+        return "\0".join(squeezed(str(value)) for row in self.rows for value in row.values())
 
 
 def squeezed(text: str) -> str:

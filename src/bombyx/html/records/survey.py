@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
-from itertools import chain
+from itertools import chain, islice
 from typing import Any
 
 from bombyx.base.errors import SelectorError
@@ -24,6 +24,8 @@ from bombyx.html.scripts.data import script_data
 from bombyx.html.text import reader_text
 from bombyx.html.usage import SelectorUsage
 
+MOST = 5
+"""How many suggestions of each kind are weighed."""
 _FEW = 6
 """So many rows may be a strip of teasers, and not the page's list."""
 _SECOND_LOOKS = 4
@@ -38,17 +40,23 @@ def in_json(document: Any, like: str | None = None) -> Iterator[Suggestion]:
     return (found for found in json_data.lists(document) if not like or found.holds(like))
 
 
-def better(shown: Suggestion | None, carried: Suggestion | None) -> Suggestion | None:
-    """What the page shows, unless that is in doubt or only a part of what its scripts carry."""
-    if shown is None or carried is None or carried.doubt:
-        return shown or carried
+def better(shown: Suggestion | None, carried: Sequence[Suggestion]) -> Suggestion | None:
+    """What the page shows, unless that is in doubt or only a part of a list that its scripts carry."""
+    sound = [each for each in carried if not each.doubt]
+    if shown is None or not sound:
+        return shown or next(iter(carried), None)
     if shown.doubt:
-        return carried
+        return sound[0]
     titles = [row["title"] for row in shown.rows[:5] if row.get("title")]
-    if len(carried.rows) >= 1.5 * len(shown.rows) and titles and all(map(carried.holds, titles)):
-        return carried
+    if titles and any(len(each.rows) >= 1.5 * len(shown.rows) for each in sound):
+        # A longer list with the same titles may be the whole catalogue, so the shortest is the page's own.
+        same = (
+            each for each in sorted(sound, key=lambda each: len(each.rows)) if all(map(each.holds, titles))
+        )
+        if own := next(same, None):
+            return own if len(own.rows) >= 1.5 * len(shown.rows) else shown
     is_slight = len(shown.rows) <= _FEW and "price" not in shown.fields and shown.option == "each"
-    return carried if is_slight and len(carried.rows) >= 3 * len(shown.rows) else shown
+    return sound[0] if is_slight and len(sound[0].rows) >= 3 * len(shown.rows) else shown
 
 
 def _filled(found: Suggestion) -> set[str]:
@@ -179,13 +187,15 @@ class Survey:
     def best(self, like: str | None = None) -> Suggestion | None:
         """The best records, or the first table; or the best list in the scripts, where that is better."""
         shown = next(chain(self.records(like), self.tables(like)), None)
-        return better(shown, next(self.in_scripts(like), None))
+        return better(shown, list(islice(self.in_scripts(like), MOST)))
 
     def _fields(self, records: Sequence[Box]) -> dict[str, str]:
         fields = columns.fields_of(records, self._boxes)
         before = columns.fields_before(records)
         if "title" in before and re.fullmatch(r"h\d.*", fields.get("title", "")):
             before = {}  # it has a heading of its own
+        if "title" in before and "url" not in before and "description" in fields:
+            fields.pop("url", None)  # under a heading that is no link, a link is just a part of the text
         fields = before | {name: source for name, source in fields.items() if name not in before}
         for name, source in columns.fields_beside(records, self._boxes).items():
             if source not in fields.values():
@@ -269,7 +279,8 @@ class Survey:
         if holder is None or not holder.holds(records[-1]) or not records[0].node.matches("tr, [role=row]"):
             return None
         table = self._table(holder)
-        return table if table and "column_2" not in table.names else None
+        names = [name for name in (table.names if table else ()) if not name.endswith("_url")]
+        return table if 2 * sum(name.startswith("column_") for name in names) < len(names) else None
 
 
 def _is_table(box: Box) -> bool:

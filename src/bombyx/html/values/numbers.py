@@ -17,7 +17,7 @@ _NO_CENTS = "IDR|Rp|VND|CLP|COP|HUF|Ft|ISK|JPY|KRW|[₫đ¥円₩원]"
 _CODES = "USD|EUR|GBP|CAD|AUD|NZD|CHF|SEK|NOK|DKK|PLN|CZK|RON|RUB|UAH|TRY|INR|PKR|CNY|HKD|SGD|MYR|THB|PHP"
 CURRENCY = (
     rf"(?:[A-Z]{{0,3}}[$£€¢₠-₿฿元]|(?:{_CODES}|AED|SAR|ZAR|BRL|MXN|ARS|{_THOUSANDTHS}|{_NO_CENTS}"
-    r"|R[sM]|[kK]r|zł|Kč|TL|lei|руб|грн|[Ee]uros?)\.?)"
+    r"|R[sM]|[kK]r|zł|Kč|TL|lei|руб|грн|лв|[Ee]uros?)\.?)"
 )
 _CURRENCY_BEFORE = re.compile(rf"(?<![A-Za-z])({CURRENCY}) ?[-−]?$")
 _CURRENCY_AFTER = re.compile(rf"(?:[.,][-–—])? ?({CURRENCY})(?![A-Za-z]| ?\d)")
