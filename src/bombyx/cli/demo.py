@@ -1,6 +1,6 @@
 """`bombyx demo`: crawl the practice site and show the rows."""
 
-import threading
+import time
 from contextlib import suppress
 from typing import Any
 
@@ -20,7 +20,8 @@ _ROWS_SHOWN = 10
 def serve(port: int) -> int:
     with PracticeSite(port) as site, suppress(KeyboardInterrupt):
         print(f"The practice site is at {site.url}/ until Ctrl-C.", flush=True)
-        threading.Event().wait()
+        while True:
+            time.sleep(3600)  # the one wait that Ctrl-C ends on Windows too
     return 0
 
 

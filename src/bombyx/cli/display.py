@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import logging
-import os
 import sys
 import time
 from collections import deque
@@ -12,6 +11,7 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
+from bombyx.base import system
 from bombyx.base.logs import printable
 from bombyx.cli.flags import View
 from bombyx.cli.summary import Line, duration
@@ -42,7 +42,7 @@ def show(console: Console | None, lines: Iterable[Line]) -> None:
     with suppress(OSError):  # that nobody reads standard error any more is no reason to stop
         for style, text in lines:
             if console is None:
-                os.write(2, f"{text}\n".encode(sys.stderr.encoding, "backslashreplace"))
+                system.write(2, f"{text}\n".encode(sys.stderr.encoding, "backslashreplace"))
             else:
                 console.print(text, style=style or None, soft_wrap=True)
 

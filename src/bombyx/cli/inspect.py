@@ -6,7 +6,6 @@ import dataclasses
 import json
 import os
 import re
-import shlex
 import shutil
 from collections.abc import Iterator
 from itertools import islice
@@ -15,6 +14,7 @@ from typing import Any
 
 import click
 
+from bombyx.base import system
 from bombyx.base.errors import BombyxError, ConfigError
 from bombyx.base.logs import printable
 from bombyx.cli import inspection, subjects
@@ -40,7 +40,7 @@ def command(options: Options, flags: dict[str, Any], *, masked: bool = False) ->
                 words.append(flag if value else f"--no-{flag[2:]}")
             else:
                 words += [flag, "..." if masked and name in _SECRETS else value]
-    return shlex.join(words)
+    return system.command_line(words)
 
 
 def chosen(options: Options, like: str | None, settings: dict[str, Any]) -> tuple[Findings, Suggestion]:
@@ -183,7 +183,11 @@ class _Report:
 
     def _call_command(self, call: inspection.Call) -> str | None:
         """`inspect` and not `scrape`, since that will also find the API's next page."""
-        return shlex.join(["bombyx", "inspect", call.url]) if call.method == "GET" and call.best else None
+        return (
+            system.command_line(["bombyx", "inspect", call.url])
+            if call.method == "GET" and call.best
+            else None
+        )
 
     def data(self) -> dict[str, Any]:
         def plain(suggestions: list[Suggestion]) -> list[dict[str, Any]]:
@@ -228,7 +232,7 @@ class _Report:
                 heading = f"{label} {number}: {counted(len(suggestion.rows), 'row')}"
                 yield (
                     click.style(heading, bold=True)
-                    + f"  --{suggestion.option} {printable(shlex.quote(suggestion.each))}"
+                    + f"  --{suggestion.option} {printable(system.quote(suggestion.each))}"
                 )
                 yield from _samples(suggestion, width)
                 yield ""
@@ -260,7 +264,7 @@ class _Report:
         if found.cursor:
             yield "Next page", _cursor_advice(found)
         elif found.button:
-            yield "Next page", f"by a button  (--{found.button[0]} {shlex.quote(found.button[1])})"
+            yield "Next page", f"by a button  (--{found.button[0]} {system.quote(found.button[1])})"
         else:
             yield "Next page", f"{found.next_url}  (--all-pages)" if found.next_url else "none found"
         if found.total is not None:

@@ -13,8 +13,8 @@ from bombyx.job import files, job
 from bombyx.job.state import Command
 
 FOLDER = Path(".bombyx")
-_NAMED = FOLDER / "named.job"
-"""A link to the last job that was given with --job."""
+_NAMED = FOLDER / "named"
+"""It holds the path of the last job that was given with --job. A link would need an administrator on Windows."""
 
 
 def make_folder() -> None:
@@ -38,17 +38,18 @@ def is_automatic(path: Path) -> bool:
 def remember(path: Path) -> None:
     with suppress(OSError, ConfigError):  # in a read-only folder, `resume` must be told the job
         make_folder()
-        _NAMED.unlink(missing_ok=True)
-        here, path = Path.cwd(), path.absolute()  # a relative link stays right in a copy of the folder
-        _NAMED.symlink_to(".." / path.relative_to(here) if path.is_relative_to(here) else path)
+        here, path = Path.cwd(), path.absolute()  # a relative path stays right in a copy of the folder
+        named = path.relative_to(here) if path.is_relative_to(here) else path
+        _NAMED.write_bytes(os.fsencode(named.as_posix()))
 
 
 def latest() -> Path:
     def last_written(path: Path) -> float:
         return max(file.stat().st_mtime for file in (path, Path(f"{path}-wal")) if file.exists())
 
-    found = [path.resolve() if path == _NAMED else path for path in FOLDER.glob("*.job") if path.exists()]
-    if not found:
+    named = [Path(os.fsdecode(_NAMED.read_bytes())).resolve()] if _NAMED.exists() else []
+    paths = (path.resolve() if path.is_symlink() else path for path in FOLDER.glob("*.job"))
+    if not (found := [path for path in (*named, *paths) if path.is_file()]):
         raise ConfigError(f"there is no job in {FOLDER}/. A run that ends ok removes its own.")
     return max(found, key=last_written)
 

@@ -9,6 +9,7 @@ from typing import Any
 
 import click
 
+from bombyx.base import system
 from bombyx.base.errors import BombyxError, ConfigError
 from bombyx.base.logs import printable
 from bombyx.cli import flags
@@ -47,6 +48,11 @@ def _rendering(command: Callable[..., Any]) -> Callable[..., Any]:
 class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(self.commands)
+
+    def main(self, *args: Any, **options: Any) -> Any:
+        system.use_utf8()
+        # On Windows, click would take a selector for a pattern of files, and expand %A% and $A in a URL.
+        return super().main(*args, windows_expand_args=False, **options)
 
     def invoke(self, ctx: click.Context) -> Any:
         try:

@@ -1,9 +1,9 @@
 """A report as people read it. Each line is a style and plain text: nothing from a site is markup."""
 
-import shlex
 import textwrap
 from collections.abc import Iterator, Mapping
 
+from bombyx.base import system
 from bombyx.base.logs import printable
 from bombyx.cli.flags import flag_name
 from bombyx.report import Report, counted
@@ -96,7 +96,7 @@ def _failures(report: Report) -> Iterator[Line]:
 def next_command(report: Report) -> str | None:
     if report.job is None:
         return None
-    resume = f"bombyx resume {shlex.quote(report.job)}"
+    resume = f"bombyx resume {system.quote(report.job)}"
     if report.reason.startswith("max_") and report.reason != "max_seconds":
         return f"{resume} {flag_name(report.reason)} none"
     if not report.finished:

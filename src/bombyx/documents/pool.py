@@ -3,7 +3,6 @@
 import asyncio
 import atexit
 import os
-import signal
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -18,10 +17,9 @@ CPU_SECONDS = 60
 MEMORY = 2 * 2**30
 """What one document may take."""
 
-_BY_SIGNAL: dict[int, str] = {
-    # The time limit, and what Rust does when it is refused memory.
-    **dict.fromkeys((signal.SIGPROF, signal.SIGALRM, signal.SIGABRT), "oversized_document"),
-    **dict.fromkeys((signal.SIGSEGV, signal.SIGBUS, signal.SIGILL, signal.SIGTRAP), "broken_document"),
+_BY_STATUS: dict[int, str] = {
+    **dict.fromkeys(system.OVER_LIMIT_STATUSES, "oversized_document"),
+    **dict.fromkeys(system.CRASH_STATUSES, "broken_document"),
 }
 
 Child = subprocess.Popen[bytes]
@@ -43,7 +41,7 @@ def _start() -> Child:
 
 
 def _end(child: Child) -> int:
-    with suppress(BrokenPipeError), child:
+    with suppress(OSError), child:
         child.kill()
     return child.wait()
 
@@ -94,11 +92,11 @@ class Conversion:
             answer = receive(child.stdout)
         except BaseException as error:
             status = _end(child)
-            if not isinstance(error, EOFError | BrokenPipeError):
+            if not isinstance(error, EOFError | OSError):
                 raise
-            if -status not in _BY_SIGNAL:
+            if status not in _BY_STATUS:
                 raise ChildProcessError(f"it ended with status {status}") from None
-            return Converted(reason=_BY_SIGNAL[-status])
+            return Converted(reason=_BY_STATUS[status])
         finally:
             self._child = None
         _idle.append(child)

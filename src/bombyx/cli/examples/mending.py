@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import dataclasses
 import os
-import shlex
 from pathlib import Path
 
+from bombyx.base import system
 from bombyx.cli.flags import for_one_page
 from bombyx.cli.inspect import command
 from bombyx.cli.scrape_options import Options
@@ -50,7 +50,9 @@ def _command(plan: Plan, report: Report) -> str | None:
         starts = getattr(plan.spider, "start_urls", None)
         start, options = starts[0] if starts and isinstance(starts, list | tuple) else None, Options()
     rest = command(options, for_one_page(plan.command.flags), masked=True).removeprefix("bombyx scrape")
-    return shlex.join(["bombyx", "inspect", *filter(None, [start]), "--examples", str(examples)]) + rest
+    return (
+        system.command_line(["bombyx", "inspect", *filter(None, [start]), "--examples", str(examples)]) + rest
+    )
 
 
 def with_advice(report: Report, plan: Plan) -> Report:
