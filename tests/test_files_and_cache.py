@@ -162,6 +162,18 @@ def test_a_post_outdates_its_own_url_and_the_one_that_it_redirects_to(serve):
     assert site.targets.count("/results") == 3
 
 
+@pytest.mark.parametrize(
+    "gate",
+    [Reply(page("wait"), headers={"cf-mitigated": "challenge"}), redirect("/consent?to=/a")],
+    ids=["bot check", "redirect"],
+)
+def test_a_gate_is_not_replayed_once_the_site_serves_again(serve, gate):
+    site = serve({"/a": gate, "/consent": page("consent")})
+    assert not collect(Titles(f"{site.url}/a"), cache="cache")[0].ok
+    site.routes["/a"] = page("a")
+    assert titles(Titles(f"{site.url}/a"), cache="cache")[1] == ["a"]
+
+
 def test_a_cached_robots_txt_lasts_a_day(serve):
     site = serve(
         {"/robots.txt": in_turn("", "User-agent: *\nDisallow: /a"), "/": page("", "/a"), "/a": page("a")}

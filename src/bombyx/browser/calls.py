@@ -1,7 +1,7 @@
 """Telling a page that has all its data from one whose scripts were refused some.
 
 Many pages make calls that always fail, such as one that asks who is logged in, and adverts fail all the time.
-So what counts is mostly a failure of an endpoint that has worked before.
+So what counts is mostly a failure of an endpoint that has worked, for this page or for another.
 """
 
 import re
@@ -15,6 +15,7 @@ from bombyx.http.response import HtmlResponse
 _REFUSING = frozenset({401, 403, 429})
 """With 5xx. A 400 or a 404 is how some APIs say that there is no further page."""
 _WORD = re.compile(r"[\w%-]+")
+_MAX_ENDPOINTS = 10_000
 
 
 class FailedCall(NamedTuple):
@@ -86,6 +87,29 @@ class Calls:
 
     @property
     def refused(self) -> list[FailedCall]:
-        """For the own site's endpoints that have only failed. If another page got an answer, this one lacks data."""
+        """A call to each endpoint of the page's own site that has only failed."""
         failed = {each.endpoint: each for each in (*self._at_load.values(), *self._in_steps.values())}
         return [each for each in failed.values() if each.is_home and each.endpoint not in self._worked]
+
+
+class Endpoints:
+    """Owns what the pages of one process have shown of their sites' endpoints, session by session."""
+
+    def __init__(self) -> None:
+        self._is_needed: dict[tuple[str | None, str], bool] = {}
+        """True for one that has answered. False for one that never has, and that a page with rows did without."""
+
+    def learn(self, session: str | None, calls: Calls, has_rows: bool) -> None:
+        """Take note of a page's calls."""
+        if len(self._is_needed) > _MAX_ENDPOINTS:
+            self._is_needed.clear()
+        self._is_needed |= {(session, endpoint): True for endpoint in calls.working}
+        for call in calls.refused if has_rows else ():
+            self._is_needed.setdefault((session, call.endpoint), False)
+
+    def to_blame(self, session: str | None, calls: Calls, if_unknown: bool) -> FailedCall | None:
+        """The refused call for want of which a page has no rows, if any."""
+        refused = reversed(calls.refused)
+        return next(
+            (call for call in refused if self._is_needed.get((session, call.endpoint), if_unknown)), None
+        )

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from bombyx.base.secrets import redact
-from bombyx.browser.calls import FailedCall
+from bombyx.browser.calls import Calls, FailedCall
 from bombyx.http.response import HtmlResponse
 
 _HINTS = {
@@ -27,17 +27,24 @@ class Rendered:
     """A page's takes, and where a rule had to guess."""
 
     url: str
+    calls: Calls
     takes: list[HtmlResponse] = field(default_factory=list)
     hints: dict[str, str] = field(default_factory=dict)
     """What the summary should say about it, by kind."""
     unloaded: int = 0
     """How many resources it had to do without."""
-    working: list[str] = field(default_factory=list)
-    """The endpoints of its own site that answered it."""
-    refused: list[FailedCall] = field(default_factory=list)
-    """A call to each of its own site's endpoints that only failed."""
     has_own_url: bool = True
     """Whether the last take's URL would bring the same page, so that two requests which end there are one."""
+
+    @property
+    def working(self) -> list[str]:
+        """As in `Calls`."""
+        return self.calls.working
+
+    @property
+    def refused(self) -> list[FailedCall]:
+        """As in `Calls`."""
+        return self.calls.refused
 
     def hint(self, kind: str, **values: str | None) -> None:
         """Have the summary say the sentence of this kind."""

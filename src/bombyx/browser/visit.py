@@ -39,10 +39,10 @@ class Visit:
         timeout: float,
     ) -> None:
         self._tab, self._source, self._how = tab, source, how
-        self._result = result = Rendered(source.url)
+        calls = Calls(_address(source))
+        self._result = result = Rendered(source.url, calls)
         self._tasks = tasks = Tasks()
         self._state = state = State(tab, held, backend)
-        self._calls = calls = Calls(_address(source))
         self._traffic = traffic = Traffic(
             tab, state, backend, assets, tasks, calls, source.request.session, how.capture
         )
@@ -64,7 +64,6 @@ class Visit:
             raise
         await asyncio.wait_for(self._state.leave(), _LEAVE_SECONDS)
         self._result.unloaded = len(self._traffic.unloaded)
-        self._result.working, self._result.refused = self._calls.working, self._calls.refused
         if self._clock.steps:  # where clicks end says nothing of what they showed
             self._result.has_own_url = False
         if self._settler.cut_short:

@@ -11,6 +11,7 @@ from bombyx.base import urls
 from bombyx.base.errors import HttpError, Retry, SpiderError
 from bombyx.browser.backend import Role
 from bombyx.browser.browser import Browser, Died
+from bombyx.browser.calls import Endpoints
 from bombyx.config import RunConfig
 from bombyx.engine.messages import Channel, Purpose, Recall, Remember
 from bombyx.engine.worker.attempt import Attempt, Terms
@@ -44,6 +45,7 @@ class Renderer:
         self._retries = config.retries
         self._browser = Browser(config)
         self.close = self._browser.close
+        self._endpoints = Endpoints()
 
     async def render(self, source: HtmlResponse, how: Render, attempt: Attempt) -> HtmlResponse:
         """The page that `source` becomes once its scripts have run. Earlier takes stay in `attempt.rendered`."""
@@ -65,6 +67,19 @@ class Renderer:
         if rendered.unloaded:
             last.unreadable = {"page_resource": rendered.unloaded}
         return last
+
+    def missing_data(self, attempt: Attempt, has_rows: bool, is_lenient: bool) -> HttpError | None:
+        """Call after a rendered page's callback. The error, if the page gave no row because a call was refused.
+
+        `is_lenient` excuses an endpoint of which no page has shown anything.
+        """
+        rendered, request = attempt.rendered, attempt.request
+        assert rendered and request
+        self._endpoints.learn(request.session, rendered.calls, has_rows)
+        if has_rows or (request.render and request.render.wait_for):  # which says what the page needs
+            return None
+        call = self._endpoints.to_blame(request.session, rendered.calls, if_unknown=not is_lenient)
+        return call and call.error(". If the page can do without, name what it needs in wait_for")
 
 
 class _PageBackend:

@@ -13,6 +13,7 @@ from bombyx.base import urls
 from bombyx.base.errors import HttpError
 from bombyx.base.headers import Headers
 from bombyx.config import RunConfig
+from bombyx.http import gates
 from bombyx.http.response import HtmlResponse
 from bombyx.net.cache import users, validation
 from bombyx.net.cache.file import UNKNOWN, Entry, File, Row
@@ -179,7 +180,9 @@ class Cache:
         if entry is None or entry.stored >= self._began or (entry.status >= 400 and not asking.is_robots):
             return None
         answer, max_age = self._response(hop, entry), self._config.cache_max_age
-        if answer is None or (not asking.is_robots and self._needs_a_live_session(asking, answer)):
+        if answer is None or _is_gate(answer):
+            return None
+        if not asking.is_robots and self._needs_a_live_session(asking, answer):
             return None
         if hop.method in _SAFE and self._file.has_changed(hop.url, self._began):
             return None
@@ -224,6 +227,13 @@ class Cache:
         if asking.form and asking.form.name in step:
             rows.append((asking.login_key(), "", "", "", "", *content))
         return rows
+
+
+def _is_gate(answer: HtmlResponse) -> bool:
+    """Whether it stood in the page's place. The site may serve the page by now, so it is replayed only offline."""
+    if answer.is_redirect:
+        return bool(gates.redirect_gate(answer.url, answer.urljoin(answer.headers.get("location", "")), None))
+    return bool(gates.bot_check(answer))
 
 
 def _headers(entry: Entry) -> Headers:
