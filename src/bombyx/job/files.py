@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -54,7 +55,13 @@ def is_running(path: Path) -> bool:
         return False
 
 
+def upload_folder(path: Path) -> Path:
+    """Where a job builds the files that go to object storage."""
+    return Path(f"{path}-upload")
+
+
 def delete(path: Path) -> None:
     """Remove the job, with SQLite's files beside it, and any notes on a Scrapy spider's feeds."""
+    shutil.rmtree(upload_folder(path), ignore_errors=True)
     for suffix in ("-wal", "-shm", "-feeds", ""):
         Path(f"{path}{suffix}").unlink(missing_ok=True)

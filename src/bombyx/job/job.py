@@ -62,7 +62,7 @@ class Job:
     """Owns the file, its lock and its transaction. `named` is its path, or None for a temporary job."""
 
     def __init__(self, named: str | os.PathLike[str] | None, spider: str) -> None:
-        self.durable = named is not None
+        self.durable = self._stays = named is not None
         with ExitStack() as stack:
             if named is None:
                 self.path = Path(tempfile.mkdtemp(prefix="bombyx-"), "job")
@@ -132,7 +132,12 @@ class Job:
         committed = _state_in(self._sql, self.path)
         self.state.totals = Totals() if committed is None else committed.totals
 
+    def keep(self) -> Path:
+        """Let even a temporary job's file stay, since it has rows that are nowhere else. Returns its path."""
+        self._stays = True
+        return self.path
+
     def discard(self) -> None:
         """Remove a temporary job's files."""
-        if not self.durable:
+        if not self._stays:
             shutil.rmtree(self.path.parent, ignore_errors=True)
