@@ -8,8 +8,8 @@ from bombyx.base.secrets import is_public_header, is_secret
 from bombyx.config import RunConfig
 from bombyx.engine.messages import Permit
 from bombyx.http.response import Response
-from bombyx.net.cookies import merged
-from bombyx.net.transport import Hop
+from bombyx.net.cookies import are_same_site, merged
+from bombyx.net.transport import INITIATOR, Hop
 
 
 class Carried(Struct):
@@ -50,6 +50,12 @@ class Carried(Struct):
         }
 
 
+def _is_for_a_stranger(hop: Hop) -> bool:
+    """Whether a rendered page or frame of another site makes this hop, and for something other than a new page."""
+    origin, _, destination = hop.request.meta.get(INITIATOR) or (hop.url, "", "document")
+    return destination != "document" and not are_same_site(origin + "/", hop.url)
+
+
 class Credentials:
     """Owns the part of the `headers` setting that not every site may see.
 
@@ -72,7 +78,8 @@ class Credentials:
             shared = {}
             if not carried.at_home:
                 own = {name: value for name, value in own.items() if is_public_header(name)}
-        hop.headers = sent = {**shared, **(permit.headers or {}), **own}
+        of_login = permit.headers if permit.headers and not _is_for_a_stranger(hop) else {}
+        hop.headers = sent = {**shared, **of_login, **own}
         hop.proxy_authorization = sent.pop("proxy-authorization", self._for_proxy)
         hop.userinfo = ""
         if "authorization" not in sent:
@@ -80,7 +87,7 @@ class Credentials:
         cookies, carried.pasted = "" if browser else permit.cookies, ""
         if carried.cookies or "cookie" in sent:
             from_setting, from_request = (
-                (shared | (permit.headers or {})).get("cookie", ""),
+                (shared | of_login).get("cookie", ""),
                 own.get("cookie", ""),
             )
             by_hand = "; ".join(f"{name}={value}" for name, value in carried.cookies.items())

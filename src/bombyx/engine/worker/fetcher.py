@@ -147,7 +147,7 @@ class Fetcher:
             if answer is None:
                 answer = await self._redirects.follow(request, attempt)
                 if request.render and answer.status_ok and answer.looks_like_html:
-                    answer = await self._rendering().render(answer, request.render, attempt)
+                    answer = await self.rendering().render(answer, request.render, attempt)
                     for take in attempt.rendered.takes if attempt.rendered else ():
                         self._prepared(take, attempt)
         except HttpError as error:
@@ -199,7 +199,8 @@ class Fetcher:
                 "logged_out() is true for this page, though the login works for others", "logged_out"
             )
 
-    def _rendering(self) -> Renderer:
+    def rendering(self) -> Renderer:
+        """The renderer, which is made on first use."""
         if self._renderer is None:
             from bombyx.engine.worker.rendering import Network, Renderer  # most crawls never need it
 

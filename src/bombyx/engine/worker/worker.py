@@ -112,7 +112,7 @@ class Worker:
             await self._call_back(entry, attempt, response, outcome)
             if gate and not (attempt.errands.has_acted or any(not b.recipe.is_get for b in outcome.batches)):
                 raise gate
-            if outcome.symptom and attempt.rendered and attempt.rendered.refused:
+            if attempt.rendered:
                 outcome = await self._without_data(entry, attempt, outcome)
         except BaseException as error:
             fetcher.give_back(attempt)
@@ -184,13 +184,18 @@ class Worker:
                 symptom.barren = zlib.crc32(response.body)
 
     async def _without_data(self, entry: Entry, attempt: Attempt, outcome: Outcome) -> Outcome:
-        """The outcome for a rendered page that gave no row, and whose site refused some of its scripts' calls."""
-        rendered, request, symptom = attempt.rendered, attempt.request, outcome.symptom
-        assert rendered and request and request.render and symptom
-        symptom.target = "a refused call"
-        # Many pages make a call that always fails, so one that got any answer, or what it waited for, may be whole.
-        if not (rendered.working or request.render.wait_for or outcome.batches):
-            outcome = await self._judge(entry, attempt, rendered.refused[-1].error(), "callback")
+        """The outcome for a rendered page, which fails if it gave no row because its site refused it a call."""
+        assert attempt.rendered
+        symptom, calls = outcome.symptom, attempt.rendered.calls
+        # Many pages make a call that always fails, so one that got any answer may be whole, unless it failed before.
+        is_lenient = bool(outcome.batches or (calls.working and not entry.errback_done))
+        error = self._fetcher.rendering().missing_data(attempt, symptom is None, is_lenient)
+        if symptom and error:
+            # By a second try, other pages may have shown that they give rows without that call.
+            retry = Retry(delay=1)
+            retry.__cause__, symptom.target = error, "a refused call"
+            is_last = entry.tries or not symptom.may_repeat
+            outcome = await self._judge(entry, attempt, error if is_last else retry, "callback")
             outcome.symptom = symptom
         return outcome
 

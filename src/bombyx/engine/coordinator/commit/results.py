@@ -109,9 +109,11 @@ class Results:
             kind: Kind = "missing" if outcome.kind == "missing" else "request"
             heard = replace(entry, errback_done=outcome.reason != "errback")
             self.fail(kind, entry.url, outcome.fault, outcome.error, heard)
+        is_stuck = False
         if outcome.batches:
             self._admission.offer(outcome.batches, entry)
             if outcome.count and not entry.recipe.is_get and asks_for_itself(entry, outcome.batches):
+                is_stuck = True
                 totals.skip("duplicate", -1)
                 message = (
                     "the callback asked for the very request that it was answering, so the list ended early"
@@ -131,7 +133,7 @@ class Results:
             passage = passage or Passage()
             is_unread = outcome.kind == "skipped" and outcome.reason not in ("redirect_duplicate", "offsite")
             size = outcome.count + sum(len(batch.urls) for batch in outcome.batches)
-            is_whole = not (is_unread or outcome.bad_items or passage.failed)
+            is_whole = not (is_unread or is_stuck or outcome.bad_items or passage.failed)
             self._trail.add(entry, size, passage.keys, is_whole=is_whole)
 
     async def enter_held(self) -> None:
