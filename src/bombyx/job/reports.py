@@ -39,6 +39,13 @@ def verdict(totals: Totals, config: RunConfig) -> list[str]:
         problems.append(
             f"the site states {counted(stated, 'row')}, and {listed:,} came. To accept fewer, set --min-items"
         )
+    # `scrape --product` adds these up. Its rows are there even for the pages that have no product.
+    if (
+        totals.counters.get("_not_products")
+        and not totals.counters.get("_products")
+        and config.min_items is None
+    ):
+        problems.append("no page has a product. To accept that, set --min-items")
     return problems
 
 

@@ -10,9 +10,17 @@ from bombyx.http.response import HtmlResponse
 
 
 class Fetch(Protocol):
-    """Fetches a request with retries. With `save_to`, the body goes to that file."""
+    """Fetches a request with retries. With `save_to`, the body goes to that file.
 
-    async def __call__(self, request: Request, save_to: Path | None = None) -> HtmlResponse: ...
+    A page for which `is_blank` is true is judged as an empty one is, and so may be asked for again.
+    """
+
+    async def __call__(
+        self,
+        request: Request,
+        save_to: Path | None = None,
+        is_blank: Callable[[HtmlResponse], bool] | None = None,
+    ) -> HtmlResponse: ...
 
 
 current_fetch: ContextVar[Fetch] = ContextVar("bombyx_fetch")

@@ -1,5 +1,6 @@
 """A `fetch` or a download, as the coordinator comes to know of it."""
 
+from collections.abc import Callable
 from pathlib import Path
 
 from bombyx.base.errors import HttpError, SkipRequest, SpiderError
@@ -28,8 +29,16 @@ def read_if_page(answer: HtmlResponse, file: Path | None) -> None:
 class Errand:
     """Owns what one `fetch` or download has met. Its caller waits, so a blank is judged before anyone sees it."""
 
-    def __init__(self, codec: Codec, channel: Channel, request: Request, save_to: Path | None) -> None:
+    def __init__(
+        self,
+        codec: Codec,
+        channel: Channel,
+        request: Request,
+        save_to: Path | None,
+        is_blank: Callable[[HtmlResponse], bool] | None,
+    ) -> None:
         self._codec, self._channel, self._request, self.save_to = codec, channel, request, save_to
+        self._is_blank = is_blank or (lambda _: False)
         self._earlier: list[Symptom] = []
 
     def _entry(self) -> Entry | None:
@@ -56,7 +65,9 @@ class Errand:
             error = named(answer.status_error(), url, attempt)
         elif isinstance(answer, HtmlResponse):
             return False  # its caller knows what to make of this status
-        is_empty = isinstance(answer, HtmlResponse) and answer.status == 200 and not size
+        is_empty = (
+            isinstance(answer, HtmlResponse) and answer.status == 200 and (not size or self._is_blank(answer))
+        )
         empty = answer if is_empty and self._request.method == "GET" else None
         symptom = symptom_of(url, attempt, empty, error)  # type: ignore[arg-type]
         session = None if self._request.session is None else str(self._request.session)

@@ -251,11 +251,16 @@ class Fetcher:
                 return answer
 
     async def fetch(
-        self, purpose: Purpose, parent: Attempt | None, request: Request, save_to: Path | None = None
+        self,
+        purpose: Purpose,
+        parent: Attempt | None,
+        request: Request,
+        save_to: Path | None = None,
+        is_blank: Callable[[HtmlResponse], bool] | None = None,
     ) -> HtmlResponse:
         """`Spider.fetch`. The `parent` is the attempt whose callback or middleware calls it, if any."""
         attempt = parent or Attempt(Terms(purpose))
-        errand = Errand(self.codec, self._channel, request, save_to)
+        errand = Errand(self.codec, self._channel, request, save_to, is_blank)
         self.give_back(attempt)  # a middleware that fetches must not wait for the slot that it holds
         attempt.errands.waiting += 1
         attempt.errands.has_acted |= not request.idempotent
