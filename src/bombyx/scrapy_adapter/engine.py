@@ -25,7 +25,7 @@ class Engine(ExecutionEngine):
         super().__init__(crawler, *([] if hasattr(ExecutionEngine, "state") else [lambda _: None]))
         self._ask_to_stop = ask_to_stop
         self._has_started = asyncio.Event()
-        self._starting: asyncio.Future[None] | None = None
+        self._until_stopped: asyncio.Future[None] | None = None
         self._asked: dict[str, Any] = {}
         """The arguments of the first call to close it."""
         self._idle_after = (-1, 0.0)
@@ -37,8 +37,8 @@ class Engine(ExecutionEngine):
         """Open the spider and the components, and with `start` send `engine_started`."""
         await versions.call(self, "open_spider", spider=self.crawler.spider)
         if start:
-            self._starting = asyncio.ensure_future(versions.call(self, "start"))
-            self._starting.add_done_callback(lambda _: self._has_started.set())
+            self._until_stopped = asyncio.ensure_future(versions.call(self, "start"))
+            self._until_stopped.add_done_callback(lambda _: self._has_started.set())
             await self._has_started.wait()
 
     def _start_request_processing(self) -> Any:
@@ -75,8 +75,8 @@ class Engine(ExecutionEngine):
         if close := getattr(pipelines, name, None):
             setattr(pipelines, name, versions.for_manager(partial(self._noting_errors, close)))
         await versions.call(self, "close")
-        if self._starting is not None:
-            await self._starting
+        if self._until_stopped is not None:
+            await self._until_stopped
         self.crawler.crawling = False
 
     async def _noting_errors(self, close: Callable[..., Any], *arguments: Any) -> None:

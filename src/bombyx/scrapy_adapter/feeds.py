@@ -207,6 +207,7 @@ class Feeds(Output):
             except (OSError, PipelineError):
                 raise
             except Exception as error:
+                feedexport.logger.exception("Error exporting an item", extra={"spider": spider})
                 self._refused.append((batch.number, place, f"{type(error).__name__}: {error}"))
 
     def take_refused(self) -> list[tuple[int, int, str]]:

@@ -129,7 +129,7 @@ class Items:
         if isinstance(value, datetime.date | datetime.time):
             return value.isoformat()
         if isinstance(value, bytes):
-            return value.decode(errors="strict" if self._is_exact else "replace")
+            return value.decode() if self._is_exact else f"<{len(value):,} bytes>"  # it may be a whole file
         if type(value) is dict or is_item(value):
             pairs = (value if type(value) is dict else ItemAdapter(value)).items()
             return {name if self._is_exact else str(name): self._plain(member) for name, member in pairs}

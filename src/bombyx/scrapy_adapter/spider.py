@@ -138,6 +138,7 @@ class ScrapySpider(Spider):
         self._ticker: asyncio.TimerHandle | None = None
         self._errors: list[str] = []
         self._problems: list[str] = []
+        self._source: AsyncIterator[Any] | None = None
         self._has_read_starts = False
 
     def __getstate__(self) -> dict[str, Any]:
@@ -387,7 +388,7 @@ class ScrapySpider(Spider):
         if errors := self._counters.get(_ERRORS):
             first = self._errors[0] if earlier_errors else "see the log"
             self._problems.append(f"the project's code failed {errors:g} times outside any page: {first}")
-        if late := self._errors[earlier_errors:]:
+        if (late := self._errors[earlier_errors:]) and self._source:  # or it never opened, and has said why
             raise SpiderError(f"the spider did not close well: {late[0]}")
         for problem in self._problems:
             control.stopping.request("error", problem)
