@@ -7,7 +7,6 @@ job's rows from the first, and each local file is written again from where the j
 import inspect
 import io
 import json
-import os
 import re
 import shutil
 import time
@@ -77,7 +76,8 @@ class _Continued(io.FileIO):
 
     def write(self, data: Any) -> int:
         position, data = self.tell(), bytes(data)
-        there = os.pread(self.fileno(), len(data), position)
+        there = self.read(len(data))
+        self.seek(position)
         if not data.startswith(there):
             raise PipelineError(
                 f"{self.name} has been changed since the job wrote to it. Move it away, and resume again."
