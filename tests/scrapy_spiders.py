@@ -205,8 +205,6 @@ class Redirected(Base):
 
 
 class Failing(Base):
-    """It only posts, since after failures Bombyx asks again for a GET that worked, to rule out an outage."""
-
     name = "failing"
     custom_settings = {"RETRY_TIMES": 1, "REDIRECT_MAX_TIMES": 2}
 
@@ -666,6 +664,21 @@ class Exporting(Base):
         yield Review("fine", when.date())
         if page < 3:
             yield response.follow(f"/list/{page + 1}")
+
+
+class Member(scrapy.Item):
+    name = scrapy.Field()
+
+
+class Members(Base, CrawlSpider):
+    """With the setting KEEPS_EMPTY, it yields an item even for a wall's page."""
+
+    name = "members"
+    rules = (Rule(LinkExtractor(allow="/member/"), "member"),)
+
+    def member(self, response):
+        if (name := response.css("p::text").get()) or self.settings["KEEPS_EMPTY"]:
+            yield Member(name=name)
 
 
 class Remembering(Base):

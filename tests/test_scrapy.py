@@ -56,26 +56,97 @@ def site(serve):
     return serve(ROUTES)
 
 
-@pytest.mark.parametrize("wall", [redirect("/login"), redirect("/"), redirect("/sorry"), Reply("", 404)])
-def test_a_wall_stops_the_crawl_and_a_resume_gives_every_page(serve, wall):
-    left = [20]
+# Walls
 
-    def member_page(hit):
-        left[0] -= 1
-        return "<p>member" if left[0] >= 0 else wall
+BOT_CHECK = "<title>One moment</title><p>Verify you are human</p>"
+WALLS = {
+    "login": lambda hit: redirect(f"/login?next={hit.path}"),
+    "home": lambda hit: redirect("/"),
+    "sorry": lambda hit: redirect("/sorry"),
+    "403": lambda hit: Reply("No", 403),
+    "404": lambda hit: Reply("No", 404),
+    "500": lambda hit: Reply("No", 500),
+    "empty": lambda hit: "<title>Busy</title>",
+    "bot check": lambda hit: BOT_CHECK,
+}
+NAMES = sorted(f"Member {number} " + "of long standing " * 9 for number in range(60))
+
+
+def walled(serve, wall, seconds):
+    """A site that serves 20 of its 60 members, and then shows a wall for `site.seconds`."""
+    served, since = [], []
+
+    def member(hit):
+        if len(served) >= 20:
+            since.append(time.monotonic())
+            if since[-1] < since[0] + site.seconds:
+                return WALLS[wall](hit)
+        served.append(hit)
+        return f"<p>{NAMES[int(hit.path.rpartition('/')[2])]}</p>"
+
+    home = "".join(f"<a href=/member/{number}>member</a>" for number in range(60))
+    site = serve({"/": home, "/login": "<form><input type=password>", "/sorry": "Sorry", "*": member})
+    site.seconds = seconds
+    return site
+
+
+def members(**settings):
+    feeds = {"FEEDS": {"out.jsonl": {"format": "jsonl"}}, "RETRY_TIMES": 1, "ROBOTSTXT_OBEY": False}
+    return variant(scrapy_spiders.Members, custom_settings=feeds | settings)
+
+
+def names():
+    return sorted(row["name"] or "" for row in rows("out.jsonl"))
+
+
+@pytest.mark.parametrize(
+    ("wall", "settings"),
+    [
+        *((wall, {}) for wall in WALLS),
+        ("empty", {"KEEPS_EMPTY": True}),
+        ("403", {"HTTPCACHE_ENABLED": True}),
+    ],
+)
+def test_a_wall_that_lifts_loses_no_row(wall, settings, serve):
+    report = run(members(**settings), walled(serve, wall, 0.8))
+    assert (report.ok, names()) == (True, NAMES)
+
+
+@pytest.mark.parametrize("wall", WALLS)
+def test_a_wall_for_good_is_not_ok_and_a_resume_gives_every_row(wall, serve):
+    site = walled(serve, wall, 1000)
+    report = run(members(), site, job="job", patience=0.1)
+    assert (report.ok, report.items, report.reason) == (False, 20, "wall")
+    site.seconds = 0
+    assert (run(members(), site, job="job").ok, names()) == (True, NAMES)
+
+
+def test_a_wall_for_good_is_exit_status_1_with_workers_too(serve):
+    site, target = walled(serve, "empty", 1000), f"{ROOT}/tests/scrapy_spiders.py:Members"
+    flags = ["-a", f"site={site.url}", "-s", "KEEPS_EMPTY=1", "-O", "out.jsonl", "--patience=0.1"]
+    assert (bombyx("run", target, *flags, "--workers=2").returncode, len(names())) == (1, 20)
+
+
+def test_a_page_whose_item_has_passed_a_pipeline_is_not_asked_again(serve):
+    spider = members(KEEPS_EMPTY=True, ITEM_PIPELINES={Writing: 1})
+    report = run(spider, walled(serve, "empty", 0.8))
+    assert len(Path("own.txt").read_text().split()) == 60
+    assert (report.ok, set(reasons(report))) == (False, {"blank"})
+
+
+def test_files_behind_a_wall_that_lifts_are_all_saved(serve):
+    site = walled(serve, "404", 0.8)
 
     def parse(self, response):
-        yield from response.follow_all(css="a")
-        if response.css("p"):
-            yield {"url": response.url}
+        if not response.meta["depth"]:
+            yield from response.follow_all(f"/member/{number}" for number in range(20))
+        elif response.url.endswith("/19"):
+            yield from ({"file_urls": [response.urljoin(str(number))]} for number in range(20, 60))
+        else:
+            yield {"name": response.css("p::text").get()}
 
-    home = "".join(f"<a href=/{n}>n</a>" for n in range(60))
-    site = serve({"/": home, "/login": "<form>", "/sorry": "Sorry", "*": member_page})
-    members = variant(scrapy.Spider, start_urls=[site.url], parse=parse)
-    report = run(members, site, job="job", patience=0.1)
-    assert (report.ok, report.reason, report.items) == (False, "wall", 20)
-    left[0] = 1000
-    assert ((report := run(members, site, job="job")).ok, report.items) == (True, 60)
+    assert run(variant(scrapy_spiders.Filing, parse=parse), site, concurrency=1).ok
+    assert len(list(Path("files/full").iterdir())) == 40
 
 
 # The ways in

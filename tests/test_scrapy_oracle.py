@@ -15,6 +15,7 @@ from scrapy_site import ROUTES
 from server import Site
 
 from bombyx import run_spider
+from bombyx.engine.coordinator.blocking.rule import Rule
 from bombyx.scrapy_adapter.spider import ScrapySpider
 
 pytestmark = pytest.mark.filterwarnings("ignore::scrapy.exceptions.ScrapyDeprecationWarning")
@@ -86,7 +87,8 @@ def run(name, site, **settings):
 
 
 @pytest.mark.parametrize("name", SPIDERS)
-def test_a_spider_does_what_it_does_under_scrapy(name, under_scrapy, serve):
+def test_a_spider_does_what_it_does_under_scrapy(name, under_scrapy, serve, monkeypatch):
+    monkeypatch.setattr(Rule, "can_afford", lambda *_: False)  # no blank is asked again, so counts are equal
     spider = run(name, site := serve(ROUTES))
     their_items, their_requests, heard, stats = under_scrapy(name)
     assert their_items
@@ -94,6 +96,15 @@ def test_a_spider_does_what_it_does_under_scrapy(name, under_scrapy, serve):
     assert seen(site) == their_requests
     assert sorted(getattr(spider, "heard", [])) == heard
     assert counts(spider.crawler.stats.get_stats()) == stats
+
+
+@pytest.mark.parametrize("name", ["Awaiting", "Redirected", "Cookies", "Sharing", "Filing", "Failing"])
+def test_the_checks_on_blanks_change_no_item_and_call_no_errback_twice(name, under_scrapy, serve):
+    spider = run(name, site := serve(ROUTES))
+    their_items, their_requests, heard, _ = under_scrapy(name)
+    assert len(seen(site)) > len(their_requests)
+    assert items(f"{spider.name}.jsonl", site) == their_items
+    assert sorted(getattr(spider, "heard", [])) == heard
 
 
 @pytest.mark.parametrize("name", ["Crawling", "Middled"])

@@ -49,17 +49,22 @@ class Attributes:
             adapter, kept_elsewhere | {name for _, name in self._places.values()}
         )
 
-    def note_changes(self, *, keep: bool, last_look: bool = False) -> None:
-        """Call after the spider's code has run. Start requests are read anew, so their changes are not kept."""
+    def note_changes(self, *, keep: bool, last_look: bool = False) -> bool:
+        """Call after the spider's code has run. Returns whether it has changed a whole number.
+
+        Start requests are read anew, so their changes are not kept.
+        """
+        has_changed = False
         for label, (owner, name) in self._places.items():
             if type(value := vars(owner).get(name, self._known[label])) not in _WHOLE:
                 self._counters[_UNKEPT + name] = 1
             elif value != self._known[label]:
                 if keep:
                     self._count(f"_change {label}", value - self._known[label])
-                self._known[label] = value
+                self._known[label], has_changed = value, True
         if self._others and (other := self._others.changed(last_look=last_look)):
             self._counters[_UNKEPT + other], self._others = 1, None
+        return has_changed
 
     def unkept(self) -> str | None:
         """Call at the end of a run. The name of an attribute whose changes a resume would lose, or has lost."""

@@ -32,6 +32,8 @@ from bombyx.http.request import Request
 from bombyx.http.response import Response
 from bombyx.scrapy_adapter import versions
 from bombyx.scrapy_adapter.crawler import AdaptedCrawler
+from bombyx.scrapy_adapter.plan import Plan
+from bombyx.scrapy_adapter.requests import ignores_robots
 from bombyx.scrapy_adapter.trips import TRIP, Trip
 from bombyx.scrapy_adapter.wire import JarInUse, Wire
 
@@ -43,12 +45,10 @@ _STAMP = getattr(scrapy.core.downloader, "_STAMPED_SLOT_META_KEY", None)
 class Downloader(scrapy.core.downloader.Downloader):
     """Owns the downloads that the project's code awaits. Call `attach` before it is used."""
 
-    def attach(
-        self, crawler: AdaptedCrawler, fetch: Callable[[Request], Awaitable[Any]], own_accept: bool
-    ) -> None:
-        """`fetch` makes a try that is no page's. The rest is as for `Wire`."""
+    def attach(self, crawler: AdaptedCrawler, fetch: Callable[[Request], Awaitable[Any]], plan: Plan) -> None:
+        """`fetch` makes a try that is no page's."""
         self._crawler, self._fetch = crawler, fetch
-        self._wire = Wire(crawler, self.handlers, own_accept)
+        self._wire = Wire(crawler, self.handlers, plan)
         self._usual_delay = self.settings.getfloat("DOWNLOAD_DELAY")
         self._turns: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
         self._awaited: set[asyncio.Task[Any]] = set()
@@ -127,15 +127,16 @@ class Downloader(scrapy.core.downloader.Downloader):
 
     async def _fetch_now(self, request: scrapy.Request) -> Any:
         trip = Trip(request)
+        is_file = self._has_media and request.callback is NO_CALLBACK and not ignores_robots(request)
+        meta = {TRIP: trip, meta_keys.ALLOW_NON_HTML: True, meta_keys.ALLOW_GATE: not is_file}
         try:
-            await self._fetch(Request(request.url, meta={TRIP: trip, meta_keys.ALLOW_NON_HTML: True}))
-        except HttpError as error:  # one of the engine's rules forbids it
-            trip.result = IgnoreRequest(str(error))
-        if (
-            self._has_media
-            and request.callback is NO_CALLBACK
-            and not request.meta.get("dont_obey_robotstxt")
-        ):
+            await self._fetch(Request(request.url, method=request.method, meta=meta))
+        except HttpError as error:
+            if trip.signal:  # one of the engine's rules forbids it
+                trip.result = IgnoreRequest(str(error))
+            elif isinstance(trip.result, ScrapyResponse) and trip.result.status < 300:  # it is a gate
+                trip.error, trip.result = error, versions.exception_for(error.reason, str(error))
+        if is_file:
             self._count_if_failed(trip)
         if isinstance(trip.result, Exception):
             raise trip.result
@@ -155,8 +156,8 @@ class Downloader(scrapy.core.downloader.Downloader):
         await cancel_all(list(self._awaited))
 
     async def for_engine(self, wire: Request, exchange: Exchange) -> Response:
-        """Send a request of the engine's own. That for robots.txt takes the way out that the middlewares choose."""
-        if exchange.attempt.purpose == "robots":
+        """Send a request of the engine's own. That for robots.txt or a witness goes as the middlewares choose."""
+        if exchange.attempt.terms.purpose in ("robots", "probe"):
             meta = {"dont_obey_robotstxt": True, "allow_offsite": True, "dont_cache": True, **wire.meta}
             trip, session = Trip(scrapy.Request(wire.url, NO_CALLBACK, meta=meta)), wire.session
             trip.wire, trip.exchange = wire, exchange

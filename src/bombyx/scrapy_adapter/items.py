@@ -26,6 +26,7 @@ from twisted.python.failure import Failure
 from bombyx.base.errors import DropItem, SpiderError
 from bombyx.scrapy_adapter import versions
 from bombyx.scrapy_adapter.crawler import AdaptedCrawler
+from bombyx.scrapy_adapter.plan import Plan
 from bombyx.scrapy_adapter.requests import LOOSE_ROW, Packer, carrier
 from bombyx.scrapy_adapter.trips import Yields, current_yields, open_yields
 
@@ -70,18 +71,12 @@ class _Fields(BaseItemExporter):
 
 
 class Items:
-    """Owns what an item needs in memory, on its way from the pipelines to the feeds.
+    """Owns what an item needs in memory, on its way from the pipelines to the feeds."""
 
-    With `is_staged`, every line passes `passed` and `row_of` in the coordinator, so it may be an envelope.
-    With `is_exact`, an output takes the rows, so a value that JSON cannot hold is an error and not its text.
-    """
-
-    def __init__(
-        self, crawler: AdaptedCrawler, packer: Packer, has_feeds: bool, is_staged: bool, is_exact: bool
-    ) -> None:
+    def __init__(self, crawler: AdaptedCrawler, packer: Packer, plan: Plan) -> None:
         self._crawler, self._packer, self._scraper = crawler, packer, crawler.engine.scraper
-        self._has_feeds, self._is_staged, self._is_exact = has_feeds, is_staged, is_exact
-        self._names = None if has_feeds else crawler.settings.getdictorlist("FEED_EXPORT_FIELDS") or None
+        self._has_feeds, self._is_staged, self._is_exact = plan.has_feeds, plan.is_staged, plan.is_exact
+        self._names = None if plan.has_feeds else crawler.settings.getdictorlist("FEED_EXPORT_FIELDS") or None
         self._fields = _Fields(fields_to_export=self._names)
         self._run, self._numbers = secrets.token_hex(4), count()
         self._live: dict[str, list[Any]] = {}
@@ -92,15 +87,18 @@ class Items:
             signals.item_error: self._failed,
         }
 
+    def have_effects(self) -> bool:
+        """Whether a pipeline or a signal's handler gets them."""
+        receivers = self._crawler.signals.receivers(signals.item_scraped)
+        return bool(
+            self._crawler.settings.getpriority("ITEM_PROCESSOR")
+            or self._scraper.itemproc.methods["process_item"]
+            or [type(getattr(each, "__self__", None)) for each in receivers] != [CoreStats]
+        )
+
     def are_unwatched(self) -> bool:
         """Whether nothing but a count would come of giving an item to Scrapy."""
-        receivers = self._crawler.signals.receivers(signals.item_scraped)
-        return not (
-            self._scraper.itemproc.methods["process_item"]
-            or [type(getattr(each, "__self__", None)) for each in receivers] != [CoreStats]
-            or self._crawler.settings.getpriority("ITEM_PROCESSOR")
-            or _log.isEnabledFor(logging.DEBUG)
-        )
+        return not (self.have_effects() or _log.isEnabledFor(logging.DEBUG))
 
     async def process(self, item: Any, response: Any) -> None:
         """Have Scrapy pass an item through the pipelines. Its line joins the page in hand."""
@@ -149,7 +147,11 @@ class Items:
 
     def from_worker(self, item: Any, response: Any) -> dict[str, Any]:
         """The line that takes an item to the coordinator's pipelines."""
-        envelope = self._envelope(item, url=getattr(response, "url", None))
+        # The engine cannot look into the item, and takes a page whose only row is empty for a blank.
+        is_filled = not is_item(item) or any(
+            value not in (None, "", []) for value in ItemAdapter(item).values()
+        )
+        envelope = self._envelope(item, url=getattr(response, "url", None), is_filled=is_filled)
         if live := self._live.pop(envelope["token"], None):
             raise SpiderError(
                 f"an item holds a {type(live[0]).__name__}, which a worker cannot send to the pipelines. "

@@ -35,6 +35,12 @@ _IS_RETRY = "_bombyx_retry"
 GAVE, SHARED_CHANGED = "_gave ", "_shared changed"
 """Counters in the job: how much a page had yielded when its callback raised; and as in `Sharing`."""
 
+_AS_WITNESS = {
+    "dont_retry": True,
+    "dont_cache": True,
+    "playwright_page_methods": (),  # no click is made twice
+    "playwright_include_page": False,
+}
 _FAULTS = {"offsite": "offsite", "redirect": "redirect_loop", "httpcache": "offline"}
 """The reason for a failure, by the middleware of Scrapy's that raises IgnoreRequest for it."""
 
@@ -85,26 +91,27 @@ class Pages:
         theirs = trip.request
         if START_ITEM in theirs.meta or LOOSE_ROW in theirs.meta:
             return Response(request.url, request=request)
-        if trip.held is not None:
-            self._crawler.scheduler.count("dequeued")
-            while self._engine.paused:
-                exchange.give_back()
-                await asyncio.sleep(0.05)
+        if trip.held is None or exchange.attempt.terms.purpose == "probe":
+            return await self._without_callback(trip, request, exchange)
+        self._crawler.scheduler.count("dequeued")
+        while self._engine.paused:
+            exchange.give_back()
+            await asyncio.sleep(0.05)
         tries = theirs.meta.get("retry_times", 0)
+        if exchange.attempt.terms.retrying:  # after a wall, whose page Scrapy's cache has kept
+            theirs.meta["dont_cache"] = True
         await self._engine.downloader.travel(trip, request, exchange)
-        result, answer = trip.result, trip.answer
-        if trip.held is None:
-            return Response(request.url, request=request)
+        result, answer = trip.result, self._answer(trip)
         if isinstance(result, ScrapyResponse):
             self._received(result, theirs)
-            if answer is None or answer.status != result.status or answer.body is not result.body:
-                answer = wire.ours(result, request, answer.url if answer else request.url)
             self._raise_for_status(result, answer, theirs)
         elif isinstance(result, scrapy.Request):
             if result.meta.get("retry_times", 0) > tries and not trip.yields.requests:
                 trip.yields.is_open = True
                 self._engine.crawl(result)
-                raise self._retry(trip) from trip.error
+                raise self._retry(trip) from trip.error or (
+                    None if answer.status_ok else answer.status_error()
+                )
         elif isinstance(result, CloseSpider):
             raise StopCrawl(result.reason)
         elif isinstance(result, IgnoreRequest):
@@ -112,8 +119,35 @@ class Pages:
                 raise HttpError(str(result) or "it is outside allowed_domains", reason)
         elif result is not None:
             raise trip.error or result
-        answer = answer or Response(request.url, request=request)
-        answer.request, request.allow_status = request, (answer.status,)
+        request.allow_status = (answer.status,)
+        return answer
+
+    async def _without_callback(self, trip: Trip, request: Request, exchange: Exchange) -> Response:
+        """A try that the project's code awaits, or a witness. The engine may judge a bad answer that is final."""
+        if exchange.attempt.terms.purpose == "probe":
+            trip.request.meta.update(_AS_WITNESS)
+        await self._engine.downloader.travel(trip, request, exchange)
+        if trip.error and not isinstance(trip.result, ScrapyResponse | scrapy.Request):
+            raise trip.error
+        answer = (
+            self._answer(trip)
+            if trip.answer or not trip.error
+            else Response(request.url, 502, request=request)
+        )
+        is_final = isinstance(trip.result, ScrapyResponse) and answer.status >= 400
+        request.allow_status = () if is_final else (answer.status,)
+        return answer
+
+    @staticmethod
+    def _answer(trip: Trip) -> Response:
+        """For the engine: the response as the middlewares have left it, or else as it came."""
+        result, answer, request = trip.result, trip.answer, trip.wire
+        if isinstance(result, ScrapyResponse) and (
+            answer is None or answer.status != result.status or answer.body is not result.body
+        ):
+            return wire.ours(result, request, answer.url if answer else request.url)
+        answer = answer or Response(request.url)
+        answer.request = request
         return answer
 
     def _received(self, response: ScrapyResponse, request: scrapy.Request) -> None:
@@ -161,6 +195,9 @@ class Pages:
         if trip.outputs is None:
             if failure and not isinstance(trip.result, ScrapyResponse | Exception):
                 trip.result = versions.exception_for(failure.reason, failure.message)
+            trip.is_gate = bool(
+                failure and failure.reason == "bot_check" and trip.answer and trip.answer.status_ok
+            )
             error = await self._scraper.run(trip, skip)
             if trip.close_page:
                 await trip.close_page()
@@ -168,6 +205,7 @@ class Pages:
                 raise error
             if sharing.has_changed(trip.held):
                 self._count(SHARED_CHANGED, 1)
+                trip.has_acted()
             if skip:
                 self._count(self._key(request), -self._earlier.pop(self._key(request)))
         elif not trip.is_entered:

@@ -4,11 +4,13 @@ from typing import Any
 
 import scrapy
 from scrapy.crawler import Crawler
+from scrapy.spiders import CrawlSpider
 
 from bombyx import meta_keys
 from bombyx.engine.serialization import values
 from bombyx.engine.serialization.names import Names
 from bombyx.http.request import Callback, Request
+from bombyx.http.steering import Steering
 from bombyx.scrapy_adapter import playwright
 from bombyx.scrapy_adapter.sharing import Held, Sharing
 
@@ -25,15 +27,18 @@ def carrier(key: str, value: Any) -> scrapy.Request:
     return scrapy.Request("data:,", meta={key: value}, dont_filter=True)
 
 
+def ignores_robots(request: scrapy.Request) -> bool:
+    """Whether robots.txt has no say in it."""
+    return bool(request.meta.get("dont_obey_robotstxt")) or not request.url.startswith(HTTP)
+
+
 def routed(request: scrapy.Request, wire: Request) -> Request:
-    """Give `wire` what the coordinator must know of a request: its cookie jar, proxy and robots.txt rule."""
+    """Give `wire` the request's cookie jar and proxy, which the coordinator must know."""
     meta = request.meta
     jar = meta.get("playwright_context", meta.get("cookiejar"))
     wire.session = None if jar is None else repr(jar)
     if meta.get("proxy"):
         wire.meta[meta_keys.PROXY] = meta["proxy"]
-    if meta.get("dont_obey_robotstxt") or not request.url.startswith(HTTP):
-        wire.meta[meta_keys.IGNORE_ROBOTS] = True
     return wire
 
 
@@ -47,6 +52,7 @@ class Packer:
 
     def __init__(self, crawler: Crawler, errback: Callback, has_workers: bool) -> None:
         self._names = Names(crawler.spider)  # type: ignore[arg-type]
+        self._spider = crawler.spider
         self._fingerprint = crawler.request_fingerprinter.fingerprint
         self._errback = errback
         self.sharing = Sharing(crawler.spider, lambda value: self.encode(value)[0], keeps=not has_workers)
@@ -92,7 +98,16 @@ class Packer:
             # In Scrapy, a request that may repeat does not make a later one for its page a duplicate.
             key=self._fingerprint(request).hex() + ("+" if repeats else ""),
         )
+        wire.steering = Steering(ignores_robots(request), self._label(request))
         return routed(request, wire)
+
+    def _label(self, request: scrapy.Request) -> str:
+        """The name of the callback. For a link of a CrawlSpider's rule, that is the rule's own."""
+        callback = request.callback
+        if getattr(callback, "__func__", None) is CrawlSpider._callback:
+            callback = self._spider._rules[request.meta["rule"]].callback  # type: ignore[union-attr]
+        callback = getattr(callback, "func", callback)  # of a partial
+        return getattr(callback, "__name__", "parse")
 
     def unpack(self, wire: Request) -> tuple[scrapy.Request, Held]:
         """The reverse of `pack`."""

@@ -212,6 +212,8 @@ class _Taking:
         """Take one thing that was yielded. If it returns an awaitable, await that before the next."""
         trip = self._trip
         is_request = isinstance(value, scrapy.Request)
+        if trip.is_gate and not is_request:
+            return None
         if value is not None and (not is_request or value.dont_filter):  # a filter sees to the other requests
             trip.count += 1
             value = value if trip.count > self._skip else None
@@ -229,6 +231,8 @@ class _Taking:
         return None
 
     async def _start(self, item: Any) -> None:
+        if self._items.have_effects():
+            self._trip.has_acted()
         if len(self._tasks) >= self._crawler.engine.scraper.concurrent_items:
             await asyncio.wait(self._tasks, return_when=asyncio.FIRST_COMPLETED)
         task = asyncio.create_task(self._items.process(item, self._given))

@@ -45,9 +45,10 @@ from bombyx.scrapy_adapter.downloader import Downloader
 from bombyx.scrapy_adapter.engine import Engine
 from bombyx.scrapy_adapter.items import Items, row_of
 from bombyx.scrapy_adapter.pages import GAVE, SHARED_CHANGED, Pages
+from bombyx.scrapy_adapter.plan import Plan
 from bombyx.scrapy_adapter.requests import Packer
 from bombyx.scrapy_adapter.scraper import Scraper
-from bombyx.scrapy_adapter.trips import Yields, current_yields
+from bombyx.scrapy_adapter.trips import TRIP, Yields, current_yields
 from bombyx.scrapy_adapter.wire import JarInUse
 from bombyx.spiders.context import current_counters, current_fetch
 from bombyx.spiders.spider import Spider
@@ -94,6 +95,7 @@ class ScrapySpider(Spider):
     """
 
     items: Items
+    _plan: Plan
     keeps_feeds = False
     """Whether the project's feeds are written even if the crawl has an `output`."""
     takes_items = False
@@ -122,8 +124,6 @@ class ScrapySpider(Spider):
         # Scrapy's offsite middleware keeps the crawl on these. Bombyx only needs them to allow private hosts.
         self.allowed_domains = ["*", *settings.hosts_in(getattr(spider, "allowed_domains", None))]
         self._mapped = self.config = settings.to_config(crawler.settings)
-        self._plan: dict[str, Any] = {}
-        """What `configure` has decided, for every process of the crawl."""
         self._set_up(is_worker=False)
 
     def _set_up(self, is_worker: bool) -> None:
@@ -158,7 +158,7 @@ class ScrapySpider(Spider):
     def configure(self, config: RunConfig) -> RunConfig:
         """Settle Scrapy's settings and Bombyx's, and put the project's pipelines and feeds first."""
         theirs = self._crawler.settings
-        if self._plan:
+        if hasattr(self, "_plan"):
             raise ConfigError("a ScrapySpider serves one run. Make another.")
         job = Path(with_name(config.job, self.name)).expanduser() if config.job else None
         if job and job == self._mapped.job and not (config.retry_failed or self.is_resumed):
@@ -179,19 +179,20 @@ class ScrapySpider(Spider):
             )
         is_staged = bool(self._feeds or theirs.getdict("ITEM_PIPELINES") or theirs.getdict("EXTENSIONS"))
         is_last = bool(config.key or config.item_pipelines)  # then the feeds must have what those leave
-        self._plan = {
-            "has_workers": config.distributed,
-            "own_accept": bool(config.impersonate) or "accept" in Headers(config.headers),
-            "has_feeds": bool(self._feeds) and not is_last,
-            "is_staged": is_staged or config.distributed,
-            "is_exact": not is_staged or is_last or bool(config.output or config.history),
-        }
+        self._plan = Plan(
+            has_workers=config.distributed,
+            own_accept=bool(config.impersonate) or "accept" in Headers(config.headers),
+            own_proxy=bool(config.proxy or config.middlewares),
+            has_feeds=bool(self._feeds) and not is_last,
+            is_staged=is_staged or config.distributed,
+            is_exact=not is_staged or is_last or bool(config.output or config.history),
+        )
         written: list[Any] = [self._feeds] if self._feeds else []
         stages = [_AsRow(), *config.item_pipelines, *written] if is_last else [*written, _AsRow()]
         self.takes_items = is_staged or bool(config.item_pipelines)
         return config.replace(
             middlewares=[_NoRetries(), *config.middlewares],
-            item_pipelines=[_Passed(), *stages] if self._plan["is_staged"] else config.item_pipelines,
+            item_pipelines=[_Passed(), *stages] if self._plan.is_staged else config.item_pipelines,
         )
 
     def _refuse_lost_state(self, config: RunConfig) -> None:
@@ -222,33 +223,31 @@ class ScrapySpider(Spider):
         self._has_reactor = reactor.join()
         self._counters, self._own_fetch = current_counters.get({}), current_fetch.get(None)
         if self._is_worker:
-            if plan["has_log"]:
+            if plan.has_log:
                 project.start_log(theirs, theirs["LOG_LEVEL"])
         else:
             self._control = current_control.get()
-            plan["has_log"] = get_scrapy_root_handler() in logging.root.handlers
-            plan["earlier"] = {
-                k: n for k, n in self._counters.items() if k.startswith((GAVE, SHARED_CHANGED))
-            }
+            plan.has_log = get_scrapy_root_handler() in logging.root.handlers
+            plan.earlier = {k: n for k, n in self._counters.items() if k.startswith((GAVE, SHARED_CHANGED))}
         shortcuts.install()
         crawler.spider, crawler.signals.on_error = self.__wrapped__, self._note_error
         self._activate()
         try:
             crawler.make_extensions()
-            self._packer = packer = Packer(crawler, self._failed, plan["has_workers"])
+            self._packer = packer = Packer(crawler, self._failed, plan.has_workers)
             crawler.scheduler = scheduler.Scheduler(crawler, packer, self._control)
             crawler.engine = self._engine = engine = Engine(crawler, self._ask_to_stop)
         except Exception as error:
             raise ConfigError(f"Scrapy cannot make the project's components: {error!r}") from error
-        engine.downloader.attach(crawler, self._fetch, plan["own_accept"])  # type: ignore[attr-defined]
-        self.items = Items(crawler, packer, plan["has_feeds"], plan["is_staged"], plan["is_exact"])
+        engine.downloader.attach(crawler, self._fetch, plan)  # type: ignore[attr-defined]
+        self.items = Items(crawler, packer, plan)
         if self._feeds:
             self._feeds.take_over(self._resumes)
-        if plan["has_workers"] and not self._is_worker:
+        if plan.has_workers and not self._is_worker:
             hazards.refuse_split_signals(crawler)
-            plan["sends_items"] = not self.items.are_unwatched() or plan["has_feeds"]
-        scraper = Scraper(crawler, self.items, self._is_worker and plan["sends_items"])
-        self._pages = Pages(crawler, packer, scraper, self.count, plan["earlier"], self._is_worker)
+            plan.sends_items = not self.items.are_unwatched() or plan.has_feeds
+        scraper = Scraper(crawler, self.items, self._is_worker and plan.sends_items)
+        self._pages = Pages(crawler, packer, scraper, self.count, plan.earlier, self._is_worker)
         starts.keep_start_requests(crawler.spider)
         self._early = Yields()
         current_yields.set(self._early)
@@ -263,7 +262,7 @@ class ScrapySpider(Spider):
         self._source, engine._start = engine._start, None
         self._control.keeps_open = lambda: engine.keeps_open(crawler.scheduler.taken)
         self._tick()
-        if plan["has_workers"]:
+        if plan.has_workers:
             self._watch = Watch(self)
         else:
             self._attributes = Attributes(self, self.__wrapped__, {"state"} if theirs["JOBDIR"] else set())
@@ -341,8 +340,8 @@ class ScrapySpider(Spider):
         self._activate()
         async for value in self._pages.scrape(request, failure):
             yield value
-        if self._attributes:
-            self._attributes.note_changes(keep=True)
+        if self._attributes and self._attributes.note_changes(keep=True):
+            request.meta[TRIP].has_acted()
         if self._is_worker:
             for name, count in self._crawler.new_counts().items():
                 self.count(name, count)
@@ -377,7 +376,7 @@ class ScrapySpider(Spider):
         self._activate()
         reason = control.stopping.reason or engine.idle_reason
         await engine.downloader.abandon()  # type: ignore[attr-defined]
-        if self._plan["has_workers"]:
+        if self._plan.has_workers:
             for name, count in self._counters.items():
                 if not name.startswith("_"):
                     crawler.stats.inc_value(name, count)

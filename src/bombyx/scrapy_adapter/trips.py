@@ -58,9 +58,16 @@ class Trip:
     close_page: Callable[[], Awaitable[None]] | None = None
     """For a browser's page that stays open for the callback."""
 
+    is_gate: bool = False
+    """The answer is a bot check. The callback may get past it with a request, but its items are not data."""
     outputs: list[scrapy.Request] | None = None
     """The requests that the callback or errback yielded, once it has run."""
     count: int = 0
     """How many items it yielded, and requests that may repeat."""
     is_entered: bool = False
     """What it yielded has gone to the engine."""
+
+    def has_acted(self) -> None:
+        """Tell the engine that the callback has done what cannot be undone, so that it does not run twice."""
+        if hasattr(self, "exchange"):
+            self.exchange.attempt.errands.has_acted = True

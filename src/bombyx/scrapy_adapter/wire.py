@@ -4,17 +4,20 @@ import base64
 import time
 from collections.abc import Callable, Iterator
 from typing import Any
-from urllib.parse import quote
+from urllib.parse import quote, unquote, urlsplit
 
 import scrapy
+from msgspec.structs import replace
 from scrapy import signals
 from scrapy.core.downloader.handlers import DownloadHandlers
+from scrapy.downloadermiddlewares.httpproxy import HttpProxyMiddleware
 from scrapy.exceptions import IgnoreRequest, NotConfigured
 from scrapy.http import Headers as ScrapyHeaders
 from scrapy.http import HtmlResponse as ScrapyHtmlResponse
 from scrapy.http import Response as ScrapyResponse
 from scrapy.responsetypes import responsetypes
 from scrapy.utils.python import to_unicode
+from w3lib.http import basic_auth_header
 
 from bombyx import meta_keys
 from bombyx.base import urls
@@ -23,11 +26,13 @@ from bombyx.base.headers import Headers
 from bombyx.engine.messages import Cookies
 from bombyx.http.request import Request
 from bombyx.http.response import REDIRECT_STATUSES, HtmlResponse, Response
+from bombyx.http.steering import Steering
 from bombyx.net.addresses import PublicNames
 from bombyx.net.transport import Hop
 from bombyx.scrapy_adapter import playwright, versions
 from bombyx.scrapy_adapter.crawler import AdaptedCrawler
-from bombyx.scrapy_adapter.requests import HTTP, routed
+from bombyx.scrapy_adapter.plan import Plan
+from bombyx.scrapy_adapter.requests import HTTP, ignores_robots, routed
 from bombyx.scrapy_adapter.settings import is_changed, is_set
 from bombyx.scrapy_adapter.trips import Trip
 
@@ -114,8 +119,13 @@ class _ByHandler:
 
     async def send(self, hop: Hop) -> HtmlResponse:
         request = self._request
-        if hop.proxy:
-            request.meta["proxy"] = request.meta.get("proxy") or hop.proxy
+        if hop.proxy and not request.meta.get("proxy"):  # Bombyx's own, which no middleware has seen
+            proxy = urlsplit(hop.proxy)
+            request.meta["proxy"] = f"{proxy.scheme}://{proxy.netloc.rpartition('@')[2]}"
+            if proxy.username:
+                credentials = unquote(proxy.username), unquote(proxy.password or "")
+                request.headers[b"Proxy-Authorization"] = basic_auth_header(*credentials)
+                request.meta["_auth_proxy"] = request.meta["proxy"]
         if cookie := hop.headers.get("cookie"):
             request.headers[b"Cookie"] = cookie
         if hop.public_only and not hop.proxy:
@@ -129,10 +139,12 @@ class _ByHandler:
 
 
 class Wire:
-    """Owns the choice of what sends a request. With `own_accept`, the engine has an Accept header to give."""
+    """Owns the choice of what sends a request."""
 
-    def __init__(self, crawler: AdaptedCrawler, handlers: DownloadHandlers, own_accept: bool) -> None:
-        self._crawler, self._handlers, self._own_accept = crawler, handlers, own_accept
+    def __init__(self, crawler: AdaptedCrawler, handlers: DownloadHandlers, plan: Plan) -> None:
+        self._crawler, self._handlers, self._plan = crawler, handlers, plan
+        if plan.own_proxy and (by_environment := crawler.get_downloader_middleware(HttpProxyMiddleware)):
+            by_environment.proxies = {}
         settings = crawler.settings
         self._handled = tuple(f"{scheme}:" for scheme in settings.getdict("DOWNLOAD_HANDLERS"))
         self._needs_client = any(is_changed(settings, name) for name in _CLIENT_SETTINGS) or any(
@@ -181,7 +193,6 @@ class Wire:
                 answer, trip.close_page = await playwright.render(meta, wire, trip.exchange.send)
             else:
                 wire.allow_status = _NOT_FOLLOWED
-                wire.meta[meta_keys.OWN_REDIRECTS] = request.method == "GET" and "dont_redirect" not in meta
                 answer = await trip.exchange.send(wire)
         except HttpError as error:
             trip.error = error
@@ -195,8 +206,8 @@ class Wire:
         if handler and isinstance(handler.result, ScrapyResponse):
             return handler.result
         meta["download_latency"] = time.monotonic() - began
-        if cookies := wire.meta.get(meta_keys.SENT_COOKIES):
-            request.headers[b"Cookie"] = cookies
+        if wire.sent_cookies:
+            request.headers[b"Cookie"] = wire.sent_cookies
         return _theirs(answer, request)
 
     def fill(self, trip: Trip, request: scrapy.Request) -> _ByHandler | None:
@@ -211,19 +222,27 @@ class Wire:
                 if lines
             ]
         )
-        if not self._own_accept and b"Accept" not in request.headers:  # to send none means the same
+        if not self._plan.own_accept and b"Accept" not in request.headers:  # to send none means the same
             wire.headers.add("Accept", "*/*")
         wire.meta.pop(meta_keys.PROXY, None)
         routed(request, wire)
         if (authorization := wire.headers.pop("Proxy-Authorization", None)) and wire.proxy:
             wire.meta[meta_keys.PROXY] = _with_credentials(wire.proxy, authorization)
-        wire.meta[meta_keys.SENT_COOKIES] = ""
-        if not self.uses_jar or meta.get("dont_merge_cookies"):
-            wire.meta[meta_keys.NO_COOKIE_JAR] = True
-        elif request.cookies:
-            wire.meta[meta_keys.SET_COOKIES] = list(_cookie_lines(request))
+        if meta.get(meta_keys.ALLOW_GATE):
+            wire.meta[meta_keys.ALLOW_GATE] = True
+        uses_jar = self.uses_jar and not meta.get("dont_merge_cookies")
+        wire.steering = Steering(
+            ignores_robots=ignores_robots(request),
+            uses_jar=uses_jar,
+            set_cookies=tuple(_cookie_lines(request)) if uses_jar and request.cookies else (),
+            follows_redirects=request.method == "GET" and not meta.get("dont_redirect"),
+            # Whether the environment's proxy applies is for Scrapy's middleware to say, and it has.
+            is_direct=not meta.get("proxy") and ("proxy" in meta or not self._plan.own_proxy),
+        )
         handler = _ByHandler(self, request) if self._is_for_handler(request) else None
-        trip.exchange.attempt.transport = handler
+        if handler:
+            attempt = trip.exchange.attempt
+            attempt.terms = replace(attempt.terms, transport=handler)
         return handler
 
     def keep_cookies(self, trip: Trip, response: ScrapyResponse) -> None:
