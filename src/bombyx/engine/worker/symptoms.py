@@ -57,16 +57,16 @@ def is_filled(rows: bytes, response: HtmlResponse) -> bool:
     """Whether a page's only row took anything from it. Its URL, the time or a fixed label would be there anyway."""
     if len(rows) > 2000:
         return True
-    row: Any = msgspec.json.decode(rows)
-    for value in row.values() if type(row) is dict else (row,):
-        if type(value) is not str:
-            is_taken = value and gates.size_of(response)
-        else:
-            word = "" if value in (response.url, response.request.url) else value.partition(" ")[0]
-            is_taken = word and (not word.isascii() or word.encode() in response.body)
-        if is_taken:
-            return True
-    return False
+    return _is_taken(msgspec.json.decode(rows), response)
+
+
+def _is_taken(value: Any, response: HtmlResponse) -> bool:
+    if type(value) is dict:
+        return any(_is_taken(member, response) for member in value.values())
+    if type(value) is not str:
+        return bool(value and gates.size_of(response))
+    word = "" if value in (response.url, response.request.url) else value.partition(" ")[0]
+    return bool(word) and (not word.isascii() or word.encode() in response.body)
 
 
 def symptom_of(

@@ -56,7 +56,7 @@ class Worker:
     def start(self, lease: Lease) -> None:
         """Run a lease. Its outcome goes over the channel."""
         entry = lease.entry
-        terms = Terms("link" if entry.depth else "start", False, entry.tries > 0)
+        terms = Terms("link" if entry.depth else "start", False, entry.tries > 0 or entry.walls > 0)
         attempt = Attempt(terms, entry.tries, entry.excused, lease.permit, (entry.url, entry.recipe.session))
         work = self._download if entry.save_in else self._work
         self._running[entry.id] = (self._loop.create_task(work(lease, attempt)), attempt)
