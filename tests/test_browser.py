@@ -42,7 +42,7 @@ def test_submit_gives_what_chromium_sends(serve):
     from playwright.sync_api import sync_playwright
 
     headers = {"Content-Type": "text/html; charset=utf-8"}
-    site = serve({"*": ""})
+    site = serve({"*": "sent"})
 
     def sent():
         (hit,) = [hit for hit in site.hits if hit.path != "/favicon.ico"][1:]
@@ -68,7 +68,7 @@ def test_submit_gives_what_chromium_sends(serve):
             expected[name] = sent()
     for name, markup in FORMS.items():
         site.routes["/page"] = Reply(markup, headers=headers)
-        fields = {"click": ".click" if name == "second button" else None, "callback": lambda _: None}
+        fields = {"click": ".click" if name == "second button" else None, "callback": lambda page: page.text}
         collect(
             Doing(lambda _, response, fields=fields: response.submit(**fields), f"{site.url}/page?from=1")
         )

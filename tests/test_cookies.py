@@ -14,13 +14,15 @@ def setting(*cookies, body=""):
 
 
 def test_a_cookie_from_one_request_goes_with_the_next_in_any_worker(serve, mode):
-    site = serve({"/": setting("a=1", body=page("", *(f"/{n}" for n in range(20)))), "*": ""})
+    site = serve({"/": setting("a=1", body=page("home", *(f"/{n}" for n in range(20)))), "*": page("a")})
     collect(Titles(site.url), **mode)
     assert [hit.headers.get("cookie") for hit in site.hits] == [None] + ["a=1"] * 20
 
 
 def test_sessions_have_jars_of_their_own(serve):
-    site = serve({"/in": lambda hit: setting(f"who={hit.target[-1]}", body=page("", "/me")), "/me": ""})
+    site = serve(
+        {"/in": lambda hit: setting(f"who={hit.target[-1]}", body=page("in", "/me")), "/me": page("me")}
+    )
     collect(Titles(*(Request(f"{site.url}/in?{name}", session=name) for name in "ab"), f"{site.url}/in?c"))
     assert sorted(hit.headers["cookie"] for hit in site.hits if hit.path == "/me") == [
         "who=a",
@@ -86,10 +88,10 @@ def test_a_redirect_replaces_a_cookie_that_was_set_by_hand(serve):
 )
 def test_which_cookies_go_where(serve, source, cookies, target, sent):
     # The test's server stands in as the proxy, so these names are never looked up.
-    proxy = serve({"*": lambda hit: setting(*cookies)})
+    proxy = serve({"*": lambda hit: setting(*cookies, body=page("a"))})
 
     def parse(_, response):
-        return None if response.meta else Request(f"http://{target}", meta={"last": True})
+        return {"title": "a"} if response.meta else Request(f"http://{target}", meta={"last": True})
 
     collect(Doing(parse, f"http://{source}"), proxy=proxy.url, obey_robots=False)
     assert [hit.headers.get("cookie") for hit in proxy.log] == [None, sent]

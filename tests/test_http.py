@@ -96,7 +96,11 @@ def test_headers_that_are_converted_late_equal_those_converted_at_once(fields, s
 @pytest.mark.parametrize("space", ["\xa0", " \xa0", "\t"])
 def test_a_lone_robots_rule_after_any_kind_of_space_is_obeyed(serve, space):
     site = serve(
-        {"/robots.txt": f"User-agent: *\rDisallow:{space}/no", "/": page("", "/no", "/yes"), "*": ""}
+        {
+            "/robots.txt": f"User-agent: *\rDisallow:{space}/no",
+            "/": page("home", "/no", "/yes"),
+            "*": page("yes"),
+        }
     )
     assert (collect(Titles(site.url))[0].skipped, site.targets) == ({"robots": 1}, ["/", "/yes"])
 
@@ -255,7 +259,7 @@ def test_credentials_do_not_follow_a_redirect_to_another_origin(serve, given_as)
 
 
 def test_the_credentials_in_settings_do_not_follow_a_link_to_another_site(serve):
-    proxy = serve({"http://a.test/": page("", "http://b.test/", "/own"), "*": ""})
+    proxy = serve({"http://a.test/": page("a", "http://b.test/", "/own"), "*": page("b")})
     collect(Titles("http://a.test/"), headers={"Authorization": "secret"}, proxy=proxy.url)
     sent = sorted((hit.headers["host"], hit.headers.get("authorization")) for hit in proxy.log)
     assert sent == [("a.test", "secret")] * 3 + [("b.test", None)] * 2
@@ -275,9 +279,9 @@ def test_redirects_out_of_scope_are_counted_and_not_followed(serve, mode):
 
 
 def test_a_private_address_is_left_alone_unless_the_user_named_it(serve, mode):
-    private = serve({"*": ""}, host="127.0.0.2")
+    private = serve({"*": page("private")}, host="127.0.0.2")
     spellings = [f"http://{host}:{private.port}/" for host in ("127.0.0.2", "0x7f.2", "[::ffff:127.0.0.2]")]
-    site = serve({"/": page("", *spellings, "/hop"), "/hop": redirect(f"{private.url}/x")})
+    site = serve({"/": page("home", *spellings, "/hop"), "/hop": redirect(f"{private.url}/x")})
     report, _ = collect(Titles(site.url), **mode)
     assert (report.skipped, private.connections) == ({"private_address": 4}, 0)
     collect(Titles(site.url, allowed_domains=["127.0.0.1", "127.0.0.2"]), **mode)

@@ -300,7 +300,9 @@ def test_the_longest_matching_robots_rule_decides(rules, path, allowed):
 @pytest.mark.parametrize("encoding", ["latin-1", "utf-8-sig", "utf-16"])
 def test_a_robots_rule_holds_in_the_site_s_own_encoding(serve, encoding):
     rules, link = "User-agent: *\rDisallow: /café", "/caf%E9" if encoding == "latin-1" else "/caf%C3%A9"
-    site = serve({"/robots.txt": Reply(rules.encode(encoding)), "/": page("", link, "/tea"), "*": ""})
+    site = serve(
+        {"/robots.txt": Reply(rules.encode(encoding)), "/": page("home", link, "/tea"), "*": page("tea")}
+    )
     collect(Titles(site.url))
     assert site.targets == ["/", "/tea"]
 
