@@ -11,7 +11,7 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
-pytest_plugins = ["commands"]
+pytest_plugins = ["commands", "lacking"]
 
 
 def pytest_addoption(parser):

@@ -22,6 +22,7 @@ from bombyx import Spider, run_spider
 
 ROOT = Path(__file__).parent.parent
 BOMBYX = [sys.executable, "-m", "bombyx"]
+LACKS = " is not installed"
 
 
 class Titles(Spider):
@@ -109,7 +110,7 @@ def bombyx(*arguments, **options):
 
 
 def unavailable(what):
-    (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{what} is not installed")
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(what + LACKS)
 
 
 def program(name):

@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from helpers import ROOT
+from helpers import ROOT, program
 
 from bombyx import RunConfig
 from bombyx.demo import PracticeSite
@@ -22,6 +22,8 @@ def blocks(page):
 
 @pytest.mark.parametrize("page", list(filter(blocks, PAGES)), ids=lambda page: page.name)
 def test_the_code_runs(page):
+    if any(re.search(r"[Rr]ender\b", code) for _, code in blocks(page)):
+        program("chromium")
     env = {**os.environ, "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
     with PracticeSite() as site:
         for kind, code in blocks(page):

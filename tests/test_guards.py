@@ -5,7 +5,7 @@ import socket
 from pathlib import Path
 
 import pytest
-from helpers import Titles, bombyx, collect, need_module, rows, titles
+from helpers import Titles, bombyx, collect, program, rows, titles
 from server import Reply, page, redirect
 
 from bombyx import Render, Request
@@ -120,7 +120,7 @@ def test_another_port_of_a_private_start_host_is_left_alone_unless_the_host_is_n
 
 
 def test_a_script_cannot_post_to_another_port_of_the_start_host(serve):
-    need_module("playwright")
+    program("chromium")
     other = serve({"*": ""})
     post = f"fetch('{other.url}', {{method: 'POST', mode: 'no-cors'}})"
     script = f"{post}.finally(() => document.body.innerHTML = '<h1>over')"

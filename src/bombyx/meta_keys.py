@@ -32,3 +32,6 @@ SENT_COOKIES = "sent_cookies"
 
 ALLOW_GATE = "allow_gate"
 """True takes the answer as the page, even if it looks like a bot check, a login form or a consent page."""
+
+OWN_REDIRECTS = "own_redirects"
+"""True says that the callback follows the redirects in `allow_status`, so they may lead to a gate."""

@@ -31,6 +31,7 @@ class Steering(Struct, frozen=True):
             ignores_robots=bool(meta.get(meta_keys.IGNORE_ROBOTS)),
             uses_jar=not meta.get(meta_keys.NO_COOKIE_JAR),
             set_cookies=tuple(meta.get(meta_keys.SET_COOKIES) or ()),
+            follows_redirects=bool(meta.get(meta_keys.OWN_REDIRECTS)),
         )
 
 
