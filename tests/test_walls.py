@@ -311,23 +311,3 @@ def test_the_command_keeps_the_job_and_status_says_what_the_site_does(serve):
         True,
         True,
     )
-
-
-@pytest.mark.parametrize("wall", ["404", "login"])
-def test_scrape_does_not_take_a_wall_for_detail_pages_that_are_gone(serve, wall):
-    served = []
-
-    def site(hit):
-        served.append(hit.at)
-        if len(served) > 12 and hit.at < served[12] + 1:
-            return WALLS[wall](hit)
-        if hit.path.startswith("/item"):
-            return f"<h1>{hit.path}</h1>"
-        number = int(hit.path[1:])
-        items = "".join(f"<li><a href=/item{number}-{n}>{n}</a>" for n in range(4))
-        return items + f"<a class=next href=/{number + 1}>on</a>" * (number < 4)
-
-    url = serve({"/login": "<form>", "*": site}).url
-    options = "--each li --follow a.next --detail a --detail-field name=h1 -o out.csv --no-obey-robots"
-    assert bombyx("scrape", f"{url}/0", *options.split()).returncode == 0
-    assert [row["name"] for row in rows("out.csv")] == [f"/item{p}-{n}" for p in range(5) for n in range(4)]

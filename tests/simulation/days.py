@@ -162,6 +162,7 @@ class Day:
         """Go on after each kill. If the crawl is not ok, resume it once the site is well again."""
         while not self.reports:
             await self._run()
+        self.sent_twice = self.shop.sent_twice  # `retry_failed` is the user's leave to send a POST again
         if not self.reports[-1].ok and self.troubles:
             self.wire.troubles, self.kills = [], []
             await self._run(retry_failed=True)

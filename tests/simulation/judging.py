@@ -2,6 +2,9 @@
 
 from collections import Counter
 
+from simulation.days import Day
+from simulation.shop import Member
+
 PAGES_THAT_SAY_NOTHING = ("maintenance", "form", "sorry", "home", "login")
 """Blocks that only a callback can tell from the page that was asked for."""
 
@@ -11,10 +14,12 @@ def faults(day):
     twice = [name for name, count in Counter(day.names).items() if count > 1]
     found = [f"the row {name} came twice" for name in twice]
     if not day.was_killed:  # after a kill, the requests since the last commit are made again
-        found += [f"the POST for item{n} was acted on twice" for n in day.shop.sent_twice]
+        found += [f"the POST for item{n} was acted on twice" for n in day.sent_twice]
     if not day.troubles and not day.reports[0].ok:
         found.append(f"a healthy crawl is not ok: {day.reports[0].problems}")
-    return found + [f"{name} is lost, and the crawl is ok" for name, why in losses(day).items() if why is None]
+    return found + [
+        f"{name} is lost, and the crawl is ok" for name, why in losses(day).items() if why is None
+    ]
 
 
 def losses(day):
@@ -52,3 +57,18 @@ def _excuse(day, target, sort, item=None):
     if sum(each in ("dead", "empty", "alias", "members") for each in shop.sorts) > len(shop.sorts) / 5:
         return "many blanks"
     return None
+
+
+def added_requests(seed, shares):
+    """The share that the checks add to a healthy crawl of 2,000 pages."""
+    day = Day(seed, False, pages=2000, shares=shares).run()
+    assert not faults(day)
+    shop = day.shop
+    pages = (
+        1
+        + shop.batches
+        + bool(shop.batches)
+        + sum(len(each) + (shop.list_end != "no link") for each in shop.lists)
+    )
+    redirects = sum(sort in ("alias", "members", "once", "signed", "post_303") for sort in shop.sorts)
+    return day.wire.requests / (pages + len(shop.sorts) + redirects + isinstance(day.spider, Member)) - 1

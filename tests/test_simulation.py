@@ -1,0 +1,24 @@
+"""A quick share of the simulation. docs/architecture.md says how to run more."""
+
+import pytest
+from simulation.days import Day
+from simulation.judging import added_requests, faults, losses
+
+
+@pytest.mark.parametrize("first", [0, 50])
+def test_a_healthy_site_gives_every_row_and_nothing_with_an_effect_is_sent_twice(first):
+    for seed in range(first, first + 50):
+        day = Day(seed, is_bad=False).run()
+        assert (seed, faults(day), set(day.names)) == (seed, [], day.shop.rows)
+
+
+@pytest.mark.parametrize("first", [0, 50])
+def test_a_bad_day_gives_every_row_or_is_not_ok_but_for_the_stated_limits(first):
+    days = {seed: Day(seed, is_bad=True).run() for seed in range(first, first + 50)}
+    assert {seed: faults(day) for seed, day in days.items() if faults(day)} == {}
+    assert sum(not losses(day) and day.reports[-1].ok for day in days.values()) >= 35
+
+
+@pytest.mark.parametrize(("shares", "most"), [(None, 0.15), ({"dead": 0.41}, 0.15), ({"dead": 0.01}, 0.02)])
+def test_the_checks_add_little_to_a_healthy_crawl(shares, most):
+    assert 0 <= max(added_requests(seed, shares) for seed in range(3)) < most
