@@ -1,5 +1,6 @@
 """What a worker can say of an answer that gave nothing. Whether the site withheld it is the coordinator's to judge."""
 
+import re
 from typing import Any
 
 import msgspec
@@ -16,6 +17,7 @@ _NO_ANSWER = frozenset(
     {"timeout", "connect", "dns", "tls", "dropped", "goaway", "cut_body", "protocol", "proxy", "tunnel"}
     | {"robots_unavailable"}
 )
+_EMPTY_VALUE = re.compile(rb'null|""|\[\]|\{\}')
 _NOT_ACTED_ON = frozenset({401, 403, 404, 408, 410, 425, 429, 503})
 _ADVICE = {
     "gate": "Log in or accept it: see --cookies, or give the spider login()",
@@ -54,8 +56,8 @@ def named(error: BaseException, url: str, attempt: Attempt) -> BaseException:
 
 
 def is_filled(rows: bytes, response: HtmlResponse) -> bool:
-    """Whether a page's only row took anything from it. Its URL, the time or a fixed label would be there anyway."""
-    if len(rows) > 2000:
+    """Whether a page's only row has no empty field, or took anything from it: a URL or a label is there anyway."""
+    if len(rows) > 2000 or not _EMPTY_VALUE.search(rows):
         return True
     return _is_taken(msgspec.json.decode(rows), response)
 
