@@ -88,6 +88,24 @@ def test_a_list_whose_cursors_are_new_each_night_keeps_the_rows_behind_a_failure
     assert night({"/": "a /w1", "/w1": "b /w2", "/w2": "c"}) == ["d"]
 
 
+def test_the_rows_behind_a_cursor_that_does_not_move_are_not_gone(serve):
+    def parse(_, response):
+        yield {"sku": response.request.data}
+        if cursor := response.json()["next"]:
+            yield Request(site.url, data=cursor)
+
+    site = serve({"/": lambda hit: {"next": cursors.get(hit.body.decode())}})
+    spider, settings = (
+        Doing(parse, Request(site.url, data="a")),
+        {"key": "sku", "history": "h", "max_drop": 1},
+    )
+    cursors = {"a": "b", "b": "c", "c": "d"}
+    assert run_spider(spider, **settings).new == 4
+    cursors["b"] = "b"
+    report = run_spider(spider, max_failures=1, **settings)
+    assert (report.ok, report.failed_requests, report.gone) == (True, 1, 0)
+
+
 def test_a_row_that_a_pipeline_fails_is_not_gone(night):
     night({"/": "a b c /2", "/2": "d e"})
     failing = [CallbackPipeline(lambda item, _: item if item["sku"] != "b" else 1 / 0)]

@@ -87,26 +87,27 @@ def test_a_first_click_that_is_refused_fails_its_page(serve):
 NAMES = ["ash", "beech", "cedar", "elm", "fir", "larch"]
 
 
-def application(serve, is_shut):
+def application(serve, is_shut, other_call="/who-am-i"):
     """Each page is empty until it has asked the API for its row."""
 
     def route(hit):
         if hit.path.startswith("/tree/"):
             return scripted(
-                """fetch("/who-am-i"); fetch(`/api${location.pathname}.json`).then(async answer =>
+                f"fetch('{other_call}');"
+                """fetch(`/api${location.pathname}.json`).then(async answer =>
                     answer.ok ? document.body.innerHTML = `<p class=row>${await answer.text()}` : show("Log in"))"""
             )
         return hit.path if hit.path.startswith("/api/") and not is_shut(hit) else Reply("", 401)
 
-    site = serve({"/robots.txt": "", "*": route})
+    site = serve({"/robots.txt": "", "/config": {}, "*": route})
     return site, [Request(f"{site.url}/tree/{name}", render=True) for name in NAMES]
 
 
-@pytest.mark.parametrize("workers", [1, 2])
-def test_pages_fail_while_their_api_refuses_and_come_whole_once_it_serves_again(serve, workers):
+@pytest.mark.parametrize(("workers", "other_call"), [(1, "/config"), (2, "/who-am-i")])
+def test_pages_fail_while_their_api_refuses_and_come_whole_once_it_serves_again(serve, workers, other_call):
     shut = set(NAMES[2:])
-    _, starts = application(serve, lambda hit: any(name in hit.path for name in shut))
-    settings = {"job": "job", "concurrency": 1, "workers": workers, "retry_failed": True}
+    _, starts = application(serve, lambda hit: any(name in hit.path for name in shut), other_call)
+    settings = {"job": "job", "concurrency": 1, "workers": workers, "retry_failed": True, "retries": 0}
     report, items = collect(Rows(*starts), **settings)
     assert (report.ok, len(items), reasons(report)) == (False, 2, ["http_401"] * 4)
     assert "/api/tree/" in report.failures[0].message
@@ -115,6 +116,22 @@ def test_pages_fail_while_their_api_refuses_and_come_whole_once_it_serves_again(
     report, rest = collect(Rows(*starts), **settings)
     assert report.ok
     assert sorted(item["row"] for item in items + rest) == [f"/api/tree/{name}.json" for name in NAMES]
+
+
+def test_an_api_that_refuses_from_the_first_page_on_is_not_ok(serve):
+    report, items = collect(Rows(*application(serve, lambda hit: True)[1]))
+    assert (report.ok, items, reasons(report)) == (False, [], ["http_401"] * len(NAMES))
+    report, _ = collect(Rows(*application(serve, lambda hit: True, "/config")[1]), min_items=None)
+    assert "no items" in report.problems[0]
+
+
+def test_a_call_that_pages_with_rows_do_without_does_not_fail_one_that_has_none(serve):
+    site = serve(
+        {f"/{name}": scripted("fetch('/who-am-i')", "<p class=row>1" * (name != "elm")) for name in NAMES}
+    )
+    site.routes["/who-am-i"] = Reply("", 401)
+    report, items = collect(Rows(*(Request(f"{site.url}/{name}", render=True) for name in NAMES)))
+    assert (report.ok, len(items)) == (True, len(NAMES) - 1)
 
 
 def test_logged_out_has_the_first_word_on_a_page_whose_api_refuses(serve):

@@ -90,6 +90,27 @@ def test_cors_same_site_and_http_only_hold(serve):
     assert {hit.path for hit in b.hits if "authorization" in hit.headers} == {"/login", "/own"}
 
 
+def test_the_headers_of_a_login_go_only_with_calls_from_its_own_site_to_its_own_site(serve):
+    site, other = serve(), serve(host="127.0.0.2")
+    calls = (
+        f"""for (const url of ["{site.url}", "{other.url}"]) fetch(`${{url}}/from${{location.pathname}}`)"""
+    )
+    site.routes = {"/page": scripted(calls, f"<iframe src={other.url}/advert></iframe>"), "*": "ok"}
+    other.routes = {"/advert": scripted(calls), "*": "ok"}
+
+    class Bearer(Titles):
+        def login(self, session):
+            return {"Authorization": "Bearer key"}
+
+    assert collect(Bearer(Request(f"{site.url}/page", render=True), allowed_domains=LOCAL))[0].ok
+    assert {hit.path: hit.headers.get("authorization") for hit in site.hits} == {
+        "/page": "Bearer key",
+        "/from/page": "Bearer key",
+        "/from/advert": None,
+    }
+    assert [hit.headers.get("authorization") for hit in other.hits] == [None] * 3
+
+
 def test_another_sites_iframe_is_read_and_bodies_and_preflights_pass_whole(serve):
     allowed = {"Access-Control-Allow-Origin": "*", "Access-Control-Allow-Headers": "x-key"}
     table = "<table><tr><td>é</td></tr></table><iframe srcdoc='<p>inner'></iframe><iframe></iframe>"

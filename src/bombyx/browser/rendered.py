@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from bombyx.base.secrets import redact
-from bombyx.browser.calls import Calls, FailedCall
+from bombyx.browser.calls import Calls
 from bombyx.http.response import HtmlResponse
 
 _HINTS = {
@@ -35,16 +35,6 @@ class Rendered:
     """How many resources it had to do without."""
     has_own_url: bool = True
     """Whether the last take's URL would bring the same page, so that two requests which end there are one."""
-
-    @property
-    def working(self) -> list[str]:
-        """As in `Calls`."""
-        return self.calls.working
-
-    @property
-    def refused(self) -> list[FailedCall]:
-        """As in `Calls`."""
-        return self.calls.refused
 
     def hint(self, kind: str, **values: str | None) -> None:
         """Have the summary say the sentence of this kind."""
