@@ -3,7 +3,7 @@ from collections import Counter
 from pathlib import Path
 
 import pytest
-from helpers import Doing, collect
+from helpers import Doing, collect, unavailable
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
@@ -211,7 +211,7 @@ def test_a_crawl_gives_the_main_content_with_the_links_of_the_page(serve):
 )
 def test_pages_of_real_manuals_keep_their_main_part(folder, main, always):
     if not folder.exists():
-        pytest.skip("needs Debian's python3.11-doc and postgresql-doc-15")
+        unavailable("python3.11-doc or postgresql-doc-15")
     for path in [*sorted(folder.rglob("*.html"))[::12], *(folder / name for name in always)]:
         page = parse_html(path.read_text("utf-8"), URL)
         wanted = words(" ".join(page.select_texts(main)))

@@ -6,7 +6,7 @@ import openpyxl
 import pytest
 from openpyxl.worksheet.hyperlink import Hyperlink
 
-from bombyx import Spider
+from bombyx import ConfigError, Spider
 
 
 def start_urls(name):
@@ -33,3 +33,11 @@ def test_a_workbooks_link_keeps_its_fragment():
     book.active["A1"].hyperlink = Hyperlink("A1", location="/lamps", target="https://a.test/app")
     book.save("l.xlsx")
     assert start_urls("l.xlsx") == ["https://a.test/app#/lamps"]
+
+
+def test_a_list_between_code_fences_is_read_and_headings_alone_are_named():
+    Path("l.csv").write_text("```csv\nurl\nhttps://a.test/\n```\n")
+    assert start_urls("l.csv") == ["https://a.test/"]
+    Path("l.csv").write_text("name,url\n")
+    with pytest.raises(ConfigError, match=r"has no URL\. Its only row is: name, url"):
+        start_urls("l.csv")

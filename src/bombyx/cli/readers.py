@@ -8,13 +8,14 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from bombyx.base import urls
-from bombyx.base.errors import ConfigError, SelectorError
+from bombyx.base.errors import ConfigError, HttpError, SelectorError
 from bombyx.cli.scrape_options import Options
 from bombyx.html import tables
 from bombyx.html.element import HtmlElement, Selectable
 from bombyx.html.records import json_data
 from bombyx.html.records.fields import Field, is_xpath, matches
 from bombyx.html.values import reader
+from bombyx.http.gates import is_soft_404
 from bombyx.http.link_rules import site_of
 from bombyx.http.links import leave_out
 from bombyx.http.paging.steps import document_of
@@ -22,6 +23,7 @@ from bombyx.http.request import Request
 from bombyx.http.response import HtmlResponse
 
 _PARAMETER = re.compile(r"([\w.\[\]$-]+)=(?!=)(.+)", re.S)
+_SHORT_TEXT = 2000
 _JSON = "application/json"
 _NAMES = re.compile(r"[A-Za-z_]\w*(?:\.[A-Za-z_]\w*)*", re.A)
 
@@ -45,6 +47,12 @@ class Found(NamedTuple):
 def count_unreadable(response: HtmlResponse, reason: str, count: int = 1) -> None:
     """Have the summary say that something on this page could not be read."""
     response.unreadable[reason] = response.unreadable.get(reason, 0) + count
+
+
+def refuse_soft_404(response: HtmlResponse, text: str) -> None:
+    """Raise if the page only says that there is no such page. One that gave a long `text` needs no check."""
+    if len(text) < _SHORT_TEXT and is_soft_404(response):
+        raise HttpError("the page says that it is not found, though its status is 200", "soft_404")
 
 
 class Columns:
@@ -218,6 +226,7 @@ class PageReader(Reader):
         row = {"url": response.url, "title": response.text_from("title"), **row}
         if self.options.markdown:
             row["markdown"] = response.markdown(main=self.options.edition > 1, **self._dressing)
+            refuse_soft_404(response, row["markdown"])
         return row
 
     def _onward(self, response: HtmlResponse) -> list[Any]:

@@ -5,11 +5,12 @@ from __future__ import annotations
 import asyncio
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 from itertools import chain
 from typing import Any
 
 from bombyx.base import urls
-from bombyx.base.errors import ConfigError, HttpError, Retry
+from bombyx.base.errors import ConfigError, HttpError
 from bombyx.base.items import unique_name
 from bombyx.cli.corpus import Corpus
 from bombyx.cli.paging import paged
@@ -21,9 +22,12 @@ from bombyx.http.links import Links
 from bombyx.http.request import Request
 from bombyx.http.response import HtmlResponse
 from bombyx.spiders import url_lists
+from bombyx.spiders.context import current_fetch
 from bombyx.spiders.sitemap import SitemapSpider
 
-_GONE = frozenset({"http_404", "http_410", "robots", "offsite", "private_address", "unusable_link"})
+_GONE = frozenset(
+    {"http_404", "http_410", "soft_404", "gate", "robots", "offsite", "private_address", "unusable_link"}
+)
 """Why a detail page may be out of reach for good. Its row is then given without it."""
 
 
@@ -112,15 +116,13 @@ class Scrape(SitemapSpider):
         self, response: HtmlResponse, found: Found, listed: dict[str, Any] | None
     ) -> list[Any]:
         # `fetch`, and not a request for each: the engine may skip a request, and its row would go with it.
-        pages = list(dict.fromkeys(filter(None, found.details)))
-        tasks = [asyncio.ensure_future(self._detail(response, url)) for url in pages]
+        pages = {url: row for url, row in zip(found.details, found.rows, strict=True) if url}
+        tasks = [asyncio.ensure_future(self._detail(response, url, row)) for url, row in pages.items()]
         try:
             details = dict(zip(pages, await asyncio.gather(*tasks), strict=True))
         finally:
             for task in tasks:
                 task.cancel()
-        if any(not isinstance(each, Request) and _is_blank(each) for each in details.values()):
-            await self._rule_out_a_wall(response)
         results: list[Any] = []
         for row, url in zip(found.rows, found.details, strict=True):
             detail = details.get(url or "")
@@ -129,12 +131,6 @@ class Scrape(SitemapSpider):
             else:
                 results.append(self._whole(response, row, detail, listed))
         return results + found.onward
-
-    async def _rule_out_a_wall(self, response: HtmlResponse) -> None:
-        """Raise if the list itself is now gone too. The engine then waits the wall out, and comes back to it."""
-        again = await self.fetch(response.request.replace(render=None))
-        if again.url != response.url and not self.reader.read(again).rows:
-            raise Retry("the site has begun to redirect its pages")
 
     def _whole(
         self,
@@ -150,18 +146,32 @@ class Scrape(SitemapSpider):
             row = {}  # the list's URL and the card's text would only take the names of better columns
         return _joined(_joined(row, detail), listed)
 
-    def _read_detail(self, page: HtmlResponse) -> dict[str, Any]:
+    def _read_detail(self, page: HtmlResponse) -> dict[str, Any] | None:
+        """The page's fields, or None if it says that it is not found."""
         fields = self.reader.detail(page, self.details) if self.details.names else {}
-        return self.subject.columns(page) | fields if self.subject else fields
-
-    async def _detail(self, response: HtmlResponse, url: str) -> dict[str, Any] | Request | None:
-        """The page's fields; None if it is gone; or a request to try it with, if it failed."""
-        request = response.follow(url, callback=self.parse_detail, render=bool(self.render), dont_filter=True)
         try:
-            page = await self.fetch(request.replace(callback=None))
+            return self.subject.columns(page) | fields if self.subject else fields
         except HttpError as error:
-            return None if error.reason in _GONE else request.replace(allow_status=(404, 410))
-        values = self._read_detail(page)
+            if error.reason not in _GONE:
+                raise
+            return None
+
+    async def _detail(
+        self, response: HtmlResponse, url: str, row: dict[str, Any]
+    ) -> dict[str, Any] | Request | None:
+        """The fields of the row's own page; None if it is gone; or a request to try it with, if it failed."""
+        request = response.follow(url, render=bool(self.render))
+        read = lru_cache(1)(self._read_detail)
+        try:
+            page = await current_fetch.get()(
+                request,
+                is_blank=lambda page: _is_blank(read(page), page, row),
+            )
+        except HttpError as error:
+            if error.reason in _GONE:
+                return None
+            return request.replace(callback=self.parse_detail, dont_filter=True, allow_status=(404, 410))
+        values = read(page)
         for reason, count in page.unreadable.items():
             count_unreadable(response, reason, count)
         return values
@@ -171,8 +181,11 @@ class Scrape(SitemapSpider):
         return self._whole(response, row, detail, listed)
 
 
-def _is_blank(detail: dict[str, Any] | None) -> bool:
-    return not any(value for name, value in (detail or {}).items() if name != "url")
+def _is_blank(detail: dict[str, Any] | None, page: HtmlResponse, row: dict[str, Any]) -> bool:
+    """Whether a detail page gave no value, and does not even name its row, as a page with nothing to add does."""
+    if any(value not in (None, "", []) for name, value in (detail or {}).items() if name != "url"):
+        return False
+    return not any(type(value) is str and len(value) > 8 and value in page.text for value in row.values())
 
 
 def _joined(row: dict[str, Any], more: dict[str, Any] | None) -> dict[str, Any]:

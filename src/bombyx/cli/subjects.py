@@ -6,7 +6,8 @@ import dataclasses
 from typing import Any, NamedTuple
 
 from bombyx.cli.scrape_options import Options
-from bombyx.http.links import hint, leave_out
+from bombyx.cli.readers import refuse_soft_404
+from bombyx.http.links import add_up, hint, leave_out
 from bombyx.http.response import HtmlResponse
 
 _CHIEF = ("name", "price", "currency", "availability", "title", "authors", "published")
@@ -26,12 +27,18 @@ class Subject:
 
     def _read(self, response: HtmlResponse) -> dict[str, Any] | None:
         if self._is_product:
-            return response.product()
+            if (product := response.product()) is None:
+                refuse_soft_404(response, "")
+            return product
         found = response.article()
         # A PDF has no tree, but it has a text, or an error that says why not.
-        return found | {"markdown": found["markdown"] or response.markdown(main=True) or None}
+        text = found["markdown"] or response.markdown(main=True)
+        refuse_soft_404(response, text)
+        return found | {"markdown": text or None}
 
     def _columns(self, response: HtmlResponse, found: dict[str, Any] | None) -> dict[str, Any]:
+        if self._is_product:
+            add_up("_products" if found else "_not_products", 1)
         if self._is_product and (found is None or found["price"] is None):
             response.unreadable["product" if found is None else "price"] = 1
             if not response.request.render:

@@ -83,6 +83,8 @@ def read_file(path: Path, column: str | None = None) -> Iterator[Listed]:
     lists = [table.listed(place) for table in tables if (place := table.url_column(column)) is not None]
     if tables and not lists:
         headings = ", ".join(filter(None, tables[0].headings))
+        if len(tables[0].sample) == 1 and column is None:
+            raise ConfigError(f"{tables[0].name} has no URL. Its only row is: {headings}.")
         raise ConfigError(
             f"{tables[0].name} has no column {'of URLs' if column is None else repr(column)}. "
             + (f"Its headings are: {headings}." if headings else "It has no headings.")
@@ -163,7 +165,8 @@ class _Table:
         by_place, without = {number: heading for heading, number in names.items()}, 0
         for row in self._rows:
             url = _url_in(row[place]) if place < len(row) else ""
-            if row == self.headings:  # they repeat where two lists were pasted together
+            # Headings repeat where two lists were pasted together, and a chat puts a list between fences.
+            if row == self.headings or row == ["```"]:
                 continue
             if not url or url.startswith("#"):  # a comment, or a formula that failed and shows as #N/A
                 without += not re.match(r"#(?![A-Z/0]+[!?]?$)", str(row[0]))
