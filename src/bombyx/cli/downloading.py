@@ -6,9 +6,9 @@ So --retry-failed brings both, and no row is left without a path.
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable
 from itertools import chain
-from pathlib import Path
 from typing import Any
 
 from bombyx.base import urls
@@ -33,7 +33,7 @@ async def _saved(response: HtmlResponse, found: Found, options: Options) -> list
     leave_out("filtered", len(usable) - len(wanted))
     requests = [response.follow(url, render=False, meta={downloads.FOR_ROW: True}) for url in wanted]
     saved = await downloads.download(
-        current_fetch.get(), requests, Path(options.download_to or "files").expanduser()
+        current_fetch.get(), requests, os.path.expanduser(options.download_to or "files")
     )
     by_url = dict(zip(wanted, saved, strict=True))
     results: list[Row | HttpError] = []

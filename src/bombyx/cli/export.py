@@ -14,9 +14,10 @@ from bombyx.job import job
 from bombyx.job.rows import final_batches
 from bombyx.job.state import OutputState, State
 from bombyx.outputs.clashes import database_uses, refuse_clashes
-from bombyx.outputs.file import FileOutput
+from bombyx.outputs.file import FileOutput, output_of
 from bombyx.outputs.formats import output_for
 from bombyx.outputs.output import Batch, Output
+from bombyx.outputs.upload import ObjectOutput, Upload
 from bombyx.report import counted
 
 
@@ -47,7 +48,10 @@ def export(given: str | None, names: tuple[str, ...], escape_formulas: bool) -> 
         if state.finished and not state.problems and not problems:
             for file in files:
                 file.discard_earlier()
-        notes = [*_notes(state), *filter(None, (file.hint() for file in files))]
+        notes = [
+            *_notes(state),
+            *filter(None, (each.hint() for each in outputs if isinstance(each, FileOutput | ObjectOutput))),
+        ]
     headline = f"{counted(written, 'row')} written to {', '.join(map(str, outputs))}"
     lines = [("bold red", f"Not ok: {headline}") if problems else ("bold green", f"Done: {headline}")]
     lines += [("red", f"  {text}") for text in problems] + [("yellow", f"  {text}") for text in notes]
@@ -61,8 +65,11 @@ def _outputs(names: tuple[str, ...], state: State, escape_formulas: bool, stack:
     outputs: list[Output] = []
     for index, name in enumerate(names):
         if not isinstance(output := output_for(name, state.spider, state.key, escape_formulas), Output):
-            output = FileOutput(output, scratch, places, index, "end" if len(names) == 1 else "go on")
+            output = output_of(output, scratch, places, index, "end" if len(names) == 1 else "go on")
+        if isinstance(output, FileOutput):
             stack.callback(output.release)
+        elif isinstance(output, Upload):
+            output.is_finished = state.finished and not state.problems
         outputs.append(output)
     return outputs
 
@@ -77,7 +84,7 @@ async def _write(path: Path, state: State, outputs: dict[Output, list[str]]) -> 
         for batch in map(Batch._make, final_batches(path, state)):
             for output, reasons in outputs.items():
                 lines = batch.lines
-                if isinstance(output, FileOutput) and (refused := dict(output.refused(lines))):
+                if isinstance(output, FileOutput | ObjectOutput) and (refused := dict(output.refused(lines))):
                     reasons += refused.values()
                     lines = b"".join(row for n, row in enumerate(lines.splitlines(True)) if n not in refused)
                 await call(output.write, Batch(batch.number, lines))

@@ -45,6 +45,10 @@ class Scrape(SitemapSpider):
         self.corpus = Corpus(options) if options.files() else None
 
     def configure(self, config: RunConfig) -> RunConfig:
+        if self.options.download_to:
+            from bombyx.spiders.downloads import check_folder  # most crawls never need it
+
+            check_folder(self.options.download_to)
         return self.corpus.configure(config) if self.corpus else config
 
     def start_requests(self) -> Iterator[Request]:

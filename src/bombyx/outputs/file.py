@@ -21,6 +21,7 @@ from bombyx.outputs.lock import FileLock
 from bombyx.outputs.output import Batch, Output
 from bombyx.outputs.pipeline import FilePipeline
 from bombyx.outputs.spooled import Spooled
+from bombyx.outputs.upload import ObjectOutput
 from bombyx.report import counted
 
 WhenReaderLeaves = Literal["end", "go on", "fail"]
@@ -246,3 +247,12 @@ class FileOutput(Output):
     def release(self) -> None:
         """Drop the lock."""
         self._lock.release(keep_empty=self.is_written and self._grows)
+
+
+def output_of(
+    pipeline: FilePipeline, job: Job, state: State, index: int, when_reader_leaves: WhenReaderLeaves
+) -> FileOutput | ObjectOutput:
+    """What writes the pipeline's format to its path or URL."""
+    if pipeline.url:
+        return ObjectOutput(pipeline, job, state, index)
+    return FileOutput(pipeline, job, state, index, when_reader_leaves)

@@ -6,6 +6,7 @@ import pkgutil
 import re
 from collections.abc import Callable, Sequence
 
+from bombyx.base import bucket
 from bombyx.base.errors import ConfigError
 from bombyx.job.files import with_name
 from bombyx.outputs.json import JsonLinesPipeline
@@ -26,7 +27,7 @@ _BY_SUFFIX = {
 
 def _database(scheme: str, url: str, key: Sequence[str]) -> Output:
     if scheme not in ("postgresql", "postgres"):
-        raise ConfigError(f"an output is a path or a postgresql:// URL, not a {scheme}:// URL.")
+        raise ConfigError(f"an output is a path, or a postgresql, s3, gs or az URL, not a {scheme}:// URL.")
     if importlib.util.find_spec("psycopg") is None:
         raise ConfigError("PostgreSQL needs psycopg. Install Bombyx with its 'postgres' extra.")
     from bombyx.outputs.postgres.address import address_from
@@ -42,14 +43,19 @@ def output_for(
     if isinstance(output, Output):
         return output
     path = os.fspath(output)
-    if scheme := re.match(r"[\w+]+(?=://)", path):
+    if bucket.is_url(path):
+        bucket.check_url(path)  # before any message can repeat a secret in it
+    elif scheme := re.match(r"[\w+]{2,}(?=://)", path):
         return _database(scheme[0], with_name(path, spider), key)
     if path in ("-", os.devnull):
         return JsonLinesPipeline(path)
     if path.endswith(("/", os.sep)):
-        from bombyx.outputs.markdown_folder import MarkdownFolder
+        from bombyx.outputs.folders import BucketFolder, DiskFolder
+        from bombyx.outputs.markdown_folder import MarkdownFolder, MarkdownUpload
 
-        return MarkdownFolder(path)
+        if bucket.is_url(path):
+            return MarkdownUpload(path, BucketFolder(path))
+        return MarkdownFolder(path, DiskFolder(path))
     for suffix, name in _BY_SUFFIX.items():
         if path.lower().endswith(suffix):
             pipeline: Callable[..., FilePipeline] = pkgutil.resolve_name(f"bombyx.outputs.{name}")

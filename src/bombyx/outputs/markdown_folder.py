@@ -9,17 +9,17 @@ import unicodedata
 import weakref
 from collections import Counter
 from contextlib import suppress
-from pathlib import Path
 from typing import IO, Any
 from urllib.parse import unquote
 
 import msgspec
 
-from bombyx.base import system
 from bombyx.base.errors import ConfigError, PipelineError
 from bombyx.job.job import Job
 from bombyx.outputs.document import records, scalar_text
+from bombyx.outputs.folders import Folder
 from bombyx.outputs.output import Batch, Output
+from bombyx.outputs.upload import Upload
 from bombyx.report import counted
 
 _NAME_BYTES = 120
@@ -118,8 +118,10 @@ class MarkdownFolder(Output):
     gets its file at once too. The index is written last: a file that it lacks is never removed as gone.
     """
 
-    def __init__(self, path: str | os.PathLike[str]) -> None:
-        self._shown, self._path = os.fspath(path), Path(path).expanduser().absolute()
+    _writes_early = True
+
+    def __init__(self, shown: str, folder: Folder) -> None:
+        self._shown, self._folder = shown, folder
         self._spool: IO[bytes] | None = None
         self._counts = Counter[str]()
 
@@ -127,14 +129,15 @@ class MarkdownFolder(Output):
         return self._shown
 
     def check(self) -> None:
-        nearest = next(path for path in (self._path, *self._path.parents) if path.exists())
-        if not nearest.is_dir() or not os.access(nearest, os.W_OK):
-            raise ConfigError(f"cannot write the folder {self}: {nearest} is read-only, or is no folder.")
-        self._read_index()
+        try:
+            self._folder.check()
+            self._read_index()
+        except OSError as error:
+            raise ConfigError(f"cannot write the folder {self}: {error.strerror}.") from None
 
     def _read_index(self) -> dict[str, _File]:
         try:
-            index = msgspec.json.decode(self._read(_INDEX) or b'{"format":1,"files":{}}', type=_Index)
+            index = msgspec.json.decode(self._folder.read(_INDEX) or b'{"format":1,"files":{}}', type=_Index)
         except msgspec.DecodeError:
             index = None
         if index is None or index.format > _FORMAT:
@@ -144,18 +147,8 @@ class MarkdownFolder(Output):
             )
         return {name: file for name, file in index.files.items() if name == file_name(file.url)}
 
-    def _read(self, name: str) -> bytes | None:
-        try:
-            return (self._path / name).read_bytes()
-        except FileNotFoundError:
-            return None
-
-    def _put(self, name: str, data: bytes) -> None:
-        self._spare.write_bytes(data)
-        system.replace(self._spare, self._path / name)
-
     def open(self, job: str) -> int:
-        self._job, self._spare = job, self._path / f".bombyx-{job[:8]}.tmp"
+        self._job = job
         self._files, self._pages = self._read_index(), dict[str, _Page]()
         self._known = {file.content for file in self._files.values()}
         self._spool, self._counts = None, Counter()
@@ -163,19 +156,19 @@ class MarkdownFolder(Output):
 
     def _adopt(self) -> None:
         """Begin the index with the files that Bombyx wrote before it kept one. Each is named for the URL in it."""
-        for path in self._path.glob("*.md"):
+        names = [name for name in self._folder.names() if name.endswith(".md")]
+        for name in names:
             with suppress(OSError, ValueError):
-                found = re.search(rb'^url: (".*")$', data := path.read_bytes(), re.M)
-                if found and file_name(url := json.loads(found[1])) == path.name:
-                    self._files[path.name] = _File(url, _digest(data), "", "", "")
+                found = re.search(rb'^url: (".*")$', data := self._folder.read(name) or b"", re.M)
+                if found and file_name(url := json.loads(found[1])) == name:
+                    self._files[name] = _File(url, _digest(data), "", "", "")
         self._save_index(durably=False)
 
     def write(self, batch: Batch) -> None:
         if self._spool is None:
-            self._path.mkdir(parents=True, exist_ok=True)
-            self._spool = tempfile.TemporaryFile(dir=self._path)  # noqa: SIM115
+            self._spool = tempfile.TemporaryFile(dir=self._folder.begin(self._job))  # noqa: SIM115
             weakref.finalize(self, self._spool.close)
-            if not (self._path / _INDEX).exists():
+            if not self._folder.has(_INDEX):
                 self._adopt()
         begun = {}
         self._spool.seek(0, os.SEEK_END)
@@ -190,9 +183,9 @@ class MarkdownFolder(Output):
                 page = self._pages[name] = begun[name] = _Page(url)
             page.front, page.content = hash(front), _digest(page.content + _content(url, body, row))
             page.parts.append((self._spool.tell(), self._spool.write(text.encode())))
-        for name, page in begun.items():
-            if page.content not in self._known and not (self._path / name).exists():
-                self._put(name, self._text(page))
+        for name, page in begun.items() if self._writes_early else ():
+            if page.content not in self._known and not self._folder.has(name):
+                self._folder.put(name, self._text(page))
             self._known.add(page.content)
 
     def _text(self, page: _Page) -> bytes:
@@ -218,39 +211,39 @@ class MarkdownFolder(Output):
         taken = {
             pages.get(name, file).content
             for name, file in files.items()
-            if (self._is_old(name) and name in pages) or (name not in pages and (self._path / name).exists())
+            if (self._is_old(name) and name in pages) or (name not in pages and self._folder.has(name))
         }
         counts = Counter(new=0, changed=0, unchanged=0, gone=self._counts["gone"])
-        for name, page in sorted(pages.items(), key=lambda pair: (len(pair[1].url), pair[1].url)):
-            text, there = self._text(page), self._read(name)
+        names, written = sorted(pages, key=lambda name: (len(pages[name].url), pages[name].url)), []
+        for name, there in zip(names, self._folder.read_each(names), strict=True):
+            text = self._text(page := pages[name])
             if page.content in taken and not self._is_old(name):
                 counts["duplicate"] += 1
                 files.pop(name, None)
                 if there and text.startswith(there):  # it was written before the other had come
-                    (self._path / name).unlink()
+                    self._folder.remove(name)
                 continue
             taken.add(page.content)
             file = files.setdefault(name, _File(page.url, "", "", job, job))
             if there != text:
-                self._put(name, text)
+                self._folder.put(name, text)
             if (digest := _digest(text)) != file.digest or there != text:
                 file.digest, file.changed_by = digest, job
             file.content = page.content
             counts[
                 "new" if file.made_by == job else "changed" if file.changed_by == job else "unchanged"
             ] += 1
-            # The job is deleted once the crawl is ok, and from then on the files are the only copy.
             if durably and file.changed_by == job:
-                system.sync_path(self._path / name, name_too=False)
+                written.append(name)
+        # The job is deleted once the crawl is ok, and from then on the files are the only copy.
+        self._folder.settle(written)
         self._counts = counts
 
     def _save_index(self, durably: bool) -> None:
         data = msgspec.json.encode(_Index(_FORMAT, self._files), order="sorted")
-        if data != self._read(_INDEX):
-            self._put(_INDEX, data)
-        self._spare.unlink(missing_ok=True)  # a kill may have left it
-        if durably:
-            system.sync_path(self._path / _INDEX)
+        if data != self._folder.read(_INDEX):
+            self._folder.put(_INDEX, data)
+        self._folder.settle([_INDEX] * durably)
 
     def remove_gone_files(self, job: Job, is_done: bool, max_drop: float) -> None:
         """Call after `close`, to count the files. If the crawl `is_done`, finished and ok, those that are gone go."""
@@ -264,8 +257,8 @@ class MarkdownFolder(Output):
             if is_done and not any(map(totals.skipped.get, _LIMITS)):
                 for name in self._gone(job, crawl, max_drop):
                     # One that somebody has changed is no longer ours.
-                    if _digest(self._read(name) or b"") == self._files.pop(name).digest:
-                        (self._path / name).unlink()
+                    if _digest(self._folder.read(name) or b"") == self._files.pop(name).digest:
+                        self._folder.remove(name)
                         self._counts["gone"] += 1
                 if self._counts["gone"] and self._counts["duplicate"]:  # a copy may now be the only one
                     self._settle(durably=True)
@@ -278,7 +271,7 @@ class MarkdownFolder(Output):
         """The files of pages that answered as missing; and of those that nothing leads to, unless that is in doubt."""
         absent = {name: file for name, file in self._files.items() if name not in self._pages}
         missing = {file_name(failure.url) for failure in job.failures.listed(missing=True)} if absent else ()
-        gone = [name for name in absent if name in missing or not (self._path / name).exists()]
+        gone = [name for name in absent if name in missing or not self._folder.has(name)]
         own = {
             name: job.unread.get(absent[name].url)
             for name in absent.keys() - gone
@@ -303,3 +296,14 @@ class MarkdownFolder(Output):
                 f"{self} keeps {counted(len(unlinked), 'file')} whose pages did not come, as {why}."
             )
         return gone
+
+
+class MarkdownUpload(MarkdownFolder, Upload):
+    """A Markdown folder in object storage. No page is written before it is whole, nor unless the crawl is ok."""
+
+    _writes_early = False
+
+    def close(self, ok: bool) -> None:
+        if ok:
+            super().close(ok)
+            self.is_sent = True

@@ -1,11 +1,13 @@
 """All the outputs of one crawl."""
 
 import asyncio
+from collections import Counter
 from collections.abc import Awaitable, Callable, Iterable
 from contextlib import AsyncExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from bombyx.base import system
 from bombyx.base.errors import BombyxError, ConfigError
 from bombyx.config import RunConfig
 from bombyx.job.files import with_name
@@ -14,13 +16,14 @@ from bombyx.job.rows import FIRST_OUTPUT, MAX_OUTPUTS, STREAM
 from bombyx.job.state import OutputState
 from bombyx.outputs.clashes import Use, database_uses, refuse_clashes
 from bombyx.outputs.delivery import Delivery
-from bombyx.outputs.file import FileOutput, WhenReaderLeaves
+from bombyx.outputs.file import FileOutput, WhenReaderLeaves, output_of
 from bombyx.outputs.formats import output_for
 from bombyx.outputs.held import HeldDelivery, Transactional
 from bombyx.outputs.output import Output
 from bombyx.outputs.pipeline import FilePipeline
 from bombyx.outputs.refusals import Refusals
 from bombyx.outputs.stream import Reader, StreamOutput
+from bombyx.outputs.upload import ObjectOutput, Upload
 
 if TYPE_CHECKING:
     from bombyx.outputs.history.changes import Changes
@@ -53,7 +56,7 @@ class Outputs:
             self._changes_bit = FIRST_OUTPUT << len(given)
             given = [*given, output_for(config.changes, state.spider, (), config.escape_formulas)]
         outputs = [
-            each if isinstance(each, Output) else FileOutput(each, job, state, index, leaving[index])
+            each if isinstance(each, Output) else output_of(each, job, state, index, leaving[index])
             for index, each in enumerate(given)
         ]
         self._files = [output for output in outputs if isinstance(output, FileOutput)]
@@ -64,6 +67,10 @@ class Outputs:
         own = [*database_uses("the job", job.path), *database_uses("the cache", config.cache)]
         own += database_uses("the history", history)
         refuse_clashes([*own, *other_files, *(("an output", file.path) for file in self._files)])
+        self._uploads = [output for output in outputs if isinstance(output, Upload)]
+        for url, times in Counter(map(str, self._uploads)).items():
+            if times > 1:
+                raise ConfigError(f"{url} is an output twice.")
         self._check_fit(outputs)
         self._changes = self._open_history(history, stack) if history else None
         self._deliveries = {FIRST_OUTPUT << n: self._delivery(n, each) for n, each in enumerate(outputs)}
@@ -85,7 +92,10 @@ class Outputs:
         elif (state.baseline is None) != (self._config.history is None):
             began = "with no history" if state.baseline is None else "with a history"
             raise ConfigError(f"the job began {began}. Resume it so, or start a new job.")
-        formats = [each.format if isinstance(each, FileOutput) else type(each).__name__ for each in outputs]
+        formats = [
+            each.format if isinstance(each, FileOutput | ObjectOutput) else type(each).__name__
+            for each in outputs
+        ]
         if state.outputs is None:
             state.outputs = [OutputState(name) for name in formats]
         elif (before := [each.format for each in state.outputs]) != formats:
@@ -105,12 +115,13 @@ class Outputs:
         bit, fail = FIRST_OUTPUT << index, self._fail
         are_items = bit != self._changes_bit
         refusals = Refusals(self._job, index, output, are_items, fail if self._config.fail_fast else None)
-        if isinstance(output, FileOutput):
+        if isinstance(output, FileOutput | ObjectOutput):
             self._rows.sieves[bit] = lambda lines: refusals.enter(lines, output.refused(lines))
         if self._changes is not None and isinstance(output, Transactional):
             return HeldDelivery(output, self._rows, bit, fail, refusals)
         delivery = Delivery(output, self._rows, bit, fail, refusals.hear)
-        delivery.waits = not are_items  # a bad night's false changes would never be taken back
+        # A bad night's false changes would never be taken back, nor an object that it has replaced.
+        delivery.waits = not are_items or isinstance(output, Upload)
         return delivery
 
     def check(self) -> None:
@@ -161,11 +172,16 @@ class Outputs:
     ) -> None:
         """Call after `close`: only with every output whole is it known that the crawl has finished ok.
 
-        Then the tables get the night, rows are marked gone, the history moves on, and the earlier exports go.
+        Then the tables get the night, rows are marked gone, objects are uploaded, the history moves on, and the
+        earlier exports go.
         """
+        for upload in self._uploads:
+            upload.is_finished = is_finished
         try:
             if self._changes is not None:
                 await self._conclude_changes(self._changes, lambda: is_finished and ok(), commit, ok)
+            else:
+                await self._close_waiting(ok)
             for file in self._files if is_finished and ok() else ():
                 file.discard_earlier()
             for delivery in self._deliveries.values():
@@ -196,16 +212,21 @@ class Outputs:
                 await held[self._changes_bit].release(is_done, commit)
         finally:
             await commit()
-            for bit, delivery in self._deliveries.items():
-                if delivery.waits:
-                    delivery.waits = bit in held or not ok()
-                    await delivery.close(ok)
+            await self._close_waiting(ok)
         if is_done():
             await changes.move_on(ok)
 
+    async def _close_waiting(self, ok: Callable[[], bool]) -> None:
+        for bit, delivery in self._deliveries.items():
+            if delivery.waits:
+                delivery.waits = bit in self._held or not ok()
+                await delivery.close(ok)
+
     def _give_hints(self) -> None:
         hints = self._state.totals.hints
-        for index, file in enumerate(self._files):
+        files: list[FileOutput | ObjectOutput] = [*self._files]
+        files += [each for each in self._uploads if isinstance(each, ObjectOutput)]
+        for index, file in enumerate(files):
             hints.pop(f"output {index}", None)
             hints |= {f"output {index}": hint} if (hint := file.hint()) else {}
         hints.pop("export", None)
@@ -218,7 +239,10 @@ class Outputs:
             )
             if self._job.durable and self._held.keys() - {self._changes_bit}:
                 hints["waiting"] += " `bombyx export JOB -o URL` gives a table the rows as they are."
-        if self._job.durable and self._state.totals.items and any(file.has_failed for file in self._files):
+        if self._state.totals.items and not all(upload.is_sent for upload in self._uploads):
+            job = "JOB" if self._job.durable else system.quote(str(self._job.keep()))
+            hints["export"] = f"The job has every row: `bombyx export {job} -o URL` writes them as they are."
+        elif self._job.durable and self._state.totals.items and any(file.has_failed for file in self._files):
             hints["export"] = "The job has every row: `bombyx export JOB -o FILE` writes them in any format."
 
     @property
@@ -228,6 +252,8 @@ class Outputs:
         others = [
             each.output
             for bit, each in self._deliveries.items()
-            if each.has_written and bit != STREAM and each.output not in self._files
+            if (each.output.is_sent if isinstance(each.output, Upload) else each.has_written)
+            and bit != STREAM
+            and each.output not in self._files
         ]
         return list(map(str, (*others, *files)))

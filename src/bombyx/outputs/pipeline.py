@@ -7,7 +7,7 @@ from contextvars import ContextVar
 from pathlib import Path
 from typing import Any, Protocol
 
-from bombyx.base import system
+from bombyx.base import bucket, system
 from bombyx.base.errors import PipelineError
 from bombyx.base.items import Item, encode_item
 from bombyx.outputs.document import Document
@@ -36,7 +36,7 @@ current_crawl: ContextVar[Sinks | None] = ContextVar("bombyx_crawl", default=Non
 
 
 class FilePipeline(ItemPipeline):
-    """Writes items to the file at `path`.
+    """Writes items to the file at `path`, which in a crawl may be an s3://, gs:// or az:// URL.
 
     Among a crawl's `item_pipelines` it is an output: its rows reach the file from the job, exactly
     once. So do those that a subclass passes on to `super().process_item`.
@@ -44,6 +44,9 @@ class FilePipeline(ItemPipeline):
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = Path(path).expanduser()
+        self.url = os.fspath(path) if bucket.is_url(path) else None
+        if self.url:
+            bucket.check_url(self.url)
         self._sink: Sink | None = None
 
     def document(self, path: Path) -> Document:
@@ -57,6 +60,8 @@ class FilePipeline(ItemPipeline):
         if (crawl := current_crawl.get()) and (sink := crawl.sink_for(self)):
             self._sink = sink
             return
+        if self.url:
+            raise PipelineError(f"only a crawl can write {self.url}. List the pipeline in item_pipelines.")
         document = self.document(self.path)
         try:
             system.check_name(self.path)

@@ -1,13 +1,10 @@
 """Naming a download, and finding it again by the hash in its name."""
 
 import hashlib
-import os
 import re
 import sqlite3
 import weakref
-from contextlib import suppress
-from functools import lru_cache
-from pathlib import Path
+from collections.abc import Iterable
 from urllib.parse import unquote
 
 from bombyx.base import system, urls
@@ -60,33 +57,25 @@ def name_for(url: str, response: Response, hashed: str) -> str:
     return name.replace(".", "_", 1) if system.is_device_name(name) else name
 
 
-class Folder:
-    """Owns an index of a folder's downloads, since a file's name is known only once it has been fetched.
+class Index:
+    """Owns the names of a folder's downloads, since a file's name is known only once it has been fetched.
 
-    The index is a temporary database, which moves to disk as it grows.
+    They are in a temporary database, which moves to disk as it grows.
     """
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    def __init__(self, names: Iterable[str]) -> None:
         self._db = sqlite3.connect("", isolation_level=None, check_same_thread=False)
         weakref.finalize(self, self._db.close)
         self._db.execute("CREATE TABLE file (hash TEXT PRIMARY KEY, name TEXT) WITHOUT ROWID")
-        with suppress(FileNotFoundError), os.scandir(path) as entries:
-            for entry in entries:
-                self.add(entry.name)
+        for name in names:
+            self.add(name)
 
     def add(self, name: str) -> None:
         """Take note of a file."""
         if name.isprintable() and (found := _HASH.match(name)):
             self._db.execute("INSERT OR REPLACE INTO file VALUES (?, ?)", (found[1], name))
 
-    def find(self, hashed: str) -> Path | None:
-        """The file with this hash, if it is there."""
-        names = self._db.execute("SELECT name FROM file WHERE hash = ?", (hashed,)).fetchall()
-        return next(filter(Path.exists, (self.path / name for (name,) in names)), None)
-
-
-@lru_cache(maxsize=32)
-def folder_at(path: Path, cwd: Path) -> Folder:
-    """The index of a folder, which is read once. A relative path names another folder in another `cwd`."""
-    return Folder(path)
+    def find(self, hashed: str) -> str | None:
+        """The name with this hash, if there is one."""
+        found = self._db.execute("SELECT name FROM file WHERE hash = ?", (hashed,)).fetchall()
+        return found[0][0] if found else None

@@ -102,13 +102,13 @@ class Spider:
     async def download(
         self, urls: str | Request | Iterable[str | Request], directory: PathLike
     ) -> list["Download"]:
-        """Save the files at `urls` in `directory`, under safe names.
+        """Save the files at `urls` in `directory`, a path or an s3://, gs:// or az:// URL, under safe names.
 
         A file that fails has its `error` set; nothing is raised.
         """
         from bombyx.spiders.downloads import download  # most crawls never need it
 
-        return await download(_fetch(), urls, Path(directory))
+        return await download(_fetch(), urls, directory)
 
 
 def optional_hook(spider: Spider, name: str, parameter: str) -> Callable[..., Any] | None:

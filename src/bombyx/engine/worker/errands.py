@@ -104,5 +104,5 @@ class Errand:
         if not downloads.is_failure(self._request, error):
             return None
         if entry := self._entry():
-            entry.save_in = str(self.save_to.parent)
+            entry.save_in = downloads.folder_of(self._request, self.save_to)
         return FailedDownload(self._request.url, fault_from(error, "download"), entry)

@@ -6,7 +6,6 @@ import zlib
 from collections import Counter
 from contextlib import suppress
 from functools import partial
-from pathlib import Path
 
 from bombyx.base.calls import cancel_all, is_interruption
 from bombyx.base.errors import HttpError, Retry, SkipRequest, StopCrawl
@@ -208,7 +207,7 @@ class Worker:
         self._fetcher.give_back(attempt)  # the file may be there by now, and then nothing is fetched
         try:
             await downloads.save(
-                fetch, self._codec.request(entry, None), downloads.open_folder(Path(entry.save_in))
+                fetch, self._codec.request(entry, None), downloads.open_folder(entry.save_in)
             )
         except BaseException as error:
             if is_interruption(error):
