@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 from helpers import BOMBYX, ROOT, bombyx, need_module, program, rows, running, wait_until
-from server import Reply, in_turn, page
+from server import Reply, page
 
 from bombyx import RunConfig
 from bombyx.demo import PracticeSite
@@ -39,7 +39,8 @@ def test_demo_shows_rows():
 
 def test_every_setting_is_a_flag():
     flags = set(re.findall(r"--[\w-]+", bombyx("run", "--help").stdout))
-    assert {"--" + field.name.replace("_", "-") for field in dataclasses.fields(RunConfig)} <= flags
+    names = {field.name.replace("cookies_file", "cookies") for field in dataclasses.fields(RunConfig)}
+    assert {"--" + name.replace("_", "-") for name in names} <= flags
 
 
 def test_flags_reach_the_crawl(serve):
@@ -115,9 +116,7 @@ def test_an_error_in_the_spider_shows_the_users_lines_alone(serve, body):
 
 
 def test_the_summary_the_report_the_status_and_the_next_command(serve):
-    site = serve(
-        {"/": page("x", "/a", "/b", "/gone", "mailto:x"), "/a": in_turn(Reply("", 403), ""), "/b": ""}
-    )
+    site = serve({"/": page("x", "/a", "/b", "/gone", "mailto:x"), "/a": Reply("", 403), "/b": ""})
     body = 'return [{"title": response.text_from("h1"), "p": response.text_from(".prize")}, response.follow_css("a")]'
     done = bombyx("run", spider_file(site.url, body), "-oo.csv", "--report=run.json")
     expected = [
@@ -131,6 +130,7 @@ def test_the_summary_the_report_the_status_and_the_next_command(serve):
         assert [text for text in [*expected, "1 failed: the server answered 403"] if text not in output] == []
     report = json.loads(Path("run.json").read_text())
     assert (done.returncode, report["ok"], report["failures"][0]["reason"]) == (1, False, "http_403")
+    site.routes["/a"] = page("a")
     assert bombyx(*done.stderr.split("Next: bombyx ")[1].split()).returncode == 0
     assert (len(rows("o.csv")), os.listdir(".bombyx")) == (3, [".gitignore"])
 

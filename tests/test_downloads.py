@@ -36,13 +36,13 @@ class Saver(Titles):
 
 
 def test_a_failed_download_is_a_failure_that_retry_failed_fetches_again(serve, mode):
-    refused = Reply("", 403)
-    routes = {"/a.pdf": "a", "/b.pdf": in_turn(refused, refused, "b")}
+    routes = {"/a.pdf": "a", "/b.pdf": Reply("", 403)}
     site = serve({"/": page("", "/a.pdf", "/b.pdf", "/gone.pdf"), **routes})
     for more in ({}, {"retry_failed": True}):
         report, _ = collect(Saver(site.url), job="job", **mode, **more)
         assert (report.ok, reasons(report), report.missing_count, report.items) == (False, ["http_403"], 1, 3)
         assert report.failures[0].url == f"{site.url}/b.pdf"
+    site.routes["/b.pdf"] = "b"
     site.log.clear()
     report, items = collect(Saver(site.url), job="job", retry_failed=True, **mode)
     assert (report.ok, items, site.targets, sorted(files("files").values())) == (
@@ -54,13 +54,14 @@ def test_a_failed_download_is_a_failure_that_retry_failed_fetches_again(serve, m
 
 
 def test_a_download_that_fails_in_a_pipeline_or_has_a_relative_url_is_a_failure(serve):
-    site = serve({"/": page("x"), "/a.pdf": in_turn(Reply("", 403), "a")})
+    site = serve({"/": page("x"), "/a.pdf": Reply("", 403)})
 
     async def save(item, spider):
         await spider.download([f"{site.url}/a.pdf", "/relative.pdf", "data:,"], "files")
 
     report, _ = collect(Titles(site.url), job="job", item_pipelines=[CallbackPipeline(save)])
     assert reasons(report) == ["http_403", "unusable_link"]
+    site.routes["/a.pdf"] = "a"
     assert reasons(collect(Titles(site.url), job="job", retry_failed=True)[0]) == ["unusable_link"]
     assert list(files("files").values()) == [b"a"]
 

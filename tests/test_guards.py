@@ -111,7 +111,7 @@ def test_proxy_authorization_goes_to_the_proxy_and_never_to_a_site(serve, given_
 
 
 def test_another_port_of_a_private_start_host_is_left_alone_unless_the_host_is_named(serve, mode):
-    other = serve({"*": ""})
+    other = serve({"*": page("other")})
     site = serve({"/": page("", other.url, "/hop"), "/hop": redirect(f"{other.url}/x")})
     report, _ = collect(Titles(site.url), **mode)
     assert (report.skipped, other.connections) == ({"private_address": 2}, 0)
@@ -159,7 +159,7 @@ def test_a_name_that_turns_private_after_its_check_is_never_reached(serve, monke
 
 
 def test_queued_requests_obey_allowed_domains_that_were_narrowed_before_a_resume(serve):
-    proxy = serve({"http://a.test/": page("", "/own", "http://b.test/"), "*": ""})
+    proxy = serve({"http://a.test/": page("", "/own", "http://b.test/"), "*": page("own")})
     settings = {"job": "job", "proxy": proxy.url}
     collect(Titles("http://a.test/", allowed_domains=["a.test", "b.test"]), max_pages=1, **settings)
     proxy.log.clear()

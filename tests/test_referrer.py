@@ -46,5 +46,5 @@ def test_a_form_obeys_noreferrer(serve):
             "*": "",
         }
     )
-    collect(Doing(lambda _, response: response.submit() if response.select("form") else None, site.url))
+    collect(Doing(lambda _, response: response.submit() if response.select("form") else {"end": 1}, site.url))
     assert [hit.headers.get("referer") for hit in site.hits] == [None, None, f"{site.url}/sent"]

@@ -30,7 +30,7 @@ from helpers import (
     wait_until,
 )
 from killing import workers_dying
-from server import Reply, in_turn, page, tree
+from server import Reply, page, tree
 
 from bombyx import CallbackPipeline, ConfigError, JsonLinesPipeline, Request, crawl, run_spider
 from bombyx.job.schema import FORMAT_VERSION
@@ -370,7 +370,7 @@ def test_retry_failed_runs_just_the_failures_and_duplicates_nothing(serve, mode)
     site = serve(
         pages | {"/": page("home", "/odd", "/piped", "/raises", "/gone"), "/raises": page("raises", "/child")}
     )
-    site.routes["/403"] = in_turn(Reply("", 403), Reply("", 403), page("allowed"))
+    site.routes["/403"] = lambda hit: Reply("", 403) if spider.broken else page("allowed")
     spider = Mendable(site.url)
 
     def run(**more):

@@ -13,7 +13,7 @@ import pytest
 from helpers import BOMBYX, Titles, program, rows, running
 from hypothesis import given
 from hypothesis import strategies as st
-from server import Reply, in_turn, page
+from server import Reply, page
 
 import bombyx
 from bombyx.cli import crawling, readers
@@ -149,12 +149,13 @@ def test_detail_joins_each_row_to_its_page_and_loses_no_row(serve, cli):
     listing = (
         "".join(f'<li><b>{n}</b><a href="{link}">more</a>' for n, link in enumerate(links)) + "<li><b>5</b>"
     )
-    down = in_turn(Reply("", 403), Reply("", 403), page("Up"))
+    down = Reply("", 403)
     site = serve(
         {"/": listing, "/a": page("A"), "/down": down, "/robots.txt": "User-agent: *\nDisallow: /private"}
     )
     said = cli(f"scrape {site.url} --each li --field n=b --detail a --detail-field name=h1 -o o.json", 1)[1]
     assert ("3 detail page" in said, "403" in said, len(rows("o.json"))) == (True, True, 5)
+    site.routes["/down"] = page("Up")
     cli("resume --retry-failed")
     assert {row["n"]: row["name"] for row in rows("o.json")} == dict(
         zip("012345", ["A", "A", None, None, "Up", None], strict=True)

@@ -171,6 +171,5 @@ class Visitor(Spider):
 
 def test_a_logged_out_crawl_of_mediawiki_ends_with_every_article(mediawiki):
     report, items = collect(Visitor(mediawiki), max_pages=400, concurrency_per_host=2)
-    print(report.pages, report.skipped, report.failures, report.missing_count, *items, sep="\n")
     assert (report.ok, report.finished) == (True, True)
     assert {item["title"] for item in items} >= set(ARTICLES)

@@ -5,8 +5,8 @@ from __future__ import annotations
 import dataclasses
 from typing import Any, NamedTuple
 
-from bombyx.cli.scrape_options import Options
 from bombyx.cli.readers import refuse_soft_404
+from bombyx.cli.scrape_options import Options
 from bombyx.http.links import add_up, hint, leave_out
 from bombyx.http.response import HtmlResponse
 

@@ -151,7 +151,7 @@ class Items:
         is_filled = not is_item(item) or any(
             value not in (None, "", []) for value in ItemAdapter(item).values()
         )
-        envelope = self._envelope(item, url=getattr(response, "url", None), is_filled=is_filled)
+        envelope = self._envelope(item, url=getattr(response, "url", None), is_filled=is_filled or None)
         if live := self._live.pop(envelope["token"], None):
             raise SpiderError(
                 f"an item holds a {type(live[0]).__name__}, which a worker cannot send to the pipelines. "

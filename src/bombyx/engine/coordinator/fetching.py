@@ -86,6 +86,9 @@ class Fetching:
         self._dispatcher.dispatch(self._workers if leases_too else None)
         if leases_too and self.blanks.rule.in_doubt and not (self._frontier.leased or self.blanks.waiting):
             self.blanks.review(is_idle=True)
+            # Blanks may fill all the room under `max_pages`, while they wait for one that is to be asked again.
+            if self.blanks.rule.is_asking and not self.blanks.waiting:
+                self._dispatcher.dispatch(self._workers, least=1)
 
     def tick(self) -> None:
         """Call ten times a second."""

@@ -53,6 +53,8 @@ class Errands(Struct, gc=False):
     """How many fetches and downloads are under way."""
     has_acted: bool = False
     """Whether one of them was no GET."""
+    have_brought: bool = False
+    """Whether one of them got its page or file. A row may then owe its values to that."""
     failed_downloads: tuple[FailedDownload, ...] = ()
 
 

@@ -270,6 +270,7 @@ class Fetcher:
             except SkipRequest as skip:
                 raise broken_rule(skip) or HttpError(f"skipped as {skip.reason}", skip.reason) from None
             errand.check(response)
+            attempt.errands.have_brought = True
         except HttpError as error:
             if failed := errand.failed_download(error):
                 attempt.errands.failed_downloads += (failed,)

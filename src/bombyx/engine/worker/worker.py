@@ -173,7 +173,9 @@ class Worker:
             outcome.moved_to = moved_to(entry.url, attempt)
         if outcome.landing and response.status_ok and not outcome.moved_to:
             outcome.size = size_of(response)
-        if outcome.count > 1 or outcome.bad_items or (outcome.count and is_filled(outcome.rows, response)):
+        if outcome.count > 1 or outcome.bad_items:
+            return
+        if outcome.count and (attempt.errands.have_brought or is_filled(outcome.rows, response)):
             return
         if response.status_ok or outcome.moved_to:
             own_redirect = None if response.status_ok else gate_in(entry.url, attempt, None)

@@ -79,11 +79,15 @@ class Dispatcher:
             ]
             self._hung = set(hung[: _MOST_HUNG * self._config.concurrency])
 
-    def dispatch(self, workers: Workers | None) -> None:
-        """Start all that may start now, and set a timer for when more may. With no workers, serve only asks."""
+    def dispatch(self, workers: Workers | None, least: int = 0) -> None:
+        """Start all that may start now, and set a timer for when more may. With no workers, serve only asks.
+
+        So many leases as `least` may be out even if there is no room for them.
+        """
         now, frontier = time.monotonic(), self._frontier
         while len(self._on_wire) < self._config.concurrency + len(self._hung):
-            host = frontier.next_host(now, workers is not None and self.room() > 0)
+            has_room = workers is not None and (self.room() > 0 or len(frontier.leased) < least)
+            host = frontier.next_host(now, has_room)
             if host is None:
                 self._set_timer(now, frontier.next_wake(now))
                 break

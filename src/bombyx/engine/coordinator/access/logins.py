@@ -191,7 +191,7 @@ class Logins:
         fetcher, attempt = self._fetcher(), Attempt(Terms("login", ungated=True))
         given: list[tuple[str, str]] = []
 
-        async def fetch(request: Request, save_to: Path | None = None) -> HtmlResponse:
+        async def fetch(request: Request, save_to: Path | None = None, is_blank: Any = None) -> HtmlResponse:
             own = request if request.session is not None else request.replace(session=name)
             response = await fetcher.fetch("login", attempt, own, save_to)
             for hop in (*response.history, response):

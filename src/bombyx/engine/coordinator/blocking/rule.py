@@ -180,6 +180,11 @@ class Rule:
         """Whether a callback waits for the verdict on one of the host's blanks."""
         return any(blank.is_awaited for run in self._site(host).runs.values() for blank in run.blanks)
 
+    @property
+    def is_asking(self) -> bool:
+        """Whether some blanks can get no verdict before one that is queued again has had its answer."""
+        return any(site.asking and site.test is None for site in self.in_doubt.values())
+
     def can_afford(self, share: float = _SHARE_FOR_RUNS) -> bool:
         """Whether the checks have so far added less than this share to the requests."""
         return self._spent < _FREE_REQUESTS + share * self._answers
