@@ -6,6 +6,7 @@ import importlib.util
 import json
 import os
 import shutil
+import signal
 import socket
 import sqlite3
 import subprocess
@@ -23,6 +24,10 @@ from bombyx import Spider, run_spider
 ROOT = Path(__file__).parent.parent
 BOMBYX = [sys.executable, "-m", "bombyx"]
 LACKS = " is not installed"
+IS_WINDOWS = sys.platform == "win32"
+KILLED = 1 if IS_WINDOWS else -9
+"""The exit status after `process.kill()`."""
+posix_only = pytest.mark.skipif(IS_WINDOWS, reason="it uses a part of POSIX that Windows lacks")
 
 
 class Titles(Spider):
@@ -106,15 +111,20 @@ def multiset(records):
 
 def bombyx(*arguments, **options):
     command = [*BOMBYX, *map(str, arguments)]
-    return subprocess.run(command, capture_output=True, text=True, timeout=120, **options)
+    return subprocess.run(command, capture_output=True, encoding="utf-8", timeout=120, **options)
+
+
+def interrupt(process):
+    """Ctrl-C, for a process of `running`. Windows can send one process only Ctrl-Break, which Bombyx takes alike."""
+    process.send_signal(signal.CTRL_BREAK_EVENT if IS_WINDOWS else signal.SIGINT)
 
 
 def unavailable(what):
-    (pytest.fail if os.environ.get("CI") else pytest.skip)(what + LACKS)
+    (pytest.fail if os.environ.get("CI") and not IS_WINDOWS else pytest.skip)(what + LACKS)
 
 
 def program(name):
-    return shutil.which(name, path=f"{os.environ['PATH']}:/usr/sbin") or unavailable(name)
+    return shutil.which(name, path=f"{os.environ['PATH']}{os.pathsep}/usr/sbin") or unavailable(name)
 
 
 def need_module(name):
@@ -137,6 +147,8 @@ def is_listening(port):
 @contextmanager
 def running(*command, port=None, **options):
     options = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL, **options}
+    if IS_WINDOWS:  # or `interrupt` would reach the tests too
+        options["creationflags"] = subprocess.CREATE_NEW_PROCESS_GROUP
     with subprocess.Popen(list(map(str, command)), **options) as process:
         try:
             wait_until(lambda: port is None or is_listening(port))

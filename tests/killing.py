@@ -1,22 +1,20 @@
 """Killing a crawl's workers at random, for the chaos test and the kill test."""
 
-import os
 import random
-import signal
 import threading
 from contextlib import contextmanager, suppress
-from pathlib import Path
+
+import psutil
 
 
 def worker_processes(parent):
     """The ids of the Bombyx workers that are children of this process."""
     found = []
-    with suppress(OSError):
-        for children in Path(f"/proc/{parent}/task").glob("*/children"):
-            for child in children.read_text().split():
-                with suppress(OSError):
-                    if b"spawn_main" in Path(f"/proc/{child}/cmdline").read_bytes():
-                        found.append(int(child))
+    with suppress(psutil.Error):
+        for child in psutil.Process(parent).children() if parent else ():
+            with suppress(psutil.Error):
+                if "spawn_main" in " ".join(child.cmdline()):
+                    found.append(child.pid)
     return found
 
 
@@ -40,8 +38,8 @@ def workers_dying(site, parent, cluster, every, seed=1):
                 kills.append(victim.pid)
                 cluster.add_worker()
             elif workers := worker_processes(parent()):
-                with suppress(ProcessLookupError):
-                    os.kill(victim := rng.choice(workers), signal.SIGKILL)
+                with suppress(psutil.Error):
+                    psutil.Process(victim := rng.choice(workers)).kill()
                     kills.append(victim)
 
     (thread := threading.Thread(target=kill)).start()

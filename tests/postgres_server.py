@@ -1,7 +1,6 @@
 """A PostgreSQL server of the tests' own on loopback, a pooler, and a relay that cuts connections to it."""
 
 import os
-import pwd
 import shutil
 import signal
 import socket
@@ -31,6 +30,8 @@ def _free_port():
 def _process_options(folder):
     options = {"cwd": folder, "stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
     if os.geteuid() == 0:  # both programs refuse to run as root
+        import pwd
+
         nobody = pwd.getpwnam("nobody")
         os.chown(folder, nobody.pw_uid, nobody.pw_gid)
         options |= {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}

@@ -1,16 +1,25 @@
 import dataclasses
 import json
 import os
-import pty
 import re
-import signal
 import subprocess
 import sys
 from contextlib import suppress
 from pathlib import Path
 
 import pytest
-from helpers import BOMBYX, ROOT, bombyx, need_module, program, rows, running, wait_until
+from helpers import (
+    BOMBYX,
+    ROOT,
+    bombyx,
+    interrupt,
+    need_module,
+    posix_only,
+    program,
+    rows,
+    running,
+    wait_until,
+)
 from server import Reply, page
 
 from bombyx import RunConfig
@@ -95,7 +104,7 @@ def test_arguments_are_converted_by_their_annotations():
         ("status args.py", "as a Bombyx job"),
         ("scrape", "give a URL"),
         ("scrape --urls nothing.txt", "cannot read the URL list"),
-        ("scrape --urls /dev/null", "is empty"),
+        (f"scrape --urls {os.devnull}", "is empty"),
         ("scrape 127.0.0.1 --field a=b::text", "name=CSS for text"),
         ("new json", "cannot be the name"),
     ],
@@ -148,7 +157,7 @@ def test_new_run_ctrl_c_status_and_resume_in_an_empty_folder():
     subprocess.run([sys.executable, "-m", "pytest", "-q", "test_my_shop.py"], check=True, capture_output=True)
     with running(*BOMBYX, "run", "my_shop.py", "-o", "pages.csv", "--delay", "0.05") as process:
         wait_until(lambda: re.search(r"Running: [1-9]", bombyx("status").stdout))
-        process.send_signal(signal.SIGINT)
+        interrupt(process)
         assert process.wait() == 130
     assert "Interrupted" in bombyx("status").stdout
     assert bombyx("resume", "--delay=0").returncode == 0
@@ -230,6 +239,7 @@ def test_json_logs_are_json_and_the_level_is_kept(serve):
 
 
 @pytest.mark.parametrize("no_color", ["", "1"])
+@posix_only
 def test_a_terminal_gets_a_live_display_and_nothing_from_a_site_as_markup_or_codes(serve, no_color):
     nasty = "[bold red]x[/] \x1b]0;owned\x07 \x9b2J"
     site = serve({"/": nasty, "/slow": Reply("", 429, {"Retry-After": "1"})})
@@ -238,7 +248,7 @@ def test_a_terminal_gets_a_live_display_and_nothing_from_a_site_as_markup_or_cod
         yield response.follow("/slow")
         yield response.follow("/", dont_filter=True, callback=self.fail)
     def fail(self, response): raise ValueError(response.text)"""
-    ours, theirs = pty.openpty()
+    ours, theirs = os.openpty()
     env = {**os.environ, "TERM": "xterm-256color", "COLUMNS": "120", "NO_COLOR": no_color}
     screen = b""
     with running(

@@ -17,7 +17,7 @@ from pathlib import Path
 import openpyxl
 import pytest
 from document_files import SCAN, by_pandoc, pdf, prose, text
-from helpers import Doing, Titles, bombyx, collect, reasons, rows, unavailable, wait_until
+from helpers import Doing, Titles, bombyx, collect, posix_only, reasons, rows, unavailable, wait_until
 from server import Reply, page
 from test_markdown import rendered
 
@@ -200,6 +200,7 @@ def test_a_file_that_takes_too_much_is_refused_and_the_next_is_read(limit, monke
     assert "of the moth" in markdown(pdf(prose("moth")))
 
 
+@posix_only
 def test_a_conversion_that_hangs_and_then_crashes_holds_up_no_other_page(serve, new_processes):
     markdown(pdf(prose("first")))
     (child,) = pool._idle

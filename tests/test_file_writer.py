@@ -1,16 +1,14 @@
 """The rules of ownership and cancellation, for file pipelines that are called directly."""
 
 import asyncio
-import fcntl
 import json
 import os
-import resource
 import signal
 import threading
 from pathlib import Path
 
 import pytest
-from helpers import rows
+from helpers import posix_only, rows
 
 from bombyx import CsvPipeline, JsonLinesPipeline, PipelineError, XmlPipeline
 
@@ -44,7 +42,7 @@ class Clogged:
         return calls
 
     async def written(self):
-        fcntl.fcntl(self._pipe, fcntl.F_SETFL, 0)
+        os.set_blocking(self._pipe, True)
         with open(self._pipe, "rb") as pipe:
             Path(f"out{self.suffix}").write_bytes(await asyncio.to_thread(pipe.read))
         return [int(row["n"]) for row in rows(f"out{self.suffix}")]
@@ -67,6 +65,7 @@ async def test_concurrent_calls_are_written_whole_in_order_by_one_task(suffix):
     assert asyncio.all_tasks() == before
 
 
+@posix_only
 async def test_sixteen_admitted_calls_outlive_their_callers_and_the_rest_do_not(suffix):
     clogged = Clogged(suffix)
     await cancel(*await clogged.submit(30))
@@ -74,6 +73,7 @@ async def test_sixteen_admitted_calls_outlive_their_callers_and_the_rest_do_not(
     assert written == list(range(1 + 16))
 
 
+@posix_only
 async def test_close_drains_what_was_admitted_and_refuses_the_rest(suffix):
     clogged = Clogged(suffix)
     calls = await clogged.submit(20)
@@ -87,6 +87,7 @@ async def test_close_drains_what_was_admitted_and_refuses_the_rest(suffix):
     assert [isinstance(result, PipelineError) for result in results] == [False] * 17 + [True] * 3
 
 
+@posix_only
 async def test_a_cancelled_close_goes_on_and_reopening_waits_for_it(suffix):
     clogged = Clogged(suffix)
     calls = await clogged.submit(5)
@@ -112,7 +113,10 @@ async def test_a_second_open_fails_before_touching_the_file(suffix):
     assert rows(f"out{suffix}") == [{"pad": BIG}]
 
 
+@posix_only
 async def test_an_io_error_is_kept_and_nothing_more_is_written(suffix):
+    import resource
+
     pipeline, limits = PIPELINES[suffix](f"out{suffix}"), resource.getrlimit(resource.RLIMIT_FSIZE)
     await pipeline.open(None)
     assert signal.getsignal(signal.SIGXFSZ) == signal.SIG_IGN
@@ -128,6 +132,7 @@ async def test_an_io_error_is_kept_and_nothing_more_is_written(suffix):
     assert os.path.getsize(f"out{suffix}") == 20_000_000
 
 
+@posix_only
 async def test_an_error_is_logged_though_its_caller_was_cancelled(caplog):
     pipeline = JsonLinesPipeline("/dev/full")
     await pipeline.open(None)

@@ -6,7 +6,6 @@ those that are usual, which GROWTH=1 tries. GROWTH=10 tries ten times those, and
 
 import json
 import os
-import resource
 import subprocess
 import sys
 from pathlib import Path
@@ -40,6 +39,8 @@ class Pages(bombyx.Spider):
 def measured(serve):
     if not Path("/proc/self/io").exists():
         pytest.skip("it reads /proc")
+    import resource
+
     site = serve({"*": ""})
 
     def run(script, seconds):

@@ -9,7 +9,7 @@ import zlib
 
 import pytest
 import wreq
-from helpers import Doing, Titles, collect, reasons, titles
+from helpers import Doing, Titles, collect, posix_only, reasons, titles
 from hypothesis import given
 from hypothesis import strategies as st
 from server import Raw, Reply, free_port, in_turn, page, redirect
@@ -140,6 +140,7 @@ def test_compressed_bodies_are_undone(serve, coding):
     assert coding in site.hit("/").headers["accept-encoding"]
 
 
+@posix_only
 def test_a_gzip_bomb_fails_at_the_limit_in_flat_memory_and_is_not_retried(serve):
     packer = zlib.compressobj(wbits=31)
     blocks = [packer.compress(bytes(2**20)) + packer.flush(zlib.Z_FULL_FLUSH) for _ in range(2)]

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 from document_files import SCAN, pdf, prose
-from helpers import BOMBYX, Titles, bombyx, running, wait_until
+from helpers import BOMBYX, KILLED, Titles, bombyx, running, wait_until
 from server import Reply, page, redirect
 
 from bombyx import ConfigError, SitemapSpider, run_spider
@@ -185,7 +185,7 @@ def test_killed_over_and_over_a_folder_with_documents_ends_as_if_it_never_was(se
                     process.kill()
                     status = process.wait()
                     assert status in (0, -9), process.stderr.read()
-                kills += status == -9
+                kills += status == KILLED
             assert contents("killed") == contents("whole")
             assert len(names("killed")) == 50 - 5 * night + 30
     print(f"{kills} kills")

@@ -289,7 +289,7 @@ def test_a_death_at_each_step_leaves_the_changes_and_the_history_right(serve):
     assert run_spider(spider, **nightly).ok
     shutil.copy("h", "first")
     site.routes, step, status = tree(8) | {"/7": page("seven")}, 0, 9
-    command += ["--changes=c.jsonl", "--job=job", "-o/dev/null"]
+    command += ["--changes=c.jsonl", "--job=job", f"-o{os.devnull}"]
     while status:
         for name in ("job", "job-wal", "c.jsonl"):
             Path(name).unlink(missing_ok=True)

@@ -4,7 +4,6 @@ import asyncio
 import json
 import os
 import random
-import resource
 import shutil
 import signal
 import sqlite3
@@ -19,11 +18,15 @@ from pathlib import Path
 import pytest
 from helpers import (
     BOMBYX,
+    IS_WINDOWS,
+    KILLED,
     ROOT,
     Titles,
     assert_balanced,
     bombyx,
+    interrupt,
     multiset,
+    posix_only,
     reasons,
     rows,
     running,
@@ -55,6 +58,7 @@ class Rows(Spider):
             yield {"id": f"{number}-{k}", "text": 'é,"\\n' * 9, f"late{number // 97}": "x"}
         yield response.follow_css("a")
 """
+STATUS_CONTROL_C_EXIT = 0xC000013A
 OUTPUTS = ["o.jsonl", "o.csv", "o.xml", "o.jsonl.gz", "o.json", "o.sqlite"]
 
 
@@ -96,12 +100,14 @@ def test_killed_over_and_over_every_file_ends_as_if_it_never_was(serve, mode, re
                         wait_until(lambda: len(site.log) > asked or process.poll() is not None, 60)  # noqa: B023
                     time.sleep(rng.uniform(0.1, 1.2))
                     if rng.random() < 0.3:
-                        process.send_signal(rng.choice([signal.SIGINT, signal.SIGTERM]))
+                        rng.choice([interrupt, subprocess.Popen.terminate])(process)
                         time.sleep(rng.uniform(0, 0.25))
                     process.kill()
                     status = process.wait()
-                    assert status in (0, 130, 143, -2, -9, -15), process.stderr.read()
-                kills += status == -9
+                    said = process.stderr.read()
+                    assert status in (0, 130, 143, -2, -15, KILLED, STATUS_CONTROL_C_EXIT), said
+                    assert b"Not ok" not in said
+                kills += status == KILLED
             assert_same_files()
     print(f"{kills} kills")
 
@@ -153,12 +159,12 @@ def test_a_death_at_each_write_sync_rename_and_commit_and_again_in_the_resume(se
     assert step > 20
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize("number", [signal.SIGINT, pytest.param(signal.SIGTERM, marks=posix_only)])
 def test_a_signal_closes_the_files_and_says_how_to_resume(serve, number):
     site = serve(tree(300, wait=0.05))
     with running(*BOMBYX, *command(site, "out"), stderr=subprocess.PIPE, text=True) as process:
         wait_until(lambda: len(site.hits) > 20)
-        process.send_signal(number)
+        interrupt(process) if number == signal.SIGINT else process.terminate()
         assert "Next: bombyx resume out/job" in process.stderr.read()
         assert process.wait() == 128 + number
     assert len({len(rows(f"out/{output}")) for output in OUTPUTS}) == 1
@@ -183,7 +189,7 @@ class Stuck(bombyx.Spider):
     with running(*BOMBYX, "run", "stuck.py", "-o", "o.csv") as process:
         wait_until(Path("stuck").exists)
         for _ in range(2):
-            process.send_signal(signal.SIGINT)
+            interrupt(process)
             time.sleep(0.2)
         assert process.wait(20) == 130
     assert bombyx("resume").returncode == 0
@@ -199,7 +205,7 @@ def test_a_finished_job_does_nothing_and_says_so(serve, caplog):
     assert "already finished" in caplog.text
     assert files() == before
     assert sorted(before) == ["job", "o.csv", "o.jsonl"]
-    assert stat.S_IMODE(os.stat("job").st_mode) == 0o600
+    assert stat.S_IMODE(os.stat("job").st_mode) == (0o666 if IS_WINDOWS else 0o600)
 
 
 def test_cookies_retry_counts_and_robots_rules_outlast_a_restart(serve):
@@ -394,7 +400,10 @@ def test_retry_failed_runs_just_the_failures_and_duplicates_nothing(serve, mode)
 
 
 @pytest.mark.parametrize("full", ["the job", "an output"])
+@posix_only
 def test_a_full_disk_stops_the_crawl_and_it_resumes_once_there_is_room(serve, full):
+    import resource
+
     site, limit = serve(tree(3000)), 600_000 if full == "the job" else 50_000_000
     Path("out").mkdir()
     old = b" " * (limit - 5000) * (full != "the job") + b'{"id": "old"}\n'
@@ -407,7 +416,10 @@ def test_a_full_disk_stops_the_crawl_and_it_resumes_once_there_is_room(serve, fu
     assert len({row["id"] for row in rows("out/o.csv")}) + 2 == len(rows("out/o.jsonl")) - 1 == 15_003
 
 
+@posix_only
 def test_a_resume_onto_a_disk_that_is_still_full_does_no_harm(serve):
+    import resource
+
     site, limit = serve(tree(300)), 50_000_000
     Path("out").mkdir()
     Path("out/o.jsonl").write_bytes(b" " * (limit - 5000) + b'{"id": "old"}\n')
@@ -447,6 +459,7 @@ async def test_items_in_a_pipeline_that_is_cut_short_come_again(serve, stuck_in)
     assert set(saved) == set(map(str, range(200)))
 
 
+@posix_only
 def test_rows_are_synced_in_the_job_before_the_file_and_in_the_file_before_the_job_forgets_them(
     serve, monkeypatch
 ):

@@ -4,7 +4,6 @@ import json
 import os
 import re
 import shutil
-import signal
 import sqlite3
 import subprocess
 import threading
@@ -14,9 +13,11 @@ from pathlib import Path
 import pytest
 from helpers import (
     BOMBYX,
+    IS_WINDOWS,
     Titles,
     bombyx,
     multiset,
+    posix_only,
     rows,
     running,
     wait_until,
@@ -71,7 +72,7 @@ def test_the_last_good_export_outlasts_failing_nights_and_limits(name):
         assert f"{name}.last-good" in str(report.hints)
     assert report.ok
     assert not export(GOOD, name).hints
-    assert (sorted(files()), os.stat(name).st_mode & 0o777) == (["1", name], 0o640)
+    assert (sorted(files()), os.stat(name).st_mode & 0o777) == (["1", name], 0o666 if IS_WINDOWS else 0o640)
 
 
 def test_the_last_good_export_stays_if_a_later_output_fails_to_close():
@@ -86,6 +87,7 @@ def test_the_last_good_export_stays_if_a_later_output_fails_to_close():
     assert Path("o.csv.last-good").read_text() == "a\ngood\n"
 
 
+@posix_only
 def test_an_output_that_is_a_link_stays_one():
     export(GOOD, "real/o.csv")
     os.symlink("real/o.csv", "o.csv")
@@ -101,7 +103,7 @@ def test_the_last_good_export_outlasts_kills_until_the_resume_has_finished(serve
         with running(*BOMBYX, *command) as process:
             wait_until(lambda: Path("o.csv.last-good").exists() and Path("o.csv").exists())
             wait_until(lambda: Path("o.csv").stat().st_mtime_ns != before and os.path.getsize("o.csv"))  # noqa: B023
-            process.send_signal(signal.SIGKILL)
+            process.kill()
         assert Path("o.csv.last-good").read_text() == "precious"
     site.routes = tree(300)
     assert "o.csv.last-good" in bombyx("resume", "job", "--max-items=290").stderr
@@ -111,6 +113,7 @@ def test_the_last_good_export_outlasts_kills_until_the_resume_has_finished(serve
 
 @pytest.mark.parametrize("name", ["o.csv", "o.jsonl"])
 @pytest.mark.parametrize("change", ["sed -i s/1/one/ {}", "rm {}", ": > {}"])
+@posix_only
 def test_an_output_that_is_changed_during_the_crawl_stops_it_and_the_resume_has_all_rows(
     serve, monkeypatch, name, change
 ):
@@ -139,6 +142,7 @@ def test_a_reader_that_leaves_standard_output_does_not_cut_the_other_outputs_sho
     assert numbers("all.csv") == list(range(300))
 
 
+@posix_only
 def test_a_fifo_whose_reader_leaves_is_a_failure_and_the_job_stays(serve):
     os.mkfifo("pipe.jsonl")
     threading.Thread(target=lambda: open("pipe.jsonl").close(), daemon=True).start()
@@ -171,6 +175,7 @@ def test_a_copy_of_the_folder_resumes_by_itself(serve, job):
         ["-ofifo.sqlite"],
     ],
 )
+@posix_only
 def test_one_file_in_two_roles_is_refused(serve, flags):
     site = serve(tree(3))
     Path("urls.csv").write_text(site.url)

@@ -1,7 +1,6 @@
 """What is particular to workers and clusters. The engine's other tests run on them through `mode`."""
 
 import os
-import signal
 import subprocess
 import sys
 import threading
@@ -10,7 +9,7 @@ from pathlib import Path
 
 import pytest
 from dask_cluster import DaskCluster
-from helpers import BOMBYX, Titles, bombyx, collect, reasons, rows, running, titles, wait_until
+from helpers import BOMBYX, Titles, bombyx, collect, posix_only, reasons, rows, running, titles, wait_until
 from killing import worker_processes
 from server import Reply, free_port, page
 
@@ -50,6 +49,7 @@ def test_start_urls_may_be_a_generator(serve, remote):
     assert titles(spider, **remote)[1] == ["one"]
 
 
+@posix_only
 def test_auto_respects_cpu_affinity(serve):
     Path("pids.py").write_text(SCRIPT.format(url=serve(flat(100, 0.05)).url, settings="", guard="False"))
     one_core = {min(os.sched_getaffinity(0))}
@@ -88,7 +88,7 @@ def test_an_attribute_that_cannot_be_copied_is_named(serve, remote):
 class Deadly(Titles):
     def parse(self, response):
         if response.url.endswith("/7"):
-            os.kill(os.getpid(), signal.SIGKILL)
+            os.kill(os.getpid(), 9)
         return super().parse(response)
 
 
@@ -145,6 +145,7 @@ def test_a_script_works_and_a_missing_guard_is_named(serve, remote, guard):
         assert (done.returncode, done.stderr, len(rows("o.csv"))) == (0, "", 5)
 
 
+@posix_only
 def test_a_killed_coordinator_leaves_no_worker_and_resumes_with_any_number(serve):
     site = serve(flat(300, 0.03))
     Path("pids.py").write_text(SCRIPT.format(url=site.url, settings="", guard="False"))

@@ -2,7 +2,6 @@
 
 import json
 import os
-import pty
 import select
 import subprocess
 import sys
@@ -10,7 +9,7 @@ from pathlib import Path
 
 import jmespath
 import pytest
-from helpers import BOMBYX, Titles, program, rows, running
+from helpers import BOMBYX, Titles, posix_only, program, rows, running
 from hypothesis import given
 from hypothesis import strategies as st
 from server import Reply, page
@@ -272,8 +271,9 @@ async def test_collect_gives_every_item_or_raises(serve):
         await bombyx.collect(Titles(site.url, f"{site.url}/bad"))
 
 
+@posix_only
 def test_tab_completes_in_the_shell(practice):
-    ours, theirs = pty.openpty()
+    ours, theirs = os.openpty()
     screen = b""
 
     def wait_for(text):

@@ -17,6 +17,7 @@ import scrapy
 import scrapy_spiders
 from helpers import (
     BOMBYX,
+    KILLED,
     ROOT,
     assert_balanced,
     bombyx,
@@ -351,7 +352,7 @@ def test_killed_over_and_over_the_shop_spider_writes_each_row_once(workers, serv
                 process.kill()
                 status = process.wait()
             assert status in (0, -9)
-            kills += status == -9
+            kills += status == KILLED
         assert multiset(rows(f"{folder}/o.csv")) == multiset(rows("whole.csv"))
         assert sorted(row["id"] for row in rows(f"{folder}/o.jsonl")) == sorted(map(str, [*range(300)] * 2))
 

@@ -3,7 +3,6 @@
 import asyncio
 import collections
 import contextlib
-import fcntl
 import json
 import os
 import re
@@ -13,7 +12,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from helpers import Doing, Titles, collect, reasons, rows, titles
+from helpers import Doing, Titles, collect, posix_only, reasons, rows, titles
 from server import Reply, page, redirect, tree
 
 from bombyx import (
@@ -250,7 +249,10 @@ def test_no_statement_needs_an_sqlite_newer_than_3_31(serve, monkeypatch):
     assert list(filter(newer.search, statements)) == []
 
 
+@posix_only
 def test_where_fsync_leaves_bytes_in_the_drive_outputs_are_synced_fully(serve, monkeypatch):
+    import fcntl
+
     synced = set()
     monkeypatch.setattr(fcntl, "F_FULLFSYNC", 51, raising=False)
     monkeypatch.setattr(

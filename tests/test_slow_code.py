@@ -8,7 +8,7 @@ import time
 from pathlib import Path
 
 import pytest
-from helpers import BOMBYX, Titles, bombyx, collect, need_module, running, wait_until
+from helpers import BOMBYX, Titles, bombyx, collect, need_module, posix_only, running, wait_until
 from server import Reply
 
 from bombyx import Request, run_spider
@@ -88,6 +88,7 @@ raise SystemExit(bombyx.run_spider(One(), item_pipelines=[Hangs()]).exit_code)
         ("close", "time.sleep", signal.SIGTERM),
     ],
 )
+@posix_only
 def test_one_signal_ends_a_crawl_whose_pipeline_hangs(serve, hook, wait, number):
     script = HANGING.format(hook=hook, wait=wait, url=serve({"/": ""}).url)
     with running(sys.executable, "-c", script, stderr=subprocess.PIPE, text=True) as process:

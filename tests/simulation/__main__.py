@@ -16,6 +16,7 @@ def main(first, end):
     for seed in range(first, end):
         for is_bad in (False, True):
             day = Day(seed, is_bad).run()
+            counts["healthy days: not ok"] += not (is_bad or day.reports[0].ok)
             for fault in faults(day)[:1]:
                 found += 1
                 print(f"seed {seed}, {'bad' if is_bad else 'healthy'}: {fault}", flush=True)
@@ -23,6 +24,9 @@ def main(first, end):
         counts["bad days: ok in one run, or after kills"] += day.reports[0].ok
         counts["bad days: not ok even after a resume"] += not day.reports[-1].ok
         counts["bad days: ok with a row lost"] += bool(lost)
+        counts["bad days: ok with a row lost, but for one-time links"] += bool(
+            set(lost.values()) - {"used up"}
+        )
         counts["rows: lost"] += len(day.shop.rows - set(day.names)) if lost else 0
         counts["rows: all"] += len(day.shop.rows)
         counts.update(f"bad days: a row lost as {why!r}" for why in set(lost.values()))

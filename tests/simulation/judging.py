@@ -15,11 +15,20 @@ def faults(day):
     found = [f"the row {name} came twice" for name in twice]
     if not day.was_killed:  # after a kill, the requests since the last commit are made again
         found += [f"the POST for item{n} was acted on twice" for n in day.sent_twice]
-    if not day.troubles and not day.reports[0].ok:
+    if not day.troubles and not day.reports[0].ok and not looks_walled(day.shop):
         found.append(f"a healthy crawl is not ok: {day.reports[0].problems}")
     return found + [
         f"{name} is lost, and the crawl is ok" for name, why in losses(day).items() if why is None
     ]
+
+
+def looks_walled(shop):
+    """Whether nine in ten of its items lead to the home page or to a login, which the rule takes for a wall."""
+    met = Counter(shop.sorts)
+    ends = max(met["alias"], met["members"])
+    others = len(shop.sorts) - sum(met[sort] for sort in ("alias", "members", "dead"))
+    posts = met["post"] + met["post_303"]  # these have a callback of their own where the others are fetched
+    return ends >= 4 and ends >= 9 * (others - posts * shop.fetches)
 
 
 def losses(day):
@@ -52,6 +61,8 @@ def _excuse(day, target, sort, item=None):
         return "used up"
     if shop.fetches and sort != "list" and symptoms[-1] in PAGES_THAT_SAY_NOTHING:
         return "fetch"
+    if sort != "list" and not any(name.startswith("item") for name in day.names):
+        return "no page of its kind"
     if len(symptoms) > 1:
         return "false twice"
     if sum(each in ("dead", "empty", "alias", "members") for each in shop.sorts) > len(shop.sorts) / 5:

@@ -269,7 +269,7 @@ class Coordinator:
             for sentence in list(self._blanks.walls.values())[: 5 * bool(self._totals.pending)]:
                 self._stopping.request("wall", sentence)
         if self._is_finished() and not self._control.keeps_open() and self._is_finished():
-            self._results.fail_dead_ends()
+            self._results.fail_dead_ends(self._blanks.moved.get)
             return True
         return self._stopping.reason is not None
 

@@ -58,7 +58,7 @@ class Blanks:
         self._fetcher, self._stats = fetcher, stats
         job.before_commit(self._flush)  # ahead of the store's own
         self._kinds: Store[dict[str, Kind]] = job.store("kinds", dict[str, Kind])
-        self._moved: Store[Entry | None] = job.store("moved", Entry | None)
+        self.moved: Store[Entry | None] = job.store("moved", Entry | None)
         """For the target of each redirect that gave something, the request that led there."""
         self.rule = Rule(config.patience, logins.can_log_in, self._kinds.get)
         self.waiting: deque[Outcome | int] = deque()
@@ -113,7 +113,7 @@ class Blanks:
                 gave = outcome.symptom is None or self._results.has_new(outcome)
                 rule.served(host, entry, outcome.sent, outcome.size, gave, rows=outcome.symptom is None)
                 if outcome.moved_to and gave:
-                    self._moved.put(outcome.moved_to, entry)
+                    self.moved.put(outcome.moved_to, entry)
                 outcome.symptom = None
             elif outcome.kind != "retry":
                 rule.ended(host, entry)
@@ -171,10 +171,9 @@ class Blanks:
         entry, symptom, host = fetched.entry, fetched.symptom, urls.host_of(fetched.entry.url)
         assert symptom is not None
         is_move = symptom.sort == "redirect" and urls.path_of(symptom.target) != "/"
-        if is_move and (self._moved.get(symptom.target) or entry).url == entry.url:
-            self._moved.put(
-                symptom.target, entry
-            )  # no other request has led there, so it is a page that has moved
+        if is_move and (self.moved.get(symptom.target) or entry).url == entry.url:
+            # No other request has led there, so it is a page that has moved.
+            self.moved.put(symptom.target, entry)
             self.fetched(replace(fetched, size=0))
             return False
         entry.id = next(self._fetch_ids)
@@ -223,8 +222,8 @@ class Blanks:
                     task.add_done_callback(self._tasks.discard)
                 case Wall():
                     self._on_wall(*decision)
-                case FalseRedirect(target) if first := self._moved.get(target):
-                    self._moved.put(target, None)
+                case FalseRedirect(target) if first := self.moved.get(target):
+                    self.moved.put(target, None)
                     self._take_back(first, target)
             self._results.wake()
 

@@ -1,5 +1,6 @@
 """Entering outcomes in the job. Pipelines may wait; the entry itself is made in one step."""
 
+from collections.abc import Callable
 from itertools import groupby
 
 from msgspec.structs import replace
@@ -178,14 +179,15 @@ class Results:
         fault = Fault("wall" if may_repeat else "blank", why, why)
         self.fail("request", entry.url, fault, entry=None if entry.only == [] else entry)
 
-    def fail_dead_ends(self) -> None:
-        """Fail the requests of each callback nine in ten of whose pages ended at a gate, or at one other page."""
+    def fail_dead_ends(self, was_taken: Callable[[str], object]) -> None:
+        """Fail the requests of each callback nine in ten of whose pages ended at a gate, or at one other page.
+
+        `was_taken` says whether the first request that was redirected to a page counted as a page of its own.
+        """
         counts, ends = self._state.pages_by_callback, self._blanks.dead_ends(_LEAST_DEAD_ENDS)
         for callback, target, count in ends:
             pages = counts.get(callback, 0) + self._state.uncounted_pages
-            if 10 * (count + ("://" in target)) < 9 * (
-                count + pages
-            ):  # the first to land there counted as a page
+            if 10 * (count + bool(was_taken(target))) < 9 * (count + pages):
                 continue
             why = f"nearly every page for {callback or 'parse'}() ended at {printable(target)} in its place"
             for entry, counted_as in self._blanks.take_dead_ends(callback, target):
