@@ -69,7 +69,9 @@ class Errand:
             isinstance(answer, HtmlResponse) and answer.status == 200 and (not size or self._is_blank(answer))
         )
         empty = answer if is_empty and self._request.method == "GET" else None
-        symptom = symptom_of(url, attempt, empty, error)  # type: ignore[arg-type]
+        # An answer with no body is no page that has moved, wherever it came from.
+        last = attempt.trail.moved_to if empty is not None and not size else ""
+        symptom = symptom_of(last or url, attempt, empty, error)  # type: ignore[arg-type]
         session = None if self._request.session is None else str(self._request.session)
         entry = self._entry() or Entry(0, 0, url, Recipe(dont_filter=True, session=session, label="fetch"))
         # Only a small answer to a plain GET is a witness. A download's may be a gigabyte.

@@ -383,10 +383,18 @@ class Rule:
             run.untested = 0
             # With no witness, only a run that is unlike any before it gives cause for doubt.
             if test.is_last and run.length >= max(RUN, 2 * site.kinds[test.name].longest_run):
-                self.decisions += (Verdict(blank, "doubted") for blank in run.blanks)
-                del site.runs[test.name]
+                self._doubt(site, test.name)
             elif test.is_last:
                 self._vouch(site, test.name, None)
+
+    def _doubt(self, site: _Site, name: str) -> None:
+        """Fail a run's blanks. But if a callback waits for one, it goes on first: its next page may vouch for them."""
+        awaited = [blank for blank in site.runs[name].blanks if blank.is_awaited]
+        for blank in awaited:
+            self.decisions.append(Verdict(blank, "stands"))
+            blank.is_awaited, blank.is_entered, blank.symptom.may_repeat = False, True, False
+        if not awaited:
+            self.decisions += (Verdict(blank, "doubted") for blank in site.runs.pop(name).blanks)
 
     def witnessed(self, host: str, answer: Symptom, sent: int, now: float) -> None:
         """The witness that was asked for has given this answer to the permit `sent`."""
