@@ -19,6 +19,12 @@ def test_a_bad_day_gives_every_row_or_is_not_ok_but_for_the_stated_limits(first)
     assert sum(not losses(day) and day.reports[-1].ok for day in days.values()) >= 35
 
 
+@pytest.mark.parametrize(("seed", "is_bad"), [(1350, False), (3069, False), (3561, False), (3988, True)])
+def test_days_with_a_fetch_that_has_no_witness_or_ends_in_no_body(seed, is_bad):
+    day = Day(seed, is_bad).run()
+    assert (faults(day), set(day.names)) == ([], day.shop.rows)
+
+
 @pytest.mark.parametrize(("shares", "most"), [(None, 0.15), ({"dead": 0.41}, 0.15), ({"dead": 0.01}, 0.02)])
 def test_the_checks_add_little_to_a_healthy_crawl(shares, most):
     assert 0 <= max(added_requests(seed, shares) for seed in range(3)) < most

@@ -63,6 +63,8 @@ def _excuse(day, target, sort, item=None):
         return "fetch"
     if sort != "list" and not any(name.startswith("item") for name in day.names):
         return "no page of its kind"
+    if shop.one_callback and target.endswith("/view") and any(each.spares_lists for each in day.troubles):
+        return "the lists are served"  # with a folder for each item, only the callback makes a kind
     if len(symptoms) > 1:
         return "false twice"
     if sum(each in ("dead", "empty", "alias", "members") for each in shop.sorts) > len(shop.sorts) / 5:

@@ -33,5 +33,5 @@ def kind_names(entry: Entry) -> tuple[str, str, str]:
     """
     recipe, parts = entry.recipe, entry.url.partition("?")[0].split("/", 4)
     callback = f"{recipe.label or recipe.callback}\0"
-    folder = parts[3] if len(parts) > 4 else "" if parts[3] else "/"
+    folder = parts[3] if len(parts) > 4 and parts[4] else "" if parts[3] else "/"  # /a-post/ is in no folder
     return f"{callback}{recipe.session}\0{folder}\0", callback, ""
