@@ -3,8 +3,10 @@
 import json
 import os
 import select
+import sqlite3
 import subprocess
 import sys
+from contextlib import closing
 from pathlib import Path
 
 import jmespath
@@ -12,11 +14,11 @@ import pytest
 from helpers import BOMBYX, Titles, posix_only, program, rows, running
 from hypothesis import given
 from hypothesis import strategies as st
+from msgspec import msgpack
 from server import Reply, page
 
 import bombyx
-from bombyx.cli import crawling, readers
-from bombyx.cli.flags import View
+from bombyx.cli import readers
 from bombyx.demo import PracticeSite
 
 
@@ -223,17 +225,25 @@ def test_a_listed_page_is_not_scraped_again_when_a_link_leads_back_to_it(serve, 
     ]
 
 
-def test_the_arguments_of_a_format_1_job_keep_their_meaning(serve, cli):
-    site = serve({"*": "<nav><a href=/>Menu</a></nav><main><p>£5 and more words</p></main>"})
-    Path("l.csv").write_text(f"{site.url}/a,b\n")
+@pytest.mark.parametrize("release", ["0.1", "0.2"])
+def test_the_arguments_of_an_earlier_releases_job_keep_their_meaning(serve, cli, release):
+    site = serve({"*": "<title>T</title><nav><a href=/>Menu</a></nav><main><p>£5 and more words</p></main>"})
+    Path("l.csv").write_text(f"{site.url}/a,b\n" if release == "0.1" else f"{site.url}/a\n")
+    cli(f"scrape {site.url} --job=job -oo.json --max-pages=1")
     stored = {"url": [], "urls": "l.csv", "each": None, "field": ["p:number=p"], "follow": []}
-    crawling.start("scrape", stored | {"markdown": True, "render": False}, {"output": ["o.json"]}, View())
-    (row,) = rows("o.json")
-    assert (row["url"], row["p:number"], "Menu" in row["markdown"]) == (
-        f"{site.url}/a,b",
-        "£5 and more words",
-        True,
-    )
+    stored |= {"markdown": True, "render": False} | ({"edition": 2} if release == "0.2" else {})
+    with closing(sqlite3.connect("job")) as db, db:
+        state = msgpack.decode(db.execute("SELECT value FROM state").fetchone()[0])
+        state["command"]["arguments"], state["seeds_done"], state["finished"] = stored, False, False
+        db.execute("UPDATE state SET value = ?", (msgpack.encode(state),))
+        db.executescript("DROP TABLE blank; DROP TABLE dead_end; PRAGMA user_version = 2")
+    cli("resume job --max-pages=none")
+    row = rows("o.json")[-1]
+    assert ("Menu" in row.pop("markdown")) == (release == "0.1")
+    if release == "0.1":
+        assert row == {"url": f"{site.url}/a,b", "title": "T", "p:number": "£5 and more words"}
+    else:
+        assert row == {"url": f"{site.url}/a", "title": "T", "p": 5}
 
 
 @pytest.mark.parametrize(

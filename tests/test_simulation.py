@@ -19,8 +19,10 @@ def test_a_bad_day_gives_every_row_or_is_not_ok_but_for_the_stated_limits(first)
     assert sum(not losses(day) and day.reports[-1].ok for day in days.values()) >= 35
 
 
-@pytest.mark.parametrize(("seed", "is_bad"), [(1350, False), (3069, False), (3561, False), (3988, True)])
-def test_days_with_a_fetch_that_has_no_witness_or_ends_in_no_body(seed, is_bad):
+@pytest.mark.parametrize(
+    ("seed", "is_bad"), [(1350, False), (3069, False), (3561, False), (10862, False), (3988, True)]
+)
+def test_days_with_no_witness_or_a_fetch_that_ends_in_no_body(seed, is_bad):
     day = Day(seed, is_bad).run()
     assert (faults(day), set(day.names)) == ([], day.shop.rows)
 

@@ -151,7 +151,7 @@ class RunConfig:
     )
     item_pipelines: Sequence[Any] = _setting((), _PIPELINES, "Stages that each item passes, before `output`.")
     middlewares: Sequence[Any] = _setting((), _MIDDLEWARES, "Hooks around each try of a request.")
-    concurrency: int = _setting(64, _POSITIVE, "Requests at once, in the whole crawl.")
+    concurrency: int = _setting(256, _POSITIVE, "Requests at once, in the whole crawl.")
     concurrency_per_host: int = _setting(8, _POSITIVE, "Requests at once to one host.")
     delay: float | tuple[float, float] = _setting(
         0, _DELAY, "Seconds between requests to one host, or a range such as 1-3."

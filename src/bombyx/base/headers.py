@@ -61,6 +61,10 @@ class Headers(MutableMapping[str, str]):
         """Add `value` under `name`, and keep the values that `name` already has."""
         self.pairs.append((_text(name), _text(value)))
 
+    def _present(self, names: Iterable[str]) -> Iterable[str]:
+        """Those of the names that it has."""
+        return filter(self.get_all, names)
+
     def __getitem__(self, name: str) -> str:
         if values := self.get_all(name):
             return ", ".join(values)

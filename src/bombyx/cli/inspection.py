@@ -16,7 +16,7 @@ from bombyx.base import urls
 from bombyx.base.errors import BombyxError, ConfigError, HttpError
 from bombyx.base.system import run_loop
 from bombyx.cli.readers import asking_for_json
-from bombyx.cli.scrape_options import EDITION, Options
+from bombyx.cli.scrape_options import Options
 from bombyx.html import pagers
 from bombyx.html.records import json_data
 from bombyx.html.records.paging import selector_of
@@ -92,7 +92,7 @@ class Findings:
             chosen["all_pages"] = True
         if self.button and self.response.request.render and not (given.more or given.next):
             chosen[self.button[0]] = self.button[1]
-        return dataclasses.replace(given, **chosen, edition=EDITION)
+        return dataclasses.replace(given, **chosen)
 
 
 def saved(path: Path) -> HtmlResponse:

@@ -224,7 +224,7 @@ def scrape(auto: bool, like: str | None, examples: str | None, **options: Any) -
     bombyx scrape docs.example/guide/ --under /guide/ --markdown -o guide/
     """
     from bombyx.cli import crawling
-    from bombyx.cli.scrape_options import EDITION, Options
+    from bombyx.cli.scrape_options import Options
 
     arguments, given, view = flags.split(options)
     if not arguments["url"] and not arguments["urls"] and arguments["table"]:  # as in `--table URL`
@@ -245,7 +245,7 @@ def scrape(auto: bool, like: str | None, examples: str | None, **options: Any) -
 
         for_page = flags.for_one_page(given)
         arguments = automatic(Options(**arguments), like, given, for_page, view.quiet or view.log_json)
-    return crawling.start("scrape", arguments | {"edition": EDITION}, given, view)
+    return crawling.start("scrape", arguments, given, view)
 
 
 @flags.with_crawl_flags(without=("job",))

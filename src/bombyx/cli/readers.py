@@ -130,7 +130,7 @@ class Reader:
 
     def __init__(self, options: Options) -> None:
         self.options = options
-        self.columns = Columns(options.parsed(options.field))
+        self.columns = Columns(list(map(Field.parse, options.field)))
         self.allow = options.allowed()
         self._choice: dict[str, Any] = {"allow": self.allow, "deny": options.deny, "files": options.files()}
 
@@ -164,7 +164,7 @@ class PageReader(Reader):
         self._detail = Field("", options.detail, many=True) if options.detail else None
         self._download = Field("", options.download, many=True) if options.download else None
         self._dressing = {"links": not options.plain, "images": not options.plain}
-        on_detail_page = options.parsed(options.detail_field)
+        on_detail_page = list(map(Field.parse, options.detail_field))
         for field in (*self.columns.fields, *on_detail_page, *self._follow):
             if not field.selector and (field.many or not options.each or field in on_detail_page):
                 raise ConfigError("a field needs a selector, unless it reads the --each element itself.")
@@ -225,7 +225,7 @@ class PageReader(Reader):
             return {"url": response.url, **row}
         row = {"url": response.url, "title": response.text_from("title"), **row}
         if self.options.markdown:
-            row["markdown"] = response.markdown(main=self.options.edition > 1, **self._dressing)
+            row["markdown"] = response.markdown(main=True, **self._dressing)
             refuse_soft_404(response, row["markdown"])
         return row
 
@@ -281,7 +281,7 @@ class JsonReader(Reader):
             (parts[1], parts[2]) if (parts := _PARAMETER.fullmatch(text)) else (None, text)
             for text in options.follow
         ]
-        sources = [field.source for field in options.parsed([*options.field, *options.detail_field])]
+        sources = [Field.parse(text).source for text in (*options.field, *options.detail_field)]
         detail = filter(None, [options.detail, options.download])
         for expression in (options.json, *sources, *detail, *(expression for _, expression in self._follow)):
             try:

@@ -18,6 +18,7 @@ from bombyx.cli.readers import Columns, Found, count_unreadable, reader_for
 from bombyx.cli.scrape_options import Options
 from bombyx.cli.subjects import Subject
 from bombyx.config import RunConfig
+from bombyx.html.records.fields import Field
 from bombyx.http.links import Links
 from bombyx.http.request import Request
 from bombyx.http.response import HtmlResponse
@@ -38,7 +39,7 @@ class Scrape(SitemapSpider):
         self.options = options = Options(**arguments)
         options.check()
         self.reader = reader_for(options)
-        self.details = Columns(options.parsed(options.detail_field))
+        self.details = Columns(list(map(Field.parse, options.detail_field)))
         self.subject = Subject(options) if options.product or options.article else None
         self.render = options.rendering()
         self.allow, self.deny = options.allowed(), options.deny

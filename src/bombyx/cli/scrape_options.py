@@ -11,13 +11,9 @@ from pathlib import Path
 from bombyx.base import urls
 from bombyx.base.errors import ConfigError
 from bombyx.documents import kinds
-from bombyx.html.decoding import decode
 from bombyx.html.records.fields import Field
 from bombyx.http.render import Render
 from bombyx.spiders import url_lists
-
-EDITION = 2
-"""What the arguments of a new job mean. See `Options.edition`."""
 
 
 @dataclass(frozen=True)
@@ -52,13 +48,11 @@ class Options:
     click: str | None = None
     more: str | None = None
     next: str | None = None
-    edition: int = 1
-    """A job of format 1 has none. To it, Markdown is the whole page, a URL list is lines, and no name has a type."""
 
     def check(self) -> None:
         """Raise `ConfigError` for options that do not go together."""
         kinds = [f"--{name}" for name in ("each", "table", "json") if getattr(self, name) is not None]
-        columns = self.parsed([*self.field, *self.detail_field])
+        columns = list(map(Field.parse, [*self.field, *self.detail_field]))
         subjects = [f"--{name}" for name in ("product", "article") if getattr(self, name)]
         problems = {
             "give a URL to start from, or --urls FILE.": not self.url and self.urls is None,
@@ -104,24 +98,12 @@ class Options:
             return kinds.SHEET_SUFFIXES | {"csv", "tsv"}
         return kinds.SUFFIXES if self.markdown and not self.each else frozenset()
 
-    def parsed(self, texts: Sequence[str]) -> list[Field]:
-        """The fields that these --field options stand for."""
-        found = [Field.parse(text) for text in texts]
-        if self.edition == 1:
-            return [
-                Field(old.name + (old.kind and f":{old.kind}"), old.source, many=old.many) for old in found
-            ]
-        return found
-
     def listed(self) -> Iterator[url_lists.Listed]:
         """The start URLs of the --urls file."""
         if self.urls is None:
             return iter(())
-        if self.edition > 1:
-            found = url_lists.read_file(Path(self.urls), self.url_column)
-            return (each._replace(columns={}) for each in found) if self.urls_only else found
-        lines = decode(url_lists.read_bytes(Path(self.urls)), "json")[0].splitlines()
-        return (url_lists.Listed(url, {}) for url in url_lists.read_lines(lines))
+        found = url_lists.read_file(Path(self.urls), self.url_column)
+        return (each._replace(columns={}) for each in found) if self.urls_only else found
 
     def rendering(self) -> Render | None:
         """What the browser is to do, if it is needed."""
@@ -152,7 +134,7 @@ class Options:
         yield ["bombyx", "scrape", *self.url]
         for option in dataclasses.fields(self):
             value, flag = getattr(self, option.name), "--" + option.name.replace("_", "-")
-            if option.name in ("url", "edition") or value in (None, False):
+            if option.name == "url" or value in (None, False):
                 continue
             for text in [value] if isinstance(value, str | bool) else value:
                 yield [flag] if text in (True, "") else [flag, str(text)]

@@ -313,12 +313,10 @@ class PageFollowing(Following, Selectable):
         A refresh is no redirect if it leaves time to read a page that has something to say. Nor is one
         to the page itself, unless the answer sets a cookie, as a check for cookies does.
         """
+        if "json" in self.content_type:
+            return None
         header = self.headers.get_all("refresh")
-        if (
-            not (header or refresh.may_be_in(self._body))
-            or "json" in self.content_type
-            or not self.looks_like_html
-        ):
+        if not (header or refresh.may_be_in(self._body)) or not self.looks_like_html:
             return None
         found = refresh.parse(header[0]) if header else refresh.of_page(self._node)
         if found is None:

@@ -73,9 +73,10 @@ def title_of(response: HtmlResponse) -> bytes:
 def bot_check(response: HtmlResponse) -> Gate | None:
     """The bot check that this answer is: by a vendor's header or markup, or as a short page that says so."""
     vendor = None
-    for name in filter(response.headers.get_all, _VENDOR_HEADERS):
+    for name in response.headers._present(_VENDOR_HEADERS):
         vendor = _VENDOR_HEADERS[name]
-    if vendor is None and (len(response._body) <= _SHORT_BYTES or not response.status_ok):
+    is_short_page = len(response._body) <= _SHORT_BYTES and "json" not in response.content_type
+    if vendor is None and (is_short_page or not response.status_ok):
         body = response.body[: 16 * _SHORT_BYTES]
         if body.count(b"<a ") <= _SHORT_LINKS and any(map(body.lower().__contains__, _STEMS)):
             vendor = _vendor_in(response)

@@ -21,6 +21,7 @@ from bombyx.base.errors import ConfigError
 from bombyx.job import files
 from bombyx.job.blanks import BlankTable
 from bombyx.job.failures import Failures
+from bombyx.job.migrations import respell_command
 from bombyx.job.queue import QueueTable
 from bombyx.job.reports import report
 from bombyx.job.rows import Rows
@@ -49,6 +50,8 @@ def read(path: Path) -> tuple[State, Report]:
         sql.run("BEGIN")
         if (state := _state_in(sql, path)) is None:
             raise ConfigError(f"the job {path} never started. Run the spider again.")
+        if (command := state.command) and sql.rows("PRAGMA user_version")[0][0] < 3:
+            respell_command(command.name, command.arguments, command.directory)
         return state, report(state, Failures(sql, state.totals), job=str(path))
 
 

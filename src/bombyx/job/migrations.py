@@ -1,6 +1,9 @@
 """Bringing a job that an earlier release wrote to the newest format, one version at a time."""
 
+import re
 import sqlite3
+from pathlib import Path
+from typing import Any
 
 from msgspec import msgpack
 
@@ -42,6 +45,24 @@ def to_format_2(db: sqlite3.Connection) -> None:
         db.execute("UPDATE state SET value = ?", (msgpack.encode(state),))
 
 
+def respell_command(name: str, arguments: dict[str, Any], directory: str) -> None:
+    """Put the arguments of a job of format 1 or 2 in today's words.
+
+    To a `scrape` of 0.1, which has no "edition", Markdown is the whole page, no name has a type, and a list is lines.
+    """
+    if name != "scrape" or arguments.pop("edition", None):
+        return
+    if arguments.get("markdown") and not arguments.get("each"):
+        arguments["each"] = ":root"
+    arguments["field"] = [
+        re.sub(r"^([^=]*:(?:number|date))(?=\[|=)", r"\1 ", each) for each in arguments["field"]
+    ]
+    arguments["urls_only"] = True
+    path = Path(directory, arguments.get("urls") or "")
+    if path.is_file() and re.search("[,;\t]", lines := path.read_text("utf-8-sig", "replace")):
+        arguments |= {"url": [*arguments["url"], *lines.splitlines()], "urls": None}
+
+
 def to_format_3(db: sqlite3.Connection) -> None:
     """Format 3 has tables for blanks, and keeps each host's witnesses with its kinds of page."""
     for table in BLANK_TABLES:
@@ -65,4 +86,6 @@ def to_format_3(db: sqlite3.Connection) -> None:
     for (blob,) in db.execute("SELECT value FROM state").fetchall():
         state = msgpack.decode(blob)
         state |= {"first_sites": starts, "uncounted_pages": state["totals"]["pages"]}
+        if command := state.get("command"):
+            respell_command(command["name"], command["arguments"], command["directory"])
         db.execute("UPDATE state SET value = ?", (msgpack.encode(state),))

@@ -1,6 +1,7 @@
 """Response headers as text. On the wire they are bytes, and not always UTF-8."""
 
 import re
+from collections.abc import Iterable
 from typing import Any
 from urllib.parse import quote_from_bytes
 
@@ -42,12 +43,13 @@ def exact_bytes(text: str) -> bytes:
 class ReceivedHeaders(Headers):
     """A response's headers, left in wreq's own map until `pairs` is read, since most callbacks read none."""
 
-    __slots__ = ("_native", "non_ascii")
+    __slots__ = ("_native", "_types", "non_ascii")
     non_ascii: dict[tuple[str, str], bytes]
     """Once `pairs` has been read: the bytes of each value that is not ASCII."""
 
     def __init__(self, native: wreq.HeaderMap) -> None:
         self._native: wreq.HeaderMap | None = native
+        self._types: list[str] | None = None
 
     def __getattr__(self, name: str) -> Any:
         if name != "pairs" or self._native is None:
@@ -64,8 +66,16 @@ class ReceivedHeaders(Headers):
     def get_all(self, name: str) -> list[str]:
         if self._native is None:
             return super().get_all(name)
+        if name == "content-type" and self._types is not None:  # each page is asked for it several times
+            return self._types.copy()
         values: list[Any] = self._native.get_all(name)
-        return values and [header_text(name, value) for value in values]
+        values = values and [header_text(name, value) for value in values]
+        if name == "content-type":
+            self._types = values.copy()
+        return values
+
+    def _present(self, names: Iterable[str]) -> Iterable[str]:
+        return super()._present(names) if self._native is None else filter(self._native.__contains__, names)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Headers, (self.pairs,)

@@ -11,7 +11,7 @@ from bombyx.base.errors import ConfigError, HttpError
 from bombyx.cli.examples import file
 from bombyx.cli.examples.file import Examples
 from bombyx.cli.examples.pages import Pages
-from bombyx.cli.scrape_options import EDITION, Options
+from bombyx.cli.scrape_options import Options
 from bombyx.html.examples import learning
 from bombyx.html.examples.choice import Choice
 from bombyx.html.examples.learning import Learned
@@ -204,7 +204,6 @@ class _Teacher:
             field=[*fields, *options.field],
             all_pages=options.all_pages or bool(is_paged),
             url_column=options.urls and options.url_column,
-            edition=EDITION,
         )
         return Lesson(self.examples, options, learned, details, self.pages.responses[first], self.unfetched)
 

@@ -382,7 +382,8 @@ class Rule:
         if run := site.runs.get(test.name):
             run.untested = 0
             # With no witness, only a run that is unlike any before it gives cause for doubt.
-            if test.is_last and run.length >= max(RUN, 2 * site.kinds[test.name].longest_run):
+            is_long = run.length >= max(RUN, 2 * site.kinds[test.name].longest_run)
+            if test.is_last and is_long and any(each.asked < 1 or each.is_awaited for each in run.blanks):
                 self._doubt(site, test.name)
             elif test.is_last:
                 self._vouch(site, test.name, None)
