@@ -4,7 +4,7 @@ BIN := .venv/bin
 # The tests start hundreds of processes, each of which would otherwise compile Bombyx anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint bench
+.PHONY: demo test lint docs bench
 
 demo: .venv/installed
 	$(BIN)/bombyx demo
@@ -18,6 +18,10 @@ lint: .venv/installed-dev
 	$(BIN)/mypy --strict
 	$(BIN)/mypy --strict --platform win32 --cache-dir .mypy_cache/win32
 	$(BIN)/lint-imports
+
+docs: .venv/installed-dev
+	$(BIN)/python docs/make_reference.py
+	$(BIN)/mkdocs build --strict
 
 bench: .venv/installed-dev
 	$(BIN)/python -m benchmarks $(ARGS)

@@ -20,6 +20,7 @@ def main():
         table.__name__: table
         for table in (
             tables.adapter,
+            tables.defaults,
             tables.export,
             tables.scaling,
             tables.dask,

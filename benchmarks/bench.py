@@ -87,10 +87,8 @@ class Bench:
             sites.make(server.root / name, kind, size, self.seed, f"{server.url}/{name}")
         path = f"{name}/{page}." + {"api": "json", "sitemap": "xml"}.get(workload.task, "html")
         if workload.via == "slow":
-            return [
-                f"http://127.0.0.{n}:{server.slow}/slow/{path}"
-                for n in range(1, (HOSTS if page == "0" else 1) + 1)
-            ]
+            hosts = 1 if page != "0" else 50 if workload.at_defaults else HOSTS
+            return [f"http://127.0.0.{n}:{server.slow}/slow/{path}" for n in range(1, hosts + 1)]
         return [
             f"https://127.0.0.1:{server.secure}/{path}"
             if workload.via == "secure"
@@ -113,7 +111,8 @@ class Bench:
         elif way == "scrape":
             command = [program(name, "bombyx"), "scrape", *urls, *_SCRAPE[workload.task], "-o", output]
             command += ["--concurrency=32", "--concurrency-per-host=32", "--min-items=0"]
-        task = " ".join([workload.task, output, "1000" if workload.via == "slow" else "32", *urls])
+        concurrency = "0" if workload.at_defaults else "1000" if workload.via == "slow" else "32"
+        task = " ".join([workload.task, output, concurrency, *urls])
         env = {"BENCHMARK_TASK": task, "WAY": way, **more}
         if way == "baseline":
             env["PYTHONPATH"] = str(self.baseline.absolute() / "src")

@@ -8,7 +8,15 @@ from dataclasses import replace
 
 from benchmarks import profiling
 from benchmarks.processes import HERE, PEERS, measure, program
-from benchmarks.workloads import FEATURES, HEADLINE, INTERFACES, ON_SCRAPY_SPIDERS, PARSE_BOUND, WORKERS
+from benchmarks.workloads import (
+    AT_DEFAULTS,
+    FEATURES,
+    HEADLINE,
+    INTERFACES,
+    ON_SCRAPY_SPIDERS,
+    PARSE_BOUND,
+    WORKERS,
+)
 
 
 def row(*cells):
@@ -58,6 +66,18 @@ def headline(bench, workloads):
             )
     print(*notes)
     return everything
+
+
+def defaults(bench):
+    heading("50 hosts at 100 ms, at each one's defaults", "pages", "wall s", "against Scrapy")
+    results = bench.run(AT_DEFAULTS, bench.repeats)
+    for crawler, result in results.items():
+        row(
+            crawler,
+            result.pages,
+            f"{result.usage.wall:.1f}",
+            f"{results['scrapy'].usage.wall / result.usage.wall:.1f}",
+        )
 
 
 def profile(bench, everything):

@@ -32,6 +32,8 @@ class Workload:
     per_page: bool = True
     warmed: bool = False
     """Whether it is the second run in a folder that counts."""
+    at_defaults: bool = False
+    """Whether it has 50 hosts, and each crawler keeps its own concurrency."""
 
     def without_peers(self):
         return replace(self, others=tuple(crawler for crawler in self.others if crawler not in PEERS))
@@ -79,6 +81,7 @@ FEATURES = {
         warmed=True,
     ),
 }
+AT_DEFAULTS = Workload("50 hosts at 100 ms", "shop", "shop", 80, ("scrapy",), via="slow", at_defaults=True)
 PARSE_BOUND = Workload("Shop, extracted 150 times over", "heavy", "shop", 4000, (WORKERS,))
 ON_SCRAPY_SPIDERS = [
     replace((HEADLINE | FEATURES)[name], others=("adapter", "scrapy"))

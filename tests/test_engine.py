@@ -19,7 +19,7 @@ from pathlib import Path
 
 import pydantic
 import pytest
-from helpers import Doing, Titles, collect, reasons, rows, titles
+from helpers import Doing, Titles, collect, posix_only, reasons, rows, titles
 from server import Reply, in_turn, page, redirect, tree
 
 from bombyx import (
@@ -475,6 +475,7 @@ def resources():
 
 
 @pytest.mark.parametrize("how", ["cancel", "break"])
+@posix_only
 async def test_leaving_early_closes_the_files_and_leaks_nothing(serve, how, tmp_path, monkeypatch):
     (tmp_path / "temporary").mkdir()
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "temporary"))

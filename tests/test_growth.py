@@ -12,6 +12,7 @@ from pathlib import Path
 
 import pytest
 from helpers import need_module, rows
+from server import Reply
 from test_exports import export
 
 from bombyx.outputs.document import Document
@@ -141,3 +142,22 @@ def run(**more):
 """
     measured(crawl + f"assert not run(max_items={1000 * pages}).finished", seconds=30)
     assert measured(crawl + f"assert run().items == {1000 * (pages + 5)}", seconds=3)["mb"] < 120
+
+
+@pytest.mark.parametrize(("ids", "size"), [(4000, 60_000), (100_000, 600)])
+def test_dead_links_wait_in_the_job_and_not_in_memory(measured, ids, size):
+    ids, dead = int(ids * SCALE), Reply("x" * size, status=404)
+    measured.site.routes["*"] = lambda hit: dead if hit.path.startswith("/id") else ""
+    said = measured(
+        f"""
+class Ids(bombyx.Spider):
+    start_urls = [sys.argv[1]]
+    def parse(self, response):
+        yield {{"url": response.url}}
+        yield (response.follow(f"/id/{{n}}") for n in range({ids}))
+report = bombyx.run_spider(Ids(), job="job")
+said.update(ok=report.ok, missing=report.missing_count)
+""",
+        seconds=120,
+    )
+    assert (said["ok"], said["missing"], said["mb"] < 150) == (True, ids, True)

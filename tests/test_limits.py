@@ -6,7 +6,7 @@ import sys
 import time
 
 import pytest
-from helpers import Doing, Titles, collect, reasons
+from helpers import Doing, Titles, collect, posix_only, reasons
 from server import Raw, Reply, free_port, page
 
 from bombyx import Request, SkipNonHtmlMiddleware
@@ -33,6 +33,7 @@ print(json.dumps([report.ok, report.pages, max(json.loads(line)["open"] for line
 """
 
 
+@posix_only
 @pytest.mark.parametrize(("how", "concurrency"), [("run_spider", "64"), ("crawl", "400")])
 def test_two_hundred_hosts_fit_in_256_open_files(serve, how, concurrency):
     site = serve({"*": Reply(wait=0.005)}, host=[f"127.0.0.{n}" for n in range(1, 201)], port=free_port())
@@ -73,6 +74,7 @@ print(json.dumps([report.items, int(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/s
 """
 
 
+@posix_only
 def test_large_bodies_take_bounded_memory_even_while_callbacks_wait_for_each_other(serve):
     reply = Raw(b"HTTP/1.0 200 OK\r\nContent-Length: 16000000\r\n\r\n" + bytes(16_000_000))
     items, peak_kb = printed_by(HOLDING, serve({"*": reply}).url)

@@ -184,7 +184,7 @@ def test_killed_over_and_over_a_folder_with_documents_ends_as_if_it_never_was(se
                     time.sleep(rng.uniform(0.3, 1.5))
                     process.kill()
                     status = process.wait()
-                    assert status in (0, -9), process.stderr.read()
+                    assert status in (0, KILLED), process.stderr.read()
                 kills += status == KILLED
             assert contents("killed") == contents("whole")
             assert len(names("killed")) == 50 - 5 * night + 30

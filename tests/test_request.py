@@ -132,7 +132,7 @@ def test_item_nesting_is_limited():
         ({"retries": "3"}, "retries must be"),
         ({"output": "a.ods"}, "cannot tell the format"),
         ({"output": ["a.csv", "./a.csv"]}, "twice"),
-        ({"output": "/proc/nowhere/a.csv"}, "cannot write"),
+        ({"output": f"{__file__}/nowhere/a.csv"}, "cannot write"),
         ({"item_pipelines": [bombyx.CsvPipeline]}, "not classes"),
         ({"output": "a.csv", "job": "a.csv"}, "both the job and an output"),
         ({"offline": True}, "offline needs a cache"),

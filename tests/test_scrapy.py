@@ -351,7 +351,7 @@ def test_killed_over_and_over_the_shop_spider_writes_each_row_once(workers, serv
                 time.sleep(rng.uniform(0, 0.1))
                 process.kill()
                 status = process.wait()
-            assert status in (0, -9)
+            assert status in (0, KILLED)
             kills += status == KILLED
         assert multiset(rows(f"{folder}/o.csv")) == multiset(rows("whole.csv"))
         assert sorted(row["id"] for row in rows(f"{folder}/o.jsonl")) == sorted(map(str, [*range(300)] * 2))

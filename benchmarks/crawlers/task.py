@@ -1,4 +1,4 @@
-"""What every crawler script is told: BENCHMARK_TASK="TASK OUTPUT CONCURRENCY URL..."."""
+"""What every crawler script is told: BENCHMARK_TASK="TASK OUTPUT CONCURRENCY URL...". A concurrency of 0 is its own."""
 
 import json
 import os

@@ -11,8 +11,9 @@ from bombyx import RunConfig, SitemapSpider, Spider, run_spider, stream
 class Bench(Spider):
     start_urls = URLS
     allowed_domains = [url.split("/")[2] for url in URLS]
-    config = RunConfig(output=OUTPUT, concurrency=CONCURRENCY, concurrency_per_host=PER_HOST)
-    config = config.replace(min_items=0)  # start-up is timed on an empty page
+    config = RunConfig(output=OUTPUT, min_items=0)  # start-up is timed on an empty page
+    if CONCURRENCY:
+        config = config.replace(concurrency=CONCURRENCY, concurrency_per_host=PER_HOST)
     if TASK == "cached":
         config = config.replace(cache="cache")
     if TASK == "resume":
