@@ -82,7 +82,7 @@ def settings():
     rows = ["| setting | default | takes | meaning |", "|---|---|---|---|"]
     for each in SETTINGS:
         kind, meaning = each.metadata["kind"], each.metadata["help"]
-        rows.append(f"| `{each.name}` | `{each.default!r}` | {kind[0]} | {prose(meaning)} |")
+        rows.append(f"| `{each.name}` | `{each.default!r}` | {kind.wanted} | {prose(meaning)} |")
     yield "\n".join(rows)
 
 

@@ -78,14 +78,14 @@ if OUTPUT.endswith(".gz"):
     feed |= {"postprocessing": ["scrapy.extensions.postprocessing.GzipPlugin"], "gzip_compresslevel": 6}
 settings = {
     "LOG_LEVEL": "WARNING",
-    "CONCURRENT_REQUESTS": CONCURRENCY,
-    "CONCURRENT_REQUESTS_PER_DOMAIN": PER_HOST,
     "TELNETCONSOLE_ENABLED": False,
     "REMOTE_CONTROL_ENABLED": False,
     "ASYNCIO_EVENT_LOOP": "uvloop.Loop",
     "HTTPCACHE_ENABLED": TASK == "cached",
     "FEEDS": {OUTPUT: feed},
 }
+if CONCURRENCY:
+    settings |= {"CONCURRENT_REQUESTS": CONCURRENCY, "CONCURRENT_REQUESTS_PER_DOMAIN": PER_HOST}
 if TASK == "files":
     pipelines = {"scrapy.pipelines.files.FilesPipeline": 1, CountFiles: 2}
     settings |= {"ITEM_PIPELINES": pipelines, "FILES_STORE": "files"}

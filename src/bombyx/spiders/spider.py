@@ -28,7 +28,7 @@ class Spider:
     """URLs, one string, or the `Path` of a text, CSV, TSV or .xlsx file that lists them."""
 
     allowed_domains: Collection[str] = ()
-    """If given, requests stay on these hosts and their subdomains."""
+    """If given, requests stay on these hosts and their subdomains. "*" stands for every public host."""
 
     config: RunConfig | None = None
     """The spider's own settings. They are laid over those of its base classes."""
