@@ -27,7 +27,7 @@ from bombyx.cli import flags, inspection
 from bombyx.cli.inspect import command
 from bombyx.cli.main import scrape
 from bombyx.cli.scrape import Scrape
-from bombyx.cli.scrape_options import EDITION, Options
+from bombyx.cli.scrape_options import Options
 from bombyx.testing import make_response, run_callback
 
 KINDS = ("listing", "collection", "forum")
@@ -65,7 +65,7 @@ def rows_of(line, response):
     """What a printed command makes of the page, by way of the command's own parser."""
     arguments = flags.split(scrape.make_context("scrape", shlex.split(line)[2:]).params)[0]
     del arguments["auto"], arguments["like"]
-    return run_callback(Scrape(**arguments, edition=EDITION).parse, response).items
+    return run_callback(Scrape(**arguments).parse, response).items
 
 
 def measure(truth, body, kind):
@@ -82,7 +82,7 @@ def measure(truth, body, kind):
     shown = [*found.records, *found.tables, *found.in_scripts]
     lines = [command(found.options(suggestion, Options(url=[url])), {}) for suggestion in shown]
     differing = sum(rows_of(line, response()) != each.rows for line, each in zip(lines, shown, strict=True))
-    site = urlsplit(truth.get("url") or "").hostname or truth["file_id"]
+    site = urlsplit(truth.get("url") or "").hostname or url
     return Result(
         kind,
         zlib.crc32(site.encode()) % 3 == 0,

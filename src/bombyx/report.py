@@ -58,6 +58,7 @@ class Report:
     """
 
     ok: bool
+    """Whether the data is whole, as far as the run was asked to go. If not, `problems` says why."""
     reason: str
     """Why the run ended: "finished", a limit such as "max_items", "interrupted", "error", or a StopCrawl's."""
     finished: bool
@@ -89,6 +90,7 @@ class Report:
     missing: list[Failure] = field(default_factory=list, repr=False)
     """The first 20,000 followed links that answered 404 or 410."""
     failure_groups: list[FailureGroup] = field(default_factory=list, repr=False)
+    """Each cause of failure, with a count and an example."""
     fields: dict[str, int] = field(default_factory=dict)
     """For each field, how many items have it filled."""
     unmatched_selectors: dict[str, str] = field(default_factory=dict)

@@ -15,7 +15,11 @@ def main(first, end):
     counts, found, began = Counter(), 0, time.process_time()
     for seed in range(first, end):
         for is_bad in (False, True):
-            day = Day(seed, is_bad).run()
+            try:
+                day = Day(seed, is_bad).run()
+            except Exception as error:
+                error.add_note(f"seed {seed}, {'bad' if is_bad else 'healthy'}")
+                raise
             counts["healthy days: not ok"] += not (is_bad or day.reports[0].ok)
             for fault in faults(day)[:1]:
                 found += 1
