@@ -62,6 +62,7 @@ def up_to(last):
         ("/", '<a href="?cursor=x">Load more</a><a href="/about/2">Read more</a>', "/?cursor=x"),
         ("/?page=3", '<li class="next disabled"><a href="?page=4">Next</a>', None),
         ("/", '<a href="https://other.test/?page=2">Next</a>', None),
+        ("/", "".join(f'<a aria-current=page href="?page={n}">{n}</a>' for n in range(1, 7)), "/?page=2"),
         ("/shoe", '<b>8</b> <a href="?size=9">9</a>', None),
         ("/", '<div class=calendar><b>1</b> <a href="/2026/3/2">2</a></div>', None),
     ],

@@ -182,13 +182,18 @@ def _follows_the_current(link: Element, number: int, page: Page) -> bool:
         inner = before if before.tag == "a" else before.select_one("a")
         target = inner.attr("href") if inner is not None else None
         if target and page.urljoin(target).partition("#")[0] != page.url.partition("#")[0]:
-            is_marked = before.matches(_CURRENT) or before.select_one(_CURRENT) is not None
+            # A router that ignores the query, as Vue's does, marks every link of the pager as the current one.
+            is_marked = _is_current(before) and not _is_current(link)
             return is_marked or place_in_list(href) == number == (place_in_list(page.url) or 1) + 1
     if link.closest(_PAGER) or place_in_list(href):
         return True
     # Sizes, days and years stand in rows too.
     is_filter = re.search(r"(?i)size|rating|star|bed|room|qty|quantity|week|day", href)
     return not is_filter and (number == 2 or (number < 1900 and bool(re.search(r"\d\D*$", page.url[-20:]))))
+
+
+def _is_current(node: Element) -> bool:
+    return node.matches(_CURRENT) or node.select_one(_CURRENT) is not None
 
 
 def _before(node: Node) -> Node | None:
