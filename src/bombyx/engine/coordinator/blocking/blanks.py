@@ -233,7 +233,7 @@ class Blanks:
             "false_redirect", f"{target} stood in for other pages for a while. Check for a row from it."
         )
         self._state.totals.requests += 1
-        if first.only is None:
+        if first.only is None and first.recipe.is_get:
             self._frontier.add(first)
         else:
             self._results.fail_in_doubt(first, f"the site sent {target} in its place", may_repeat=False)

@@ -298,9 +298,8 @@ class Rule:
             if sent is not None and sent <= blank.came:
                 run.blanks.append(blank)
             else:  # a callback that has never given anything may be one that keeps its own records
-                self._decide(
-                    site, blank, may_sample=blank.symptom.sort != "page" or site.kinds[name].gave > 0
-                )
+                is_odd = blank.symptom.sort != "page" or blank.is_awaited or site.kinds[name].gave > 0
+                self._decide(site, blank, may_sample=is_odd)
         if not (run.blanks or run.length):
             del site.runs[name]
 
