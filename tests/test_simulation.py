@@ -30,3 +30,8 @@ def test_days_with_no_witness_or_a_fetch_that_ends_in_no_body(seed, is_bad):
 @pytest.mark.parametrize(("shares", "most"), [(None, 0.15), ({"dead": 0.41}, 0.15), ({"dead": 0.01}, 0.02)])
 def test_the_checks_add_little_to_a_healthy_crawl(shares, most):
     assert 0 <= max(added_requests(seed, shares) for seed in range(3)) < most
+
+
+@pytest.mark.parametrize("seed", [14101, 14550, 14766])
+def test_days_with_a_lapse_between_a_post_and_its_redirect_or_empty_first_fetches(seed):
+    assert faults(Day(seed, is_bad=True).run()) == []

@@ -1,8 +1,10 @@
 """What only Windows does. On Debian: tests/windows/python -m pytest tests/test_windows.py"""
 
 import shutil
+from contextlib import contextmanager
 from pathlib import Path
 
+import openpyxl
 import pytest
 from helpers import IS_WINDOWS, Doing, Titles, bombyx, rows
 from server import page
@@ -13,12 +15,22 @@ from bombyx.base import system
 pytestmark = pytest.mark.skipif(not IS_WINDOWS, reason="it is about Windows")
 
 
+@contextmanager
+def open_in_excel(name):
+    """Excel opens a file to write, and lets others only read it."""
+    import _winapi as api
+
+    handle = api.CreateFile(name, api.GENERIC_READ | api.GENERIC_WRITE, 1, 0, api.OPEN_EXISTING, 0, 0)
+    yield
+    api.CloseHandle(handle)
+
+
 @pytest.mark.parametrize("name", ["o.csv", "o.xlsx"])
 def test_an_export_that_is_open_is_noticed_before_the_first_request(serve, name):
     site = serve({"/": page("one")})
     assert run_spider(Titles(site.url), output=name).ok
     before, hits = Path(name).read_bytes(), len(site.hits)
-    with open(name, "rb"), pytest.raises(ConfigError, match="open in another program"):
+    with open_in_excel(name), pytest.raises(ConfigError, match="open in another program"):
         run_spider(Titles(site.url), output=name)
     assert (Path(name).read_bytes(), len(site.hits)) == (before, hits)
 
@@ -35,7 +47,7 @@ def test_an_export_that_is_opened_during_the_crawl_loses_nothing(serve):
     opened.pop().close()
     assert (report.ok, "open in another program" in " ".join(report.problems)) == (False, True)
     assert run_spider(Doing(parse, site.url), output="o.xlsx", job="job").ok
-    assert (rows("o.xlsx"), opened) == ([{"title": "two"}], [])
+    assert (list(openpyxl.load_workbook("o.xlsx").active.values), opened) == ([("title",), ("two",)], [])
 
 
 @pytest.mark.parametrize("name", ["aux.csv", "a:b.csv", "what?.csv"])

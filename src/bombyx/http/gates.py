@@ -120,6 +120,11 @@ def redirect_gate(asked: str, target: str, response: HtmlResponse | None) -> Gat
     return None
 
 
+def names_a_gate(asked: str, target: str) -> bool:
+    """Whether the very URL to which `asked` was redirected says that it is a gate."""
+    return _is_return_address(asked, target) or bool(re.search(_LOGIN, urls.path_of(target)))
+
+
 def _is_return_address(asked: str, target: str) -> bool:
     path = unquote(urls.path_of(asked))
     for name, value in parse_qsl(target.partition("?")[2].partition("#")[0]):

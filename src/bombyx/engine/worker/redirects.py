@@ -146,8 +146,11 @@ class Redirects:
         release = Release(permit.token)
         try:
             if permit.login:
-                if attempt.trail.login not in (0, permit.login):
-                    raise Again  # the session has logged in anew between two hops
+                # The session has logged in anew between two hops. But a POST that has had its answer must go on.
+                if attempt.trail.login not in (0, permit.login) and (
+                    request.idempotent or not attempt.trail.hops
+                ):
+                    raise Again
                 attempt.trail.login = permit.login
             if not steering.uses_jar:
                 permit.cookies = ""

@@ -84,7 +84,8 @@ def symptom_of(
     is_declined = False
     if reason in _ADVICE:
         symptom = Symptom("gate", str(cause).removeprefix("the site ").partition(". ")[0], target="a gate")
-        is_declined = trail.hops <= 1 + bool(target)
+        # A POST that was acted on may lead to a page that a gate stands in for.
+        is_declined = trail.hops <= 1 + bool(target and gates.names_a_gate(url, target))
     elif response is not None and reason and reason not in ("not_json", "soft_404"):
         return None  # it is about something that the callback fetched, which has been judged by itself
     elif status:
