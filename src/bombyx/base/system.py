@@ -232,7 +232,7 @@ def is_device_name(name: str) -> bool:
 def check_name(path: str | os.PathLike[str]) -> None:
     """Raise OSError for a path that Windows forbids, or under which it would hide what is written."""
     if IS_WINDOWS and os.fspath(path) != os.devnull:
-        pure = PureWindowsPath(path)
+        pure = PureWindowsPath(os.fspath(path))  # from a Path, it would take the a: of out/a:b for a drive
         for name in pure.parts[bool(pure.anchor) :]:
             if found := re.search(r'[<>:"|?*\0-\x1f]', name):
                 raise OSError(errno.EINVAL, f"Windows allows no {found[0]!r} in a file's name")
