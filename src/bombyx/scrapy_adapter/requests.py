@@ -1,5 +1,6 @@
 """Scrapy's requests in Bombyx's queue: packed whole as they are scheduled, and rebuilt for each try."""
 
+from functools import cache
 from typing import Any
 
 import scrapy
@@ -47,6 +48,12 @@ def _base(kind: type[scrapy.Request]) -> Any:
     return next(base for base in kind.__mro__ if base.__module__.startswith("scrapy."))
 
 
+@cache
+def _usual(base: Any) -> frozenset[str]:
+    """What the constructor puts in `__dict__`. Only a recent Scrapy has slots for those."""
+    return frozenset(getattr(base("data:,"), "__dict__", ()))
+
+
 class Packer:
     """Owns the names under which one spider's callbacks and classes are stored, and its requests' objects."""
 
@@ -87,7 +94,8 @@ class Packer:
         for role in fields.keys() & {"callback", "errback"}:
             fields[role] = self._names.of_callback(fields[role]) or fields[role]
         name = None if kind is scrapy.Request else self._names.of_global(kind) or kind
-        packed, live = self.encode([name, fields, getattr(request, "__dict__", None), mark])
+        own = {k: v for k, v in getattr(request, "__dict__", {}).items() if k not in _usual(_base(kind))}
+        packed, live = self.encode([name, fields, own, mark])
         wire = Request(
             request.url if request.url.startswith(HTTP) else _LOCAL_URL,
             method=request.method,  # by which the engine knows what it may ask for again

@@ -99,7 +99,10 @@ class Blanks:
         blank = outcome.symptom and self._blank(host, entry, outcome, outcome.symptom)
         if blank and outcome.kind != "retry":
             if blank.is_entered:
+                live = self._frontier.live.get(entry.id)
                 await self._enter(entry, replace(outcome, landing=""))
+                if live:  # it may be asked for again
+                    self._frontier.live[entry.id] = live
                 outcome = Outcome(entry.id, outcome.kind, symptom=outcome.symptom)
             else:
                 self._frontier.remove(entry)
@@ -251,6 +254,7 @@ class Blanks:
             self.waiting.append(entry.id)
         elif fate == "stands":
             self._table.remove(entry.id, is_entered=True)
+            self._frontier.live.pop(entry.id, None)
         else:
             was_heard = blank.is_entered or _decode(self._table.get(entry.id)[1]).fault is not None
             again = replace(entry, tries=0, excused=0, errback_done=entry.errback_done or was_heard)
