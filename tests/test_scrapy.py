@@ -46,6 +46,11 @@ def variant(base=Loading, **attributes):
     return type("Variant", (base,), {"name": "variant", **attributes})
 
 
+def too_deep(count):
+    """The oldest Scrapy keeps no count of the links that are beyond its depth limit."""
+    return {"depth": count} if scrapy.version_info >= (2, 14) else {}
+
+
 def run(spider_class, site, **settings):
     report = run_spider(ScrapySpider(spider_class, site=site.url), **settings)
     assert_balanced(report)
@@ -364,7 +369,7 @@ def test_what_is_left_out_is_counted_and_remembering_links_changes_nothing(site,
 
     with_shortcut = [counts(Links), counts(Crawling)]
     assert with_shortcut[0][1] == {"duplicate": 12, "offsite": 2}
-    assert with_shortcut[1][1] == {"depth": 4}
+    assert with_shortcut[1][1] == too_deep(4)
     monkeypatch.setattr(scraper, "_is_plain", lambda request: False)
     without = [counts(Links), counts(Crawling)]
     assert without == with_shortcut
@@ -484,7 +489,7 @@ def test_a_second_run_with_a_finished_jobdir_takes_only_what_is_new(serve):
 def test_a_change_that_other_processes_or_runs_cannot_see_is_an_error(site):
     report = run_spider(spider := ScrapySpider(Sharing, site=site.url), workers=2)
     assert "several requests share" in report.failures[0].message
-    assert spider.__wrapped__.crawler.stats["downloader/request_count"] >= 1  # from a worker
+    assert spider.__wrapped__.crawler.stats.get_value("downloader/request_count") >= 1  # from a worker
     run(Sharing, site, job="job", max_pages=2)
     assert "several requests share" in run(Sharing, site, job="job").failures[0].message
     with pytest.raises(SpiderError, match="attribute 'heard'"):
@@ -509,7 +514,7 @@ def test_the_projects_settings_hold_and_keywords_win(site):
     assert site.hits[-1].at - site.hits[0].at > 0.25
     site.log.clear()
     report = run(spider, site, user_agent="mine", headers={"Accept-Language": "de"}, max_depth=0, delay=0)
-    assert report.skipped == {"depth": 3}
+    assert report.skipped == too_deep(3)
     assert {(hit.headers["user-agent"], hit.headers["accept-language"]) for hit in site.log} == {
         ("mine", "de")
     }

@@ -104,7 +104,9 @@ class Wire:
         self.requests += 1
         if self.requests == self.kill_at:
             self.kill()
-        if self.requests == 20_000:  # a ban that sends /scroll home has the spider go round for as long as it lasts
+        if (
+            self.requests == 20_000
+        ):  # a ban that sends /scroll home has the spider go round for as long as it lasts
             self.troubles = []
         is_list = target == "/" or self.shop.routes.get(target, [None])[0] == self.shop.list
         trouble = next((each for each in self.troubles if each.takes(self.requests, is_list)), None)

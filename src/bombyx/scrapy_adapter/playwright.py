@@ -91,7 +91,10 @@ async def _act(meta: dict[str, Any], page: Any) -> None:
 
 
 async def render(
-    meta: dict[str, Any], wire: Request, send: Callable[[Request], Awaitable[HtmlResponse]]
+    meta: dict[str, Any],
+    wire: Request,
+    send: Callable[[Request], Awaitable[HtmlResponse]],
+    owner: asyncio.Task[Any],
 ) -> tuple[HtmlResponse, Callable[[], Awaitable[None]] | None]:
     """The rendered page; and if it stays open for the callback, what to await after that."""
     for key in meta.keys() - _USUAL_META:
@@ -116,6 +119,6 @@ async def render(
     wire.render = Render(actions=act_and_lend)
     sending = asyncio.ensure_future(send(wire))
     sending.add_done_callback(lambda _: sending.cancelled() or sending.exception())
-    asyncio.current_task().add_done_callback(lambda _: sending.cancel())  # type: ignore[union-attr]
+    owner.add_done_callback(lambda _: sending.cancel())
     await asyncio.wait([sending, taken], return_when=asyncio.FIRST_COMPLETED)
     return (taken.result(), close) if taken.done() else (sending.result(), None)

@@ -1,6 +1,7 @@
 """What is known of one page while a worker has it."""
 
 from collections.abc import Awaitable, Callable
+import asyncio
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any
@@ -47,6 +48,8 @@ class Trip:
     yields: Yields = field(default_factory=Yields)
     result: ScrapyResponse | scrapy.Request | Exception | None = None
 
+    task: Any = field(default_factory=asyncio.current_task)
+    """The page's own. Scrapy 2.13 makes the download in another."""
     wire: Request = field(init=False)
     exchange: Exchange = field(init=False)
     answer: Response | None = None

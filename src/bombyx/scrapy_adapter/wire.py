@@ -190,7 +190,7 @@ class Wire:
         handler = self.fill(trip, request)
         try:
             if meta.get("playwright") and not handler:
-                answer, trip.close_page = await playwright.render(meta, wire, trip.exchange.send)
+                answer, trip.close_page = await playwright.render(meta, wire, trip.exchange.send, trip.task)
             else:
                 wire.allow_status = _NOT_FOLLOWED
                 answer = await trip.exchange.send(wire)
