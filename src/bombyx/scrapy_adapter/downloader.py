@@ -102,6 +102,9 @@ class Downloader(scrapy.core.downloader.Downloader):
             if not is_usual or key != (urlparse_cached(request).hostname or ""):
                 trip.exchange.give_back()
                 await self._wait_for_turn(key, slot)
+            if trip.held is None:  # pages may wait for it in a middleware, with all the host's slots in hand
+                for other in self._trips.values():
+                    other.exchange.give_back()
             slot.transferring.add(request)
             slot.lastseen = _clock()
             response = await self._wire.send(trip, request)
