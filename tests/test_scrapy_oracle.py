@@ -108,7 +108,8 @@ def test_the_checks_on_blanks_change_no_item_and_call_no_errback_twice(name, und
 
 
 @pytest.mark.parametrize("name", ["Crawling", "Middled"])
-def test_so_it_does_with_two_workers(name, under_scrapy, serve):
+def test_so_it_does_with_two_workers(name, under_scrapy, serve, monkeypatch):
+    monkeypatch.setattr(Rule, "can_afford", lambda *_: False)
     spider = run(name, site := serve(ROUTES), workers=2)
     assert (items(f"{spider.name}.jsonl", site), seen(site)) == under_scrapy(name)[:2]
 
