@@ -65,7 +65,7 @@ def main():
     (HERE / ".work").mkdir(exist_ok=True)
     with tempfile.TemporaryDirectory(dir=HERE / ".work") as folder, serving(Path(folder)) as server:
         bench = Bench(Path(folder), server, options.scale, options.seed, options.repeats, options.baseline)
-        if "real" in names:
+        if options.data and {"real", "adapter"} & set(names):
             bench.add_real_pages(options.data)
             print(wcxb.CREDIT)
         if chosen(HEADLINE):

@@ -20,7 +20,7 @@ _KNOWN_DIFFERENCES["silkworm", "python"] = 2
 # Parsers repair real pages in different ways, and only Bombyx leaves hidden text out and reads sloppy JSON-LD.
 # Of 500 items, 27 differ for the floor, 51 for the peers on libxml2 and 139 for silkworm-rs.
 _REAL_DIFFERENCES = {"floor": 0.08, "silkworm": 0.32} | dict.fromkeys(
-    ("scrapy", "scrapling", "crawlee", BASELINE), 0.13
+    ("scrapy", "scrapling", "crawlee", "adapter", BASELINE), 0.13
 )
 
 _REFRESH = re.compile(rb"http-equiv\W*refresh", re.I)
@@ -156,7 +156,10 @@ class Bench:
                 differing = (Counter(found) - Counter(expected)).total()
                 allowed = _KNOWN_DIFFERENCES.get((crawler, workload.site), 0)
                 if workload.site == "real":
-                    allowed = math.ceil(len(expected) * _REAL_DIFFERENCES.get(crawler, 0))
+                    allowed = math.ceil(
+                        len(expected)
+                        * _REAL_DIFFERENCES.get(crawler.replace("adapter: 2 workers", "adapter"), 0)
+                    )
                 if (
                     len(found) != len(expected)
                     or differing > allowed

@@ -176,17 +176,23 @@ def export(bench):
 
 
 def adapter(bench):
-    heading("unchanged Scrapy spider", "pages", "CPU ms a page on Bombyx", "on Scrapy", "ratio")
+    heading(
+        "unchanged Scrapy spider",
+        "pages",
+        "CPU ms a page on Bombyx",
+        "on Scrapy",
+        "ratio",
+        "by wall time",
+        "with 2 workers",
+    )
     for workload in ON_SCRAPY_SPIDERS:
+        if workload.site == "real" and not (bench.server.root / "real").exists():
+            continue
         results = bench.run(workload, min(bench.repeats, 3))
-        ours, theirs = (1000 * results[name].cpu_per_page for name in workload.others)
-        row(
-            workload.title,
-            f"{results['scrapy'].pages:,}",
-            _figure(ours),
-            _figure(theirs),
-            f"{theirs / ours:.1f}",
-        )
+        ours, _, theirs = (1000 * results[name].cpu_per_page for name in workload.others)
+        one, two, scrapy = (results[name].pages_per_second for name in workload.others)
+        ratios = (f"{ratio:.1f}" for ratio in (theirs / ours, one / scrapy, two / scrapy))
+        row(workload.title, f"{results['scrapy'].pages:,}", _figure(ours), _figure(theirs), *ratios)
 
 
 def growth(bench):

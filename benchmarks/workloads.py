@@ -84,6 +84,6 @@ FEATURES = {
 AT_DEFAULTS = Workload("50 hosts at 100 ms", "shop", "shop", 80, ("scrapy",), via="slow", at_defaults=True)
 PARSE_BOUND = Workload("Shop, extracted 150 times over", "heavy", "shop", 4000, (WORKERS,))
 ON_SCRAPY_SPIDERS = [
-    replace((HEADLINE | FEATURES)[name], others=("adapter", "scrapy"))
-    for name in ("shop", "api", "python", "https", "css", "sitemap")
+    replace((HEADLINE | FEATURES)[name], others=("adapter", "adapter: 2 workers", "scrapy"))
+    for name in ("shop", "api", "real", "files")
 ]
