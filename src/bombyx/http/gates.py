@@ -25,8 +25,9 @@ _VENDOR_MARKUP = {
     b"gokuprops": "AWS WAF",
     b"sucuri_cloudproxy_js": "Sucuri",
 }
-_STEMS = b"captcha,challenge,cf_chl,cf-error,incapsula,gokuprops,sucuri,unusual,human,bot,your browser".split(
-    b","
+_STEMS = (
+    *("captcha", "challenge", "cf_chl", "cf-error", "incapsula", "gokuprops", "sucuri"),
+    *("unusual", "human", "bot", "your browser"),
 )
 """Every mark and phrase has one of these, and they are far quicker to look for."""
 _PHRASE = (
@@ -78,7 +79,10 @@ def bot_check(response: HtmlResponse) -> Gate | None:
     is_short_page = len(response._body) <= _SHORT_BYTES and "json" not in response.content_type
     if vendor is None and (is_short_page or not response.status_ok):
         body = response.body[: 16 * _SHORT_BYTES]
-        if body.count(b"<a ") <= _SHORT_LINKS and any(map(body.lower().__contains__, _STEMS)):
+        # `in` is several times as quick on a short text as on short bytes.
+        if body.count(b"<a ") <= _SHORT_LINKS and any(
+            map(body.lower().decode("latin-1").__contains__, _STEMS)
+        ):
             vendor = _vendor_in(response)
     return None if vendor is None else Gate(f"shows a bot check{vendor and f' ({vendor})'}", True)
 

@@ -11,6 +11,7 @@ from typing import BinaryIO
 
 import msgspec
 from msgspec.structs import replace
+from zlib_ng import zlib_ng
 
 from bombyx.base import system
 from bombyx.job.state import OutputState
@@ -38,7 +39,7 @@ def stamp(path: Path) -> tuple[int, int]:
 def _checksum(file: BinaryIO, start: int, end: int, so_far: int = 0) -> int:
     file.seek(start)
     for offset in range(start, end, _CHUNK):
-        so_far = zlib.crc32(file.read(min(_CHUNK, end - offset)), so_far)
+        so_far = zlib_ng.crc32(file.read(min(_CHUNK, end - offset)), so_far)
     return so_far
 
 

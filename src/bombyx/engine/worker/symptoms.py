@@ -17,7 +17,7 @@ _NO_ANSWER = frozenset(
     {"timeout", "connect", "dns", "tls", "dropped", "goaway", "cut_body", "protocol", "proxy", "tunnel"}
     | {"robots_unavailable"}
 )
-_EMPTY_VALUE = re.compile(rb'null|""|\[\]|\{\}')
+_EMPTY_VALUE = re.compile(rb':(?:null|""|\[\]|\{\})')
 _NOT_ACTED_ON = frozenset({401, 403, 404, 408, 410, 425, 429, 503})
 _ADVICE = {
     "gate": "Log in or accept it: see --cookies, or give the spider login()",
@@ -57,7 +57,7 @@ def named(error: BaseException, url: str, attempt: Attempt) -> BaseException:
 
 def is_filled(rows: bytes, response: HtmlResponse) -> bool:
     """Whether a page's only row has no empty field, or took anything from it: a URL or a label is there anyway."""
-    if len(rows) > 2000 or not _EMPTY_VALUE.search(rows):
+    if len(rows) > 2000 or (len(rows) > len(b"null\n") and not _EMPTY_VALUE.search(rows)):
         return True
     return _is_taken(msgspec.json.decode(rows), response)
 
@@ -68,7 +68,7 @@ def _is_taken(value: Any, response: HtmlResponse) -> bool:
     if type(value) is not str:
         return bool(value and gates.size_of(response))
     word = "" if value in (response.url, response.request.url) else value.partition(" ")[0]
-    return bool(word) and (not word.isascii() or word.encode() in response.body)
+    return bool(word) and (not word.isascii() or response.body.find(word.encode()) >= 0)
 
 
 def symptom_of(

@@ -1,6 +1,7 @@
 """Telling which of a page's new requests is the only way on, so that a blank there would end a list."""
 
 import re
+from itertools import islice
 
 from bombyx.engine.messages import Batch
 from bombyx.job.entries import Entry
@@ -21,7 +22,7 @@ def mark_way_on(page: Entry, batches: list[Batch], new: list[Entry]) -> None:
     if not onward:
         return
     stem = _PAGING.sub("", page.url)
-    alike = [entry for entry in onward if _PAGING.sub("", entry.url) == stem]
+    alike = list(islice((entry for entry in onward if _PAGING.sub("", entry.url) == stem), 2))
     if len(alike) == 1:
         alike[0].way_on = 2
     elif (
