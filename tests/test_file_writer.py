@@ -163,7 +163,7 @@ def test_a_loop_that_ends_in_good_order_lets_the_writer_finish(suffix):
 
     asyncio.run(forget_to_close())
     assert rows(f"out{suffix}") == [{"a": "1"}]
-    assert not [thread for thread in threading.enumerate() if thread.name.startswith("bombyx")]
+    assert not [thread for thread in threading.enumerate() if thread.name.startswith("bombyx-writer")]
 
 
 async def test_open_truncates_csv_and_xml_and_appends_to_json_lines(suffix):

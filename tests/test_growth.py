@@ -147,7 +147,7 @@ def run(**more):
 @pytest.mark.parametrize(("ids", "size"), [(4000, 60_000), (100_000, 600)])
 def test_dead_links_wait_in_the_job_and_not_in_memory(measured, ids, size):
     ids, dead = int(ids * SCALE), Reply("x" * size, status=404)
-    measured.site.routes["*"] = lambda hit: dead if hit.path.startswith("/id") else ""
+    measured.site.routes["*"] = lambda hit: dead if hit.path.startswith("/id") else "<h1>Ids</h1>"
     said = measured(
         f"""
 class Ids(bombyx.Spider):

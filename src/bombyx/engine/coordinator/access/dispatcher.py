@@ -223,7 +223,7 @@ class Dispatcher:
     async def _wait_turn(self, host: Host, ask: Ask) -> Permit | Refusal:
         turn: asyncio.Future[Permit | Refusal] = asyncio.get_running_loop().create_future()
         host.asks = host.asks or deque()
-        (host.asks.appendleft if ask.purpose == "asset" else host.asks.append)((ask, turn))
+        (host.asks.appendleft if ask.purpose in ("asset", "probe") else host.asks.append)((ask, turn))
         self._asks += 1
         self._changed(host)
         try:

@@ -225,6 +225,7 @@ class Rule:
         """A blank has given something after all, so those like it and near it are not to be believed."""
         site = self._site(host)
         site.wary_until[symptom.what] = site.answers + _WARY_FOR
+        self._spent = 0  # the budget is there to spare a healthy crawl, and this is none
         if symptom.sort == "redirect":
             self.decisions.append(FalseRedirect(symptom.target))
         neighbours, site.vouched = site.vouched, deque()
@@ -254,8 +255,8 @@ class Rule:
     def blank(self, host: str, blank: Blank) -> None:
         """A request has given nothing, and has no retry left. It gets a `Verdict`, now or later."""
         site, run = self._site(host), self.error(host, blank.entry, blank.symptom)
-        if earlier := site.asking.pop(blank.entry.id, None):
-            blank.asked = earlier.asked + 1
+        if (earlier := site.asking.pop(blank.entry.id, None)) and earlier.symptom.what == blank.symptom.what:
+            blank.asked = earlier.asked + 1  # another answer than the first does not confirm it
         if site.is_given_up:
             self._again(site, blank, "walled")
         elif run is None:
@@ -269,6 +270,7 @@ class Rule:
     def resumed(self, host: str, blank: Blank) -> None:
         """An earlier run was stopped before it had decided on this blank."""
         if blank.symptom.may_repeat and not blank.is_entered:
+            blank.asked = -1  # no page has vouched for it, so its next answer is as good as its first
             self._again(self._site(host), blank, "again")
         else:
             self.blank(host, blank)
