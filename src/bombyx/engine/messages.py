@@ -246,7 +246,7 @@ class FailedDownload(Message):
     entry: Entry | None
 
 
-class Outcome(Message):
+class Outcome(Message, gc=True):  # its `error` may lead back to it
     """What became of a lease. It counts whole or not at all. A job stores a blank's, so add fields at the end."""
 
     id: int

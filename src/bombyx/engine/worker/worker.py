@@ -137,6 +137,8 @@ class Worker:
             outcome.selectors, outcome.sent = fetcher.selector_news(), attempt.trail.sent
             outcome.counters = counters | (outcome.counters or {}) or None
             self._channel.tell(outcome)
+        # An error's traceback holds this frame, so these would hold the error and its response in a cycle.
+        outcome = cause = gate = None  # type: ignore[assignment]
 
     async def _landing(self, entry: Entry, attempt: Attempt, response: HtmlResponse) -> Outcome:
         """The start of the outcome for a page. Raises if a redirect has led to one that its callback has had."""
