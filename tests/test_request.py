@@ -236,7 +236,7 @@ def test_every_released_name_is_still_public():
 
 
 def test_a_key_of_your_own_decides_what_is_a_duplicate(serve):
-    site = serve({"/a": page("", "/next"), "*": ""})
+    site = serve({"/a": page("a", "/next"), "*": page("other")})
     keys = [("/a", "one"), ("/b", "one"), ("/c", "two"), ("/c", "three")]
     report, _ = collect(Titles(*(Request(site.url + path, key=key).with_priority(1) for path, key in keys)))
     assert (sorted(site.targets), report.skipped) == (["/a", "/c", "/c", "/next"], {"duplicate": 1})
