@@ -63,7 +63,7 @@ OUTPUTS = ["o.jsonl", "o.csv", "o.xml", "o.jsonl.gz", "o.json", "o.sqlite"]
 
 
 def command(site, folder, *more, outputs=OUTPUTS):
-    Path("spider.py").write_text(SPIDER)
+    Path("spider.py").write_text(SPIDER, "utf-8")
     flags = [flag for output in outputs for flag in ("-o", f"{folder}/{output}")]
     return ["run", "spider.py", "-a", f"site={site.url}", "--job", f"{folder}/job", *flags, *map(str, more)]
 
