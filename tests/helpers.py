@@ -1,6 +1,7 @@
 """What many test files share. Spiders stand at the top of a module so that workers can import them."""
 
 import csv
+import ctypes
 import gzip
 import importlib.util
 import json
@@ -25,6 +26,7 @@ ROOT = Path(__file__).parent.parent
 BOMBYX = [sys.executable, "-m", "bombyx"]
 LACKS = " is not installed"
 IS_WINDOWS = sys.platform == "win32"
+IS_WINE = IS_WINDOWS and hasattr(ctypes.windll.ntdll, "wine_get_version")
 KILLED = 1 if IS_WINDOWS else -9
 """The exit status after `process.kill()`."""
 posix_only = pytest.mark.skipif(IS_WINDOWS, reason="it uses a part of POSIX that Windows lacks")
@@ -116,6 +118,8 @@ def bombyx(*arguments, **options):
 
 def interrupt(process):
     """Ctrl-C, for a process of `running`. Windows can send one process only Ctrl-Break, which Bombyx takes alike."""
+    if IS_WINE:
+        pytest.skip("Wine cannot send Ctrl-Break")
     process.send_signal(signal.CTRL_BREAK_EVENT if IS_WINDOWS else signal.SIGINT)
 
 

@@ -19,6 +19,7 @@ import pytest
 from helpers import (
     BOMBYX,
     IS_WINDOWS,
+    IS_WINE,
     KILLED,
     ROOT,
     Titles,
@@ -100,7 +101,7 @@ def test_killed_over_and_over_every_file_ends_as_if_it_never_was(serve, mode, re
                         wait_until(lambda: len(site.log) > asked or process.poll() is not None, 60)  # noqa: B023
                     time.sleep(rng.uniform(0.1, 1.2))
                     if rng.random() < 0.3:
-                        rng.choice([interrupt, subprocess.Popen.terminate])(process)
+                        rng.choice([interrupt, subprocess.Popen.terminate][IS_WINE:])(process)
                         time.sleep(rng.uniform(0, 0.25))
                     process.kill()
                     status = process.wait()
