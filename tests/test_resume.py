@@ -87,7 +87,7 @@ def test_killed_over_and_over_every_file_ends_as_if_it_never_was(serve, mode, re
     kills, process = 0, None
     with (
         workers_dying(site, lambda: process and process.pid, cluster, 3 if cluster else 1)
-        if mode
+        if mode and not IS_WINE  # there, a worker takes longer to start than it would be let live
         else nullcontext()
     ):
         while kills < wanted:

@@ -8,7 +8,7 @@ import tempfile
 import unicodedata
 import weakref
 from collections import Counter
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from typing import IO, Any
 from urllib.parse import unquote
 
@@ -197,10 +197,11 @@ class MarkdownFolder(Output):
         return b"".join(parts)
 
     def close(self, ok: bool) -> None:
-        if self._pages:
-            self._files = self._read_index()  # another crawl may share the folder
-            self._settle(durably=ok)
-            self._save_index(durably=ok)
+        with self._spool or nullcontext():  # on Windows it shows in the folder for as long as it is open
+            if self._pages:
+                self._files = self._read_index()  # another crawl may share the folder
+                self._settle(durably=ok)
+                self._save_index(durably=ok)
 
     def _is_old(self, name: str) -> bool:
         return name in self._files and self._files[name].made_by != self._job
