@@ -8,7 +8,7 @@ import tempfile
 import unicodedata
 import weakref
 from collections import Counter
-from contextlib import nullcontext, suppress
+from contextlib import suppress
 from typing import IO, Any
 from urllib.parse import unquote
 
@@ -197,11 +197,10 @@ class MarkdownFolder(Output):
         return b"".join(parts)
 
     def close(self, ok: bool) -> None:
-        with self._spool or nullcontext():  # on Windows it shows in the folder for as long as it is open
-            if self._pages:
-                self._files = self._read_index()  # another crawl may share the folder
-                self._settle(durably=ok)
-                self._save_index(durably=ok)
+        if self._pages:
+            self._files = self._read_index()  # another crawl may share the folder
+            self._settle(durably=ok)
+            self._save_index(durably=ok)
 
     def _is_old(self, name: str) -> bool:
         return name in self._files and self._files[name].made_by != self._job
@@ -266,6 +265,9 @@ class MarkdownFolder(Output):
             self._save_index(is_done)
         except OSError as error:
             raise PipelineError(f"cannot write {self}: {error.strerror}") from None
+        finally:
+            if self._spool:  # on Windows it shows in the folder for as long as it is open
+                self._spool.close()
         totals.files = dict(self._counts)
 
     def _gone(self, job: Job, crawl: str, max_drop: float) -> list[str]:
