@@ -115,7 +115,7 @@ class _Site(Struct):
     asking: dict[int, Blank] = {}
     wary_until: dict[str, int] = {}
     """For each symptom that has proved false: up to which answer it is not believed."""
-    askings: int = 3
+    askings: int = 6
     test: _Test | None = None
     is_given_up: bool = False
 
@@ -288,7 +288,7 @@ class Rule:
                 else:
                     self._vouch(site, name, None)
         if site.test is None:
-            self._settle(site, site.answers + 1)
+            self._settle(site, site.answers + _WARY_FOR + 1)
             if not site.vouched:
                 self.in_doubt.pop(host, None)
 
@@ -308,6 +308,8 @@ class Rule:
     def _decide(self, site: _Site, blank: Blank, may_sample: bool) -> None:
         if blank.number <= site.wary_until.get(blank.symptom.what, -1) and blank.asked < site.askings:
             self._again(site, blank, "again")
+        elif blank.asked >= _MOST_ASKINGS:  # the site comes and goes so often that no answer settles it
+            self.decisions.append(Verdict(blank, "doubted"))
         elif may_sample and not blank.asked and blank.symptom.may_repeat and self._is_worth_asking(blank):
             self._spent += blank.symptom.hops
             self._again(site, blank, "again")
@@ -338,7 +340,8 @@ class Rule:
         """Let the vouched blanks stand that came before this answer, but none near one that is being asked again."""
         if site.asking:
             before = min(before, next(iter(site.asking.values())).number - _NEIGHBOURS)
-        while site.vouched and site.vouched[0].number < before:
+        # One that has come twice waits longer, since the second wall of a limiter may have met it.
+        while site.vouched and site.vouched[0].number + _WARY_FOR * (site.vouched[0].asked > 0) < before:
             blank = site.vouched.popleft()
             if blank.symptom.sort == "page":  # if there are many of these, they are no longer unusual
                 for name in self._names(site, blank.entry):
