@@ -35,3 +35,9 @@ def test_the_checks_add_little_to_a_healthy_crawl(shares, most):
 @pytest.mark.parametrize("seed", [14101, 14550, 14766])
 def test_days_with_a_lapse_between_a_post_and_its_redirect_or_empty_first_fetches(seed):
     assert faults(Day(seed, is_bad=True).run()) == []
+
+
+@pytest.mark.parametrize("seed", [43319, 43602])
+def test_an_early_page_vouches_for_blanks_that_follow_one_time_links(seed):
+    day = Day(seed, is_bad=False).run()
+    assert (day.reports[0].ok, set(day.names)) == (True, day.shop.rows)

@@ -24,6 +24,7 @@ class Kind(Struct, array_like=True):
     witnesses: list[Witness] = []
     """The latest two."""
     first: Witness | None = None
+    """The earliest, which is kept as a spare."""
 
 
 def kind_names(entry: Entry) -> tuple[str, str, str]:

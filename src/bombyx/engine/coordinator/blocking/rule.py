@@ -98,6 +98,8 @@ class _Test(Struct):
     name: str
     witnesses: list[Witness]
     is_last: bool
+    spares: int = 0
+    """So many of the last witnesses are early pages, in case the others were one-time links or have expired."""
     failed: list[Witness] = []
     symptom: Symptom | None = None
     until: float | None = None
@@ -198,13 +200,13 @@ class Rule:
             if (kind := kinds.get(name)) is None:
                 if name is names[0] and len(kinds) >= _MOST_KINDS:
                     continue
-                kind = kinds[name] = Kind(first=None if name else witness)
+                kind = kinds[name] = Kind()
             kind.pages += 1
             kind.gave += gave
             kind.rows += rows
             # Nobody has said whether a fetched page gave anything, so it is no witness for the others.
             if witness and (gave or not kind.gave) and (name or entry.only is None):
-                kind.witnesses = [witness, *kind.witnesses[:1]]
+                kind.witnesses, kind.first = [witness, *kind.witnesses[:1]], kind.first or witness
             if sent and name in site.runs and not site.is_walled:
                 kind.longest_run = max(kind.longest_run, site.runs[name].length)
                 site.runs[name].length = 0
@@ -357,21 +359,18 @@ class Rule:
             for each in site.runs[name].symptoms.values()
             if each.sort == "redirect"
         }
+
+        def usable(witnesses: Iterable[Witness | None]) -> list[Witness]:
+            return [each for each in witnesses if each and urls.place_of(each.entry.url) not in targets]
+
         kinds = [site.kinds[each] for each in self._wider(site, name)]
-        chosen = next(
-            filter(
-                None, ([w for w in k.witnesses if urls.place_of(w.entry.url) not in targets] for k in kinds)
-            ),
-            [],
-        )
-        if (
-            (first := kinds[-1].first)
-            and first not in chosen
-            and urls.place_of(first.entry.url) not in targets
-        ):
-            chosen = [*chosen, first]  # in case the others have expired
-        site.test = _Test(name, chosen, is_last)
-        self._ask_next(site, site.test)
+        kind = next((each for each in kinds if usable(each.witnesses)), kinds[-1])
+        site.test = test = _Test(name, usable(kind.witnesses), is_last)
+        for spare in usable((kind.first, kinds[-1].first)):
+            if spare not in test.witnesses:
+                test.witnesses.append(spare)
+                test.spares += 1
+        self._ask_next(site, test)
 
     def _wider(self, site: _Site, name: str) -> Iterable[str]:
         """This kind and those that it is part of."""
@@ -409,15 +408,17 @@ class Rule:
         witness, run = test.witnesses.pop(0), site.runs.get(test.name)
         is_like_blanks = run is not None and _is_alike(answer, run.symptoms.get(answer.what), witness)
         if answer.sort == "page" and not is_like_blanks:
+            for kind in site.kinds.values():
+                if kind.first is witness and witness not in kind.witnesses:  # the later ones have expired
+                    kind.witnesses = [witness, *kind.witnesses[:1]]
             self._passed(site, test, sent)
             return
         if is_like_blanks or answer.sort in ("gate", "outage") or test.until is not None:
             test.failed.append(witness)
             test.symptom = answer
         # Any one page may vanish, so a second is asked. But a page that turns into a gate leaves no doubt.
-        is_only_spare_left = test.witnesses == [site.kinds[""].first]
         if test.failed and (
-            answer.sort == "gate" or test.until is not None or not test.witnesses or is_only_spare_left
+            answer.sort == "gate" or test.until is not None or len(test.witnesses) <= test.spares
         ):
             self._wait(site, test, now)
         else:
