@@ -63,13 +63,22 @@ def _excuse(day, target, sort, item=None):
         return "fetch"
     if sort != "list" and not any(name.startswith("item") for name in day.names):
         return "no page of its kind"
-    if shop.one_callback and target.endswith("/view") and any(each.spares_lists for each in day.troubles):
-        return "the lists are served"  # with a folder for each item, only the callback makes a kind
+    if any(each.spares_lists for each in day.troubles) and _only_lists_can_witness(day):
+        return "the lists are served"
     if len(symptoms) > 1:
         return "false twice"
     if sum(each in ("dead", "empty", "alias", "members") for each in shop.sorts) > len(shop.sorts) / 5:
         return "many blanks"
     return None
+
+
+def _only_lists_can_witness(day):
+    """Whether items and lists are of one kind, or no plain GET of an item got through at its first try."""
+    shop = day.shop
+    if shop.one_callback and shop.item_path.endswith("/view"):  # each item has a folder of its own
+        return True
+    plain = (shop.item_path.format(n) for n, sort in enumerate(shop.sorts) if sort in ("plain", "spent"))
+    return not any(day.wire.log[target][:1] == [None] for target in plain)
 
 
 def added_requests(seed, shares):
