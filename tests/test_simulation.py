@@ -41,3 +41,8 @@ def test_days_with_a_lapse_between_a_post_and_its_redirect_or_empty_first_fetche
 def test_an_early_page_vouches_for_blanks_that_follow_one_time_links(seed):
     day = Day(seed, is_bad=False).run()
     assert (day.reports[0].ok, set(day.names)) == (True, day.shop.rows)
+
+
+def test_a_lapse_that_spares_the_lists_is_found_where_only_the_scripts_name_tells_them_from_items():
+    day = Day(62657, is_bad=True).run()
+    assert (day.reports[-1].ok, set(day.names)) == (True, day.shop.rows)

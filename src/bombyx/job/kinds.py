@@ -34,5 +34,7 @@ def kind_names(entry: Entry) -> tuple[str, str, str]:
     """
     recipe, parts = entry.recipe, entry.url.partition("?")[0].split("/", 4)
     callback = f"{recipe.label or recipe.callback}\0"
-    folder = parts[3] if len(parts) > 4 and parts[4] else "" if parts[3] else "/"  # /a-post/ is in no folder
-    return f"{callback}{recipe.session}\0{folder}\0", callback, ""
+    # Many pages share the first segment of /item/1 or /topic.php?t=1, and none that of /a-post/.
+    is_shared = "?" in entry.url or (len(parts) > 4 and parts[4])
+    segment = (parts[3] if is_shared else "") if parts[3] else "/"
+    return f"{callback}{recipe.session}\0{segment}\0", callback, ""
