@@ -27,6 +27,8 @@ BOMBYX = [sys.executable, "-m", "bombyx"]
 LACKS = " is not installed"
 IS_WINDOWS = sys.platform == "win32"
 IS_WINE = IS_WINDOWS and hasattr(ctypes.windll.ntdll, "wine_get_version")
+SLOWNESS = 10 if IS_WINE else 1
+"""Wine runs through QEMU, so every wait there is this much longer."""
 KILLED = 1 if IS_WINDOWS else -9
 """The exit status after `process.kill()`."""
 posix_only = pytest.mark.skipif(IS_WINDOWS, reason="it uses a part of POSIX that Windows lacks")
@@ -113,7 +115,7 @@ def multiset(records):
 
 def bombyx(*arguments, **options):
     command = [*BOMBYX, *map(str, arguments)]
-    return subprocess.run(command, capture_output=True, encoding="utf-8", timeout=120, **options)
+    return subprocess.run(command, capture_output=True, encoding="utf-8", timeout=120 * SLOWNESS, **options)
 
 
 def interrupt(process):
@@ -137,7 +139,7 @@ def need_module(name):
 
 
 def wait_until(condition, seconds=30):
-    deadline = time.monotonic() + seconds
+    deadline = time.monotonic() + seconds * SLOWNESS
     while not condition():
         assert time.monotonic() < deadline, "timed out"
         time.sleep(0.01)

@@ -13,7 +13,8 @@ def worker_processes(parent):
     with suppress(psutil.Error):
         for child in psutil.Process(parent).children() if parent else ():
             with suppress(psutil.Error):
-                if "spawn_main" in " ".join(child.cmdline()):
+                # Wine tells no command line, but Windows has no resource tracker to tell the workers from.
+                if child.name() == "python.exe" or "spawn_main" in " ".join(child.cmdline()):
                     found.append(child.pid)
     return found
 

@@ -2,7 +2,7 @@ import os
 import random
 from contextlib import nullcontext
 
-from helpers import Titles, assert_balanced, rows
+from helpers import SLOWNESS, Titles, assert_balanced, rows
 from killing import workers_dying
 from server import LOGIN, Raw, Reply, page, redirect
 
@@ -35,7 +35,7 @@ def test_every_item_once_and_no_rule_broken_on_a_site_where_a_fifth_of_all_tries
 
     site = serve({"/robots.txt": "User-agent: *\nDisallow: /private/", "*": route})
     cluster = request.getfixturevalue("cluster") if "cluster" in mode else None
-    with workers_dying(site, os.getpid, cluster, every=5) if mode else nullcontext([]) as kills:
+    with workers_dying(site, os.getpid, cluster, every=5 * SLOWNESS) if mode else nullcontext([]) as kills:
         report = run_spider(Titles(f"{site.url}/0"), output="out.jsonl", timeout=0.4, **mode)
 
     assert_balanced(report)

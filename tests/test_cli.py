@@ -85,7 +85,7 @@ def test_arguments_are_converted_by_their_annotations():
     Path("args.py").write_text(ARGUMENTS)
     given = ["n=3", "on=yes", "ids=1,2", "day=2026-01-02", "path=a/b", "code=007", "size=2"]
     done = bombyx("run", "args.py:Typed", *(f"-a{argument}" for argument in given))
-    assert done.stdout == "[3, True, [1, 2], datetime.date(2026, 1, 2), PosixPath('a/b'), '007', 2.0]\n"
+    assert done.stdout == f"[3, True, [1, 2], datetime.date(2026, 1, 2), {Path('a/b')!r}, '007', 2.0]\n"
 
 
 @pytest.mark.parametrize(
@@ -187,7 +187,7 @@ def test_scrape_with_no_code(practice):
 
 def test_scrape_markdown_from_a_url_list_or_standard_input(practice):
     listed = f"\ufeff{practice}/guide/washing\r\n\r\n{practice}/guide/dyeing\r\n"
-    Path("urls.txt").write_text(listed)
+    Path("urls.txt").write_bytes(listed.encode())
     for source in ("urls.txt", "-"):
         assert bombyx("scrape", "--urls", source, "--markdown", "-oo.json", input=listed).returncode == 0
         assert sorted(row["title"] for row in rows("o.json")) == ["Dyeing silk", "Washing silk"]

@@ -22,6 +22,7 @@ from helpers import (
     IS_WINE,
     KILLED,
     ROOT,
+    SLOWNESS,
     Titles,
     assert_balanced,
     bombyx,
@@ -99,7 +100,7 @@ def test_killed_over_and_over_every_file_ends_as_if_it_never_was(serve, mode, re
                     # Some kills land in the start and the recovery, some in the crawl, and some in the close.
                     if rng.random() < 0.75:
                         wait_until(lambda: len(site.log) > asked or process.poll() is not None, 60)  # noqa: B023
-                    time.sleep(rng.uniform(0.1, 1.2) * (10 if IS_WINE else 1))
+                    time.sleep(rng.uniform(0.1, 1.2) * SLOWNESS)
                     if rng.random() < 0.3:
                         rng.choice([interrupt, subprocess.Popen.terminate][IS_WINE:])(process)
                         time.sleep(rng.uniform(0, 0.25))

@@ -12,7 +12,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from helpers import Doing, Titles, collect, posix_only, reasons, rows, titles
+from helpers import IS_WINDOWS, SLOWNESS, Doing, Titles, collect, posix_only, reasons, rows, titles
 from server import Reply, page, redirect, tree
 
 from bombyx import (
@@ -76,7 +76,7 @@ def test_a_file_pipeline_inside_another_may_not_erase_the_earlier_runs_rows(serv
 
 
 class Table(Output):
-    """It fails once after saving its second batch, as if the answer to its commit were lost."""
+    """It fails after saving a batch of its second run, as if the answer to its commit were lost."""
 
     def __init__(self):
         self.saved, self.last, self.endings = [], {}, []
@@ -88,7 +88,7 @@ class Table(Output):
     def write(self, batch):
         self.saved += [item["title"] for item in batch.items]
         self.last[self.job] = batch.number
-        if batch.number == 2:
+        if len(self.endings) == 1:
             raise OSError("connection lost")
 
     def close(self, ok):
@@ -159,7 +159,7 @@ def test_a_host_that_rations_requests_gives_every_file_by_any_way(serve, way):
     served = collections.Counter()
 
     def rationed(hit):
-        served[window := hit.at // 0.5] += 1
+        served[window := hit.at // (0.5 * SLOWNESS)] += 1
         return Reply(page("file"), 200 if served[window] <= 20 else 429)
 
     site = serve({"/": page("", *(f"/{n}" for n in range(96))), "*": rationed})
@@ -197,13 +197,13 @@ def test_a_named_tuple_arrives_as_itself_whatever_its_name(serve):
 
 class Parent(Titles):
     def parse(self, response):
-        with subprocess.Popen(["sleep", "20"]) as child:
+        with subprocess.Popen([sys.executable, "-c", "import time; time.sleep(200)"]) as child:
             child.terminate()
             return {"status": child.wait()}
 
 
 def test_a_callback_in_a_worker_can_end_its_own_subprocess(serve):
-    assert collect(Parent(serve({"/": ""}).url), workers=2)[1] == [{"status": -15}]
+    assert collect(Parent(serve({"/": ""}).url), workers=2)[1] == [{"status": 1 if IS_WINDOWS else -15}]
 
 
 async def test_two_crawls_side_by_side_may_not_share_a_pipeline(serve):

@@ -17,7 +17,7 @@ def start_urls(name):
 @pytest.mark.parametrize("name", ["l.csv", "l.txt"])
 @pytest.mark.parametrize("heading", ["", "url\n", "Our clients\n\nsite\n"])
 def test_hosts_in_capitals_or_another_script_are_no_title(name, heading):
-    Path(name).write_text(f"{heading}Example.COM\nпример.рф\nhttps://c.test/\n")
+    Path(name).write_text(f"{heading}Example.COM\nпример.рф\nhttps://c.test/\n", "utf-8")
     assert start_urls(name) == ["https://Example.COM", "https://пример.рф", "https://c.test/"]
 
 

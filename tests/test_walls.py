@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 from helpers import (
     BOMBYX,
+    SLOWNESS,
     Titles,
     assert_balanced,
     bombyx,
@@ -78,7 +79,8 @@ def test_a_wall_that_stays_stops_the_crawl_and_a_resume_gives_every_page(serve, 
 
 @pytest.mark.parametrize("wall", ["login with next", "404", "502"])
 def test_a_wall_that_lifts_in_time_costs_no_page(serve, wall, caplog):
-    report = run_spider(Titles(serve(Walled(WALLS[wall], seconds=0.5).routes).url), output="out.csv")
+    walled = Walled(WALLS[wall], seconds=0.5 * SLOWNESS)
+    report = run_spider(Titles(serve(walled.routes).url), output="out.csv")
     assert (report.ok, report.skipped, report.missing) == (True, {}, [])
     assert_whole()
     assert "Its pages stay queued" in caplog.text
