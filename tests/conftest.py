@@ -1,4 +1,5 @@
 import os
+import sys
 
 import pytest
 from dask_cluster import DaskCluster
@@ -18,6 +19,13 @@ def pytest_addoption(parser):
     parser.addoption("--kills", type=int, default=10, help="how often the kill test kills its crawl")
     parser.addoption("--chaos-seed", type=int, default=0, help="for other walls and lapses")
     parser.addoption("--lapse-runs", type=int, default=1, help="how often the crawl of Django's admin is run")
+
+
+def pytest_configure(config):
+    if (
+        sys.platform == "win32"
+    ):  # on asyncio's own loop, wreq leaves the socket that wakes it to the collector
+        config.addinivalue_line("filterwarnings", "ignore:unclosed <socket.socket:ResourceWarning")
 
 
 @pytest.fixture(autouse=True)

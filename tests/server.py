@@ -5,7 +5,6 @@ import inspect
 import json
 import socket
 import struct
-import sys
 import threading
 import time
 from contextlib import suppress
@@ -119,8 +118,8 @@ class Site:
 
     def close(self):
         async def stop():
-            for _ in range(3):  # connections that were just accepted, which Windows reports later
-                await asyncio.sleep(0.1 if sys.platform == "win32" else 0)
+            for _ in range(3):  # connections that were just accepted
+                await asyncio.sleep(0)
             self._server.close()
             for task in self._tasks:
                 task.cancel()
