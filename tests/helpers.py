@@ -6,6 +6,8 @@ import gzip
 import importlib.util
 import json
 import os
+import re
+import shlex
 import shutil
 import signal
 import socket
@@ -116,6 +118,20 @@ def multiset(records):
 def bombyx(*arguments, **options):
     command = [*BOMBYX, *map(str, arguments)]
     return subprocess.run(command, capture_output=True, encoding="utf-8", timeout=120 * SLOWNESS, **options)
+
+
+def words_of(line):
+    """What a program gets when this printed command is pasted into the shell: on Windows, PowerShell."""
+    if not IS_WINDOWS:
+        return shlex.split(line)
+    legacy = re.fullmatch(r"& \{ \$PSNativeCommandArgumentPassing = 'Legacy'; (.*) @args \}", line.strip())
+    typed = re.findall(r"'(?:[^']|'')*'|\S+", legacy[1] if legacy else line)
+    words = [word[1:-1].replace("''", "'") if word[0] == "'" else word for word in typed]
+    # In that mode a word in double quotes goes on as it is, and the C runtime takes them off.
+    return [
+        re.sub(r'(\\*)\1("|\Z)\2', r"\1\2", word[1:-1]) if legacy and word.startswith('"') else word
+        for word in words
+    ]
 
 
 def interrupt(process):

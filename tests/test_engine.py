@@ -19,7 +19,7 @@ from pathlib import Path
 
 import pydantic
 import pytest
-from helpers import Doing, Titles, collect, posix_only, reasons, rows, titles
+from helpers import IS_WINDOWS, SLOWNESS, Doing, Titles, collect, posix_only, reasons, rows, titles
 from server import Reply, in_turn, page, redirect, tree
 
 from bombyx import (
@@ -515,8 +515,9 @@ async def main():
         break
 asyncio.run(main())
 """
+    strict = ["-Werror", *["-Wignore:unclosed <socket.socket"] * IS_WINDOWS]  # conftest.py says why
     done = subprocess.run(
-        [sys.executable, "-W", "error", "-c", script], capture_output=True, text=True, timeout=30
+        [sys.executable, *strict, "-c", script], capture_output=True, text=True, timeout=30 * SLOWNESS
     )
     assert (done.returncode, done.stderr) == (0, "")
     assert rows("o.xml")

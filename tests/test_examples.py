@@ -3,14 +3,13 @@
 import csv
 import datetime
 import json
-import shlex
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
-from helpers import bombyx, multiset, rows
+from helpers import bombyx, multiset, rows, words_of
 from server import Reply
 
 from bombyx.cli.main import main
@@ -89,7 +88,7 @@ def test_the_printed_command_stands_for_it_and_goes_by_the_label(shop):
     write(["Link", "brand"], *([f"{shop.url}/{n}", BRANDS[n % 5] if n in (1, 3) else ""] for n in range(14)))
 
     done = command("scrape", "--examples", "examples.csv", "-o", "first.json")
-    printed = shlex.split(done.stderr.splitlines()[0])
+    printed = words_of(done.stderr.splitlines()[0])
 
     assert 'brand=//td[normalize-space()="Brand"]/following-sibling::td[1]' in printed
     assert multiset(scraped(*printed[2:-2])) == multiset(rows("first.json"))
@@ -304,7 +303,7 @@ def test_a_label_from_the_page_stays_text(serve):
     shown = command("inspect", "--examples", "examples.csv").stdout
 
     assert "\x1b" not in shown
-    assert sorted(row["a-b(c)"] for row in scraped(*shlex.split(shown.splitlines()[-1])[2:])) == [
+    assert sorted(row["a-b(c)"] for row in scraped(*words_of(shown.splitlines()[-1])[2:])) == [
         f"size {n}" for n in range(4)
     ]
 
@@ -363,12 +362,12 @@ def test_the_alarm_gives_the_command_that_mends_the_selectors(serve, output, exa
     night["theme"] = "new"
 
     alarm = bombyx(*nightly)
-    advice = shlex.split(
+    advice = words_of(
         next(line for line in alarm.stderr.splitlines() if "--examples" in line).partition(": ")[2]
     )
     before = Path(examples).read_bytes()
     proposal = json.loads(command(*advice[1:], "--json").stdout)
-    mended = scraped(*shlex.split(proposal["command"])[2:])
+    mended = scraped(*words_of(proposal["command"])[2:])
 
     assert advice[:2] == ["bombyx", "inspect"]
     assert advice[3:] == ["--examples", examples]
@@ -388,7 +387,7 @@ def test_a_column_of_a_table_goes_by_its_heading(serve):
     site = serve({"/": table.format(new="", cell=""), "/later": table.format(new="<th>Rank", cell="<td>1")})
     write(["who", "years"], ["Ada", "36"], ["Omar", "41"])
 
-    printed = shlex.split(command("inspect", site.url, "--examples", "examples.csv").stdout.splitlines()[-1])
+    printed = words_of(command("inspect", site.url, "--examples", "examples.csv").stdout.splitlines()[-1])
 
     assert scraped(f"{site.url}/later", *printed[3:])[2] == {"who": "Zoë", "years": "29"}
 

@@ -1,14 +1,13 @@
 """A real application, Pelican, is scraped under one of its themes and mended under the other from its export."""
 
 import random
-import shlex
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
-from helpers import bombyx, multiset, need_module, rows
+from helpers import bombyx, multiset, need_module, rows, words_of
 from server import Reply
 
 from bombyx.cli.main import main
@@ -104,9 +103,9 @@ def test_every_row_is_the_same_after_a_change_of_theme(serve, blog, old, new, sh
 
     alarm = bombyx("scrape", *spider(site.url, old, shape), *nightly)
     advice = next(line for line in alarm.stderr.splitlines() if line.startswith("To find new selectors: "))
-    proposal = command(*shlex.split(advice.partition(": ")[2])[1:])
+    proposal = command(*words_of(advice.partition(": ")[2])[1:])
     print(proposal.stdout)
-    mended = command(*shlex.split(proposal.stdout.splitlines()[-1])[1:], "-o", f"mended{Path(output).suffix}")
+    mended = command(*words_of(proposal.stdout.splitlines()[-1])[1:], "-o", f"mended{Path(output).suffix}")
 
     assert (alarm.returncode, proposal.exit_code, mended.exit_code) == (1, 0, 0)
     assert len(before) == POSTS

@@ -1,11 +1,10 @@
 """`bombyx scrape --product` and `--article`, and what `inspect` says of them."""
 
 import json
-import shlex
 from pathlib import Path
 
 import pytest
-from helpers import bombyx, rows
+from helpers import bombyx, rows, words_of
 from server import Reply
 
 from bombyx import parse_html
@@ -97,7 +96,7 @@ def test_inspect_offers_the_command_that_gives_what_it_showed(shop, path, kind, 
     assert f"{line}  (--{kind})" in bombyx("inspect", shop + path).stdout
     data = json.loads(bombyx("inspect", shop + path, "--json").stdout)
 
-    (row,), _ = scrape(*shlex.split(data["command"])[2:])
+    (row,), _ = scrape(*words_of(data["command"])[2:])
 
     assert row | {"markdown": None} == {"url": shop + path} | data[kind] | {"markdown": None}
 

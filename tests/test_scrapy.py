@@ -1,5 +1,6 @@
 """What a Scrapy spider gains on Bombyx, how its project's settings are read, and what is refused."""
 
+import asyncio
 import base64
 import dataclasses
 import io
@@ -17,6 +18,7 @@ import scrapy
 import scrapy_spiders
 from helpers import (
     BOMBYX,
+    IS_WINDOWS,
     KILLED,
     ROOT,
     assert_balanced,
@@ -251,10 +253,20 @@ def test_the_command_runs_a_projects_spider_by_name_or_by_file(project, site):
     assert "Did you mean 'titles'?" in done.stderr
 
 
-async def test_python_takes_a_class_or_an_instance(site):
-    fixed = variant(scrapy.Spider, start_urls=[site.url], parse=lambda self, response: {"ok": True})
-    assert [item async for item in stream(fixed)] == [{"ok": True}]
-    assert len([item async for item in stream(Crawling(site.url))]) == 6
+def test_python_takes_a_class_or_an_instance(site):
+    async def streamed(spider):
+        return [item async for item in stream(spider)]
+
+    fixed, run_loop = (
+        variant(scrapy.Spider, start_urls=[site.url], parse=lambda *_: {"ok": True}),
+        asyncio.run,
+    )
+    if IS_WINDOWS:
+        with pytest.raises(ConfigError, match=r"winloop\.run in place of asyncio\.run"):
+            asyncio.run(streamed(fixed))
+        from winloop import run as run_loop
+    assert run_loop(streamed(fixed)) == [{"ok": True}]
+    assert len(run_loop(streamed(Crawling(site.url)))) == 6
 
 
 def test_other_crawls_do_not_import_scrapy():

@@ -6,6 +6,7 @@ installed on a stand-in, and moved to each loop in turn. Twisted has no public w
 
 import asyncio
 import sys
+from asyncio.proactor_events import BaseProactorEventLoop
 from typing import Any
 
 from twisted.internet import asyncioreactor
@@ -65,6 +66,11 @@ def join() -> bool:
     """Have the reactor run on this loop. Returns False if the caller's program runs it there by itself."""
     global _users
     reactor, loop = install(), asyncio.get_running_loop()
+    if isinstance(loop, BaseProactorEventLoop):
+        raise ConfigError(
+            "a Scrapy spider needs Twisted, which cannot run on Windows' default event loop. Call run_spider, "
+            "or start your program with winloop.run in place of asyncio.run."
+        )
     if reactor._asyncioEventloop is not loop:
         if _users and not reactor._asyncioEventloop.is_closed():
             raise ConfigError(
