@@ -264,4 +264,4 @@ def test_property_every_format_gives_back_what_went_in(seed):
         assert [{name: value for name, value in row.items() if value} for row in rows(output)] == items, (
             output
         )
-    assert json.loads(Path("o.json").read_text()) == items
+    assert json.loads(Path("o.json").read_bytes()) == items

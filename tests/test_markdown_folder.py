@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 from document_files import SCAN, pdf, prose
-from helpers import BOMBYX, KILLED, Titles, bombyx, running, wait_until
+from helpers import BOMBYX, KILLED, SLOWNESS, Titles, bombyx, running, wait_until
 from server import Reply, page, redirect
 
 from bombyx import ConfigError, SitemapSpider, run_spider
@@ -163,7 +163,7 @@ def test_killed_over_and_over_a_folder_with_documents_ends_as_if_it_never_was(se
         return ["scrape", f"{site.url}/0", "--follow=a", "--markdown", f"-o{folder}/", f"--job={folder}.job"]
 
     def contents(folder):
-        return {path.name: path.name[0] == "." or path.read_text() for path in Path(folder).iterdir()}
+        return {path.name: path.name[0] == "." or path.read_bytes() for path in Path(folder).iterdir()}
 
     def clear(*paths):
         for path in paths:
@@ -181,7 +181,7 @@ def test_killed_over_and_over_a_folder_with_documents_ends_as_if_it_never_was(se
                 asked = len(site.log)
                 with running(*BOMBYX, *command("killed"), stderr=subprocess.PIPE) as process:
                     wait_until(lambda: len(site.log) > asked or process.poll() is not None, 60)  # noqa: B023
-                    time.sleep(rng.uniform(0.3, 1.5))
+                    time.sleep(rng.uniform(0.3, 1.5) * SLOWNESS)
                     process.kill()
                     status = process.wait()
                     assert status in (0, KILLED), process.stderr.read()

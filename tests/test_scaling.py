@@ -9,7 +9,19 @@ from pathlib import Path
 
 import pytest
 from dask_cluster import DaskCluster
-from helpers import BOMBYX, Titles, bombyx, collect, posix_only, reasons, rows, running, titles, wait_until
+from helpers import (
+    BOMBYX,
+    SLOWNESS,
+    Titles,
+    bombyx,
+    collect,
+    posix_only,
+    reasons,
+    rows,
+    running,
+    titles,
+    wait_until,
+)
 from killing import worker_processes
 from server import Reply, free_port, page
 
@@ -138,7 +150,9 @@ if {guard}:
 @pytest.mark.parametrize("guard", ["__name__ == '__main__'", "True"])
 def test_a_script_works_and_a_missing_guard_is_named(serve, remote, guard):
     Path("script.py").write_text(SCRIPT.format(url=serve(flat(5)).url, settings=f"**{remote}", guard=guard))
-    done = subprocess.run([sys.executable, "script.py"], capture_output=True, text=True, timeout=60)
+    done = subprocess.run(
+        [sys.executable, "script.py"], capture_output=True, text=True, timeout=60 * SLOWNESS
+    )
     if guard == "True":
         assert (done.returncode, 'if __name__ == "__main__"' in done.stderr.splitlines()[-1]) == (1, True)
     else:
@@ -192,7 +206,9 @@ with distributed.Client("{cluster.address}") as client:
     bombyx.run_spider(Cell(), cluster=client, output="-")
 """
     assert (
-        subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, timeout=60).stdout
+        subprocess.run(
+            [sys.executable, "-c", script], capture_output=True, text=True, timeout=60 * SLOWNESS
+        ).stdout
         == '"hi"\n'
     )
 
