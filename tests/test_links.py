@@ -89,7 +89,9 @@ def test_a_query_is_encoded_in_the_pages_charset(serve):
 def test_start_urls_as_people_write_them(serve):
     site = serve({"*": ""})
     bare = site.url.removeprefix("http://")
-    Path("urls.txt").write_text(f'\ufeff{site.url}/1\r\n\r\n# note\r\n {bare}/2 \r\n"{site.url}/3,4"\r\n')
+    Path("urls.txt").write_bytes(
+        f'\ufeff{site.url}/1\r\n\r\n# note\r\n {bare}/2 \r\n"{site.url}/3,4"\r\n'.encode()
+    )
     Path("wide.txt").write_text(f"{site.url}/5\r\n", "utf-16")
     with open("urls.txt") as lines:
         for source in (f"{site.url}/0", Path("urls.txt"), lines, Path("wide.txt")):
