@@ -93,7 +93,7 @@ def test_start_urls_as_people_write_them(serve):
         f'\ufeff{site.url}/1\r\n\r\n# note\r\n {bare}/2 \r\n"{site.url}/3,4"\r\n'.encode()
     )
     Path("wide.txt").write_text(f"{site.url}/5\r\n", "utf-16")
-    with open("urls.txt") as lines:
+    with open("urls.txt", encoding="utf-8") as lines:
         for source in (f"{site.url}/0", Path("urls.txt"), lines, Path("wide.txt")):
             assert run_spider(Listed(source)).ok
     assert sorted(site.targets) == ["/0", "/1", "/1", "/2", "/2", "/3,4", "/3,4", "/5"]

@@ -183,10 +183,10 @@ def test_property_each_row_is_in_each_file_as_it_was_or_is_a_failure_of_that_fil
     shutil.rmtree("out", ignore_errors=True)
     report = export(items := numbered([{}, *items]), *(f"out/o.{suffix}" for suffix in FILES))
     for suffix, holds in FILES.items():
-        failed = [failure.item for failure in report.failures if failure.url == f"out/o.{suffix}"]
+        failed = [failure.item for failure in report.failures if Path(failure.url) == Path(f"out/o.{suffix}")]
         assert holds(f"out/o.{suffix}", [item for item in items if item not in failed]), suffix
     for failure in report.failures:
-        assert (failure.url, "XML has no way to write" in failure.message) == ("out/o.xml", True)
+        assert (Path(failure.url), "XML has no way to write" in failure.message) == (Path("out/o.xml"), True)
 
 
 @pytest.mark.parametrize("is_one_job", [True, False])

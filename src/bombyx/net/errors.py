@@ -35,7 +35,7 @@ def explained(error: Exception, hop: Hop, in_body: bool) -> HttpError:
     """wreq's error as a reason and a plain sentence. Only its debug text tells its failures apart."""
     dump = re.sub(r"uri: \S+", "", str(error))
     system = re.search(_OS_MESSAGE, dump)
-    cause = f": {system[1].lower()}" if system else ""
+    cause = f": {system[1].lower().rstrip('.')}" if system else ""
     if isinstance(error, wreq.ProxyConnectionError) and hop.proxy is not None:
         if "Auth" in dump:
             return proxy_error(hop.proxy, "refused the credentials")
