@@ -4,7 +4,7 @@ import random
 from collections import Counter
 
 import pytest
-from helpers import Doing, Titles, collect, titles
+from helpers import SLOWNESS, Doing, Titles, collect, titles
 from server import Raw, Reply, page, redirect
 
 from bombyx import Request, run_spider
@@ -95,12 +95,13 @@ def test_hosts_that_hang_hold_up_no_other_and_a_share_of_failures_allows_for_the
         return {"/": page("home", *(f"/{n}" for n in range(8))), "*": item}
 
     hanging, working = [serve(routes(True)) for _ in range(4)], [serve(routes(False)) for _ in range(52)]
-    spider = Titles(*(site.url for site in hanging + working))
-    report = run_spider(spider, max_failures="10%", concurrency=32, timeout=6, retries=0, patience=0)
+    spider, timeout = Titles(*(site.url for site in hanging + working)), 6 * SLOWNESS
+    report = run_spider(spider, max_failures="10%", concurrency=32, timeout=timeout, retries=0, patience=0)
     assert (report.ok, report.items, report.failed_requests) == (True, 56 + 52 * 8, 32)
     # The hanging hosts took all 32 places, and the others were done before any of those timed out.
     assert (
-        max(hit.at for site in working for hit in site.log) < min(site.hit("/0").at for site in hanging) + 6
+        max(hit.at for site in working for hit in site.log)
+        < min(site.hit("/0").at for site in hanging) + timeout
     )
 
 
