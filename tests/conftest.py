@@ -1,8 +1,8 @@
 import os
-import sys
 
 import pytest
 from dask_cluster import DaskCluster
+from helpers import IS_WINDOWS
 from hypothesis import HealthCheck, settings
 from server import Site
 
@@ -22,9 +22,7 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
-    if (
-        sys.platform == "win32"
-    ):  # on asyncio's own loop, wreq leaves the socket that wakes it to the collector
+    if IS_WINDOWS:  # on asyncio's own loop, wreq leaves the socket that wakes it to the collector
         config.addinivalue_line("filterwarnings", "ignore:unclosed <socket.socket:ResourceWarning")
 
 

@@ -257,10 +257,8 @@ def test_python_takes_a_class_or_an_instance(site):
     async def streamed(spider):
         return [item async for item in stream(spider)]
 
-    fixed, run_loop = (
-        variant(scrapy.Spider, start_urls=[site.url], parse=lambda *_: {"ok": True}),
-        asyncio.run,
-    )
+    fixed = variant(scrapy.Spider, start_urls=[site.url], parse=lambda self, response: {"ok": True})
+    run_loop = asyncio.run
     if IS_WINDOWS:
         with pytest.raises(ConfigError, match=r"winloop\.run in place of asyncio\.run"):
             asyncio.run(streamed(fixed))
