@@ -100,6 +100,26 @@ def test_a_page_that_is_always_refused_gets_its_retries_and_no_more(serve):
     assert (reasons(report), site.targets.count("/0")) == (["http_503"], 3)
 
 
+@pytest.mark.parametrize("one_url", [False, True])
+def test_a_host_that_served_what_it_had_refused_is_rationing_even_after_a_calm(serve, one_url):
+    """The calm lifts the throttle, as each new window of a quota does. An API may have one URL for all its pages."""
+    refusals = {"first": 1, "last": 3}
+
+    def rationed(hit):
+        name = hit.body.decode()
+        refusals[name] = refusals.get(name, 0) - 1
+        return Reply("", 429, {"Retry-After": "0"}) if refusals[name] >= 0 else page(name)
+
+    async def parse(spider, response):
+        for name in ("first", *map(str, range(30)), "last"):
+            url = f"{site.url}/{'api' if one_url else name}"
+            yield {"title": (await spider.fetch(Request.post(url, data=name))).text_from("h1")}
+
+    site = serve({"/": page("home"), "*": rationed})
+    report, items = collect(Doing(parse, site.url), retries=1)
+    assert (report.ok, len(items), items[-1]) == (True, 32, {"title": "last"})
+
+
 def test_robots_rules_hold_for_links_redirects_and_start_urls(serve, mode):
     rules = "\ufeffUser-agent: Bombyx\r\nDisallow: /no\r\nAllow: /no/but$\r\nDisallow: /*.bak\r\n"
     rules += "\r\nUser-agent: *\r\nDisallow: /"

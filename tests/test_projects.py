@@ -7,7 +7,7 @@ import urllib.request
 from pathlib import Path
 
 import pytest
-from helpers import BOMBYX, Titles, bombyx, collect, need_module, rows, running, wait_until
+from helpers import BOMBYX, Titles, bombyx, collect, need_module, rows, running, wait_until, words_of
 from server import Reply, free_port, in_turn, page, tree
 
 from bombyx import CallbackPipeline, ConfigError, Request, Retry, SpiderError, run_spider
@@ -34,11 +34,10 @@ def project(serve):
 
 
 def test_list_shows_each_spider_and_no_base_class(project):
-    done = bombyx("list", "shops")
-    assert (
-        done.stdout
-        == "hats  shops/hats.py:Hats  The Hats pages.\nties  shops/ties.py:Ties  The Ties pages.\n"
-    )
+    assert bombyx("list", "shops").stdout.splitlines() == [
+        f"hats  {Path('shops/hats.py')}:Hats  The Hats pages.",
+        f"ties  {Path('shops/ties.py')}:Ties  The Ties pages.",
+    ]
 
 
 def test_a_folders_spiders_run_side_by_side_within_one_hosts_limits(project):
@@ -66,7 +65,7 @@ def test_one_spider_that_fails_or_does_not_load_stops_no_other_and_sets_the_stat
     done = bombyx("run", "shops", "-o", "{name}.csv")
     assert (done.returncode, "ZeroDivisionError" in done.stderr, len(rows("hats.csv"))) == (1, True, 12)
     project.routes.pop("/Ties3")
-    assert bombyx(*done.stderr.split("Next: bombyx ")[1].split()).returncode == 0
+    assert bombyx(*words_of(done.stderr.split("Next: ")[1].strip())[1:]).returncode == 0
     assert len(rows("ties.csv")) == 12
 
 

@@ -12,6 +12,8 @@ from bombyx.job.entries import Entry
 from bombyx.job.queue import Order
 
 _LONGEST_DELAY = 2.0
+_MOST_REFUSED = 100
+_LATELY = 120.0
 
 
 class Host:
@@ -19,7 +21,8 @@ class Host:
 
     __slots__ = (
         "active", "alarm", "answered_at", "answers", "asks", "beyond", "closed", "delay", "holds", "name", "pace",
-        "paused_until", "sent_at", "starting", "throttle", "ticket", "usual_gap", "waited_out", "waiting",
+        "paused_until", "refused", "relented_at", "sent_at", "starting", "throttle", "ticket", "usual_gap",
+        "waited_out", "waiting",
     )  # fmt: skip
 
     def __init__(self, name: str, pace: Pace) -> None:
@@ -46,6 +49,9 @@ class Host:
         self.sent_at = self.answered_at = -math.inf
         self.paused_until = self.delay = self.usual_gap = 0.0
         self.throttle: Throttle | None = None
+        self.refused: deque[str] | None = None
+        self.relented_at = -math.inf
+        """The last URLs that it answered with 429 or 503, and when it last served one of them after all."""
 
     def __lt__(self, other: Host) -> bool:
         """For the heap, where an outdated ticket may tie with another host's."""
@@ -72,11 +78,17 @@ class Host:
         """Slow down or speed up by what became of a hop."""
         if release.status in (429, 503):
             self.throttle = self.throttle or Throttle(self.usual_gap)
-            self.throttle.refused(url, sent_at, now)
+            self.throttle.refused(sent_at, now)
+            self.refused = self.refused or deque(maxlen=_MOST_REFUSED)
+            self.refused.append(url)
             self.paused_until = max(self.paused_until, now + release.retry_after)
         elif release.status:
             self.answered_at = now
-            self.answers += release.status < 400
+            if release.status < 400:
+                self.answers += 1
+                if self.refused and url in self.refused:
+                    self.refused.remove(url)
+                    self.relented_at = now
             if self.throttle and not self.throttle.served():
                 self.throttle = None
 
@@ -90,4 +102,6 @@ class Host:
 
     def is_rationing(self, url: str, now: float) -> bool:
         """Whether it serves some requests and refuses others, so that a refusal is not this URL's fault."""
-        return self.throttle is not None and self.throttle.last_url != url and now - self.answered_at < 120
+        if not self.throttle or not self.refused or self.refused[-1] == url:
+            return now - self.relented_at < _LATELY
+        return now - self.answered_at < _LATELY

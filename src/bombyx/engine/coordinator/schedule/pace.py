@@ -56,16 +56,15 @@ class Throttle:
     the host accepts, and a stray refusal in twenty does not add up.
     """
 
-    __slots__ = ("_cut_at", "_cuts_in_a_row", "_lifted_below", "gap", "last_url")
+    __slots__ = ("_cut_at", "_cuts_in_a_row", "_lifted_below", "gap")
 
     def __init__(self, usual_gap: float) -> None:
         self.gap = max(usual_gap, _MIN_GAP)
         self._lifted_below = self.gap / 2
         self._cut_at = -math.inf
         self._cuts_in_a_row = 0
-        self.last_url = ""
 
-    def refused(self, url: str, sent_at: float, now: float) -> None:
+    def refused(self, sent_at: float, now: float) -> None:
         """The host has refused a request that left at `sent_at`."""
         # Requests sent before the last cut say nothing about it. And if five cuts have not helped,
         # the rate is not the trouble.
@@ -73,7 +72,6 @@ class Throttle:
             self.gap = min(self.gap * (2 if self._cuts_in_a_row else 1.4), _MAX_GAP)
             self._cut_at = now
             self._cuts_in_a_row += 1
-        self.last_url = url
 
     def served(self) -> bool:
         """The host has served a request. Returns whether the throttle is still needed."""
