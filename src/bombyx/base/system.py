@@ -6,10 +6,11 @@ import math
 import os
 import re
 import shlex
+import shutil
 import signal
 import sys
 import time
-from collections.abc import Coroutine, Iterable
+from collections.abc import Coroutine
 from contextlib import suppress
 from pathlib import Path, PureWindowsPath
 from typing import Any, TypeVar
@@ -39,8 +40,8 @@ else:
     CRASH_STATUSES = (-signal.SIGSEGV, -signal.SIGBUS, -signal.SIGILL, -signal.SIGTRAP)
 
 _DEVICE = r"(?i)(con|prn|aux|nul|conin\$|conout\$|(com|lpt)[0-9¹²³]) *(\.|$)"
-_FRAGILE = re.compile(r'"|\A\Z|\s.*\\\Z', re.S)
-"""The words that PowerShell 5, which Windows comes with, does not hand to a program as they are."""
+_FRAGILE = re.compile(r'"|\A(--%)?\Z|\s.*\\\Z', re.S)
+"""The words that PowerShell 5, which Windows comes with, does not hand on as they are. 7 has trouble with --%."""
 _REPLACE_WAITS = (0.01, 0.05, 0.2, 0.5, 1)
 
 
@@ -294,18 +295,20 @@ def quote(word: str) -> str:
     return "'" + re.sub("['‘’‚‛]", r"\g<0>\g<0>", word) + "'"
 
 
-def command_line(words: Iterable[str]) -> str:
-    """A command that can be pasted into the shell that `quote` is for, and that more words may follow."""
-    words = list(words)
+def bombyx_command(*words: str) -> str:
+    """`bombyx` and these words, to be pasted into the shell that `quote` is for. More words may follow it."""
+    program = "bombyx"
+    if IS_WINDOWS and not shutil.which(program):  # Python's installer leaves its scripts off the PATH
+        program = f"& {quote(sys.executable)} -m bombyx"
     if not (IS_WINDOWS and any(map(_FRAGILE.search, words))):
-        return " ".join(map(quote, words))
+        return " ".join([program, *map(quote, words)])
 
     # No spelling of such a word suits both PowerShell 5 and 7, so 7 is told to pass it on as 5 does.
     def for_program(word: str) -> str:
         return '"' + re.sub(r'(\\*)("|\Z)', r"\1\1\2\2", word) + '"' if _FRAGILE.search(word) else word
 
     line = " ".join(quote(for_program(word)) for word in words)
-    return f"& {{ $PSNativeCommandArgumentPassing = 'Legacy'; {line} @args }}"
+    return f"& {{ $PSNativeCommandArgumentPassing = 'Legacy'; {program} {line} @args }}"
 
 
 def complete_names(names: dict[str, Any]) -> None:

@@ -31,8 +31,13 @@ _SECRETS = ("headers", "proxy")
 
 
 def command(options: Options, flags: dict[str, Any], *, masked: bool = False) -> str:
-    """The command line for these options and settings, on one line. `masked` hides headers and the proxy."""
-    words = [word for option in options.words() for word in option]
+    """The `bombyx scrape` command for these options and settings, on one line."""
+    return system.bombyx_command("scrape", *arguments(options, flags, masked=masked))
+
+
+def arguments(options: Options, flags: dict[str, Any], *, masked: bool) -> list[str]:
+    """These options and settings as they are typed. `masked` hides headers and the proxy."""
+    words = list(options.words())
     for name, given in flags.items():
         flag = "-o" if name == "output" else flag_name(name)
         for value in given if isinstance(given, list | tuple) else [given]:
@@ -40,7 +45,7 @@ def command(options: Options, flags: dict[str, Any], *, masked: bool = False) ->
                 words.append(flag if value else f"--no-{flag[2:]}")
             else:
                 words += [flag, "..." if masked and name in _SECRETS else value]
-    return system.command_line(words)
+    return words
 
 
 def chosen(options: Options, like: str | None, settings: dict[str, Any]) -> tuple[Findings, Suggestion]:
@@ -183,11 +188,7 @@ class _Report:
 
     def _call_command(self, call: inspection.Call) -> str | None:
         """`inspect` and not `scrape`, since that will also find the API's next page."""
-        return (
-            system.command_line(["bombyx", "inspect", call.url])
-            if call.method == "GET" and call.best
-            else None
-        )
+        return system.bombyx_command("inspect", call.url) if call.method == "GET" and call.best else None
 
     def data(self) -> dict[str, Any]:
         def plain(suggestions: list[Suggestion]) -> list[dict[str, Any]]:

@@ -338,9 +338,8 @@ def new(
         spider, *others = write(name, examples, start, flags.split(options)[1])
     else:
         spider, *others = scaffold.write(name, url, look)
-    click.echo(
-        f"Wrote {spider} and {' with '.join(map(str, others))}.\nNext: bombyx run {spider} -o {spider.stem}.csv"
-    )
+    click.echo(f"Wrote {spider} and {' with '.join(map(str, others))}.")
+    click.echo("Next: " + system.bombyx_command("run", str(spider), "-o", f"{spider.stem}.csv"))
 
 
 @flags.with_crawl_flags(without=("item_pipelines", "job", "retry_failed"))

@@ -129,12 +129,12 @@ class Options:
             )
         return patterns or None
 
-    def words(self) -> Iterator[list[str]]:
-        """The command line that gives these options: the command and its URLs, and then each option."""
-        yield ["bombyx", "scrape", *self.url]
+    def words(self) -> Iterator[str]:
+        """The words after `bombyx scrape` that give these options."""
+        yield from self.url
         for option in dataclasses.fields(self):
             value, flag = getattr(self, option.name), "--" + option.name.replace("_", "-")
             if option.name == "url" or value in (None, False):
                 continue
             for text in [value] if isinstance(value, str | bool) else value:
-                yield [flag] if text in (True, "") else [flag, str(text)]
+                yield from [flag] if text in (True, "") else [flag, str(text)]

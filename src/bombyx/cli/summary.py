@@ -96,7 +96,7 @@ def _failures(report: Report) -> Iterator[Line]:
 def next_command(report: Report) -> str | None:
     if report.job is None:
         return None
-    resume = f"bombyx resume {system.quote(report.job)}"
+    resume = system.bombyx_command("resume", report.job)
     if report.reason.startswith("max_") and report.reason != "max_seconds":
         return f"{resume} {flag_name(report.reason)} none"
     if not report.finished:

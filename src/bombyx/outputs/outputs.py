@@ -101,7 +101,8 @@ class Outputs:
         elif (before := [each.format for each in state.outputs]) != formats:
             raise ConfigError(
                 f"the job's outputs are {before or 'none'}, and this run's are {formats or 'none'}. Resume "
-                f"with the same outputs, or write its rows in any format with: bombyx export {self._config.job} -o FILE"
+                "with the same outputs, or write its rows in any format with: "
+                + system.bombyx_command("export", str(self._config.job), "-o", "FILE")
             )
 
     def _open_history(self, path: Path, stack: AsyncExitStack) -> "Changes":
@@ -240,8 +241,9 @@ class Outputs:
             if self._job.durable and self._held.keys() - {self._changes_bit}:
                 hints["waiting"] += " `bombyx export JOB -o URL` gives a table the rows as they are."
         if self._state.totals.items and not all(upload.is_sent for upload in self._uploads):
-            job = "JOB" if self._job.durable else system.quote(str(self._job.keep()))
-            hints["export"] = f"The job has every row: `bombyx export {job} -o URL` writes them as they are."
+            job = "JOB" if self._job.durable else str(self._job.keep())
+            export = system.bombyx_command("export", job, "-o", "URL")
+            hints["export"] = f"The job has every row: `{export}` writes them as they are."
         elif self._job.durable and self._state.totals.items and any(file.has_failed for file in self._files):
             hints["export"] = "The job has every row: `bombyx export JOB -o FILE` writes them in any format."
 

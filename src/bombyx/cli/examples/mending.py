@@ -8,7 +8,7 @@ from pathlib import Path
 
 from bombyx.base import system
 from bombyx.cli.flags import for_one_page
-from bombyx.cli.inspect import command
+from bombyx.cli.inspect import arguments
 from bombyx.cli.scrape_options import Options
 from bombyx.engine.coordinator.plan import Plan
 from bombyx.job.files import with_name
@@ -49,10 +49,8 @@ def _command(plan: Plan, report: Report) -> str | None:
     else:
         starts = getattr(plan.spider, "start_urls", None)
         start, options = starts[0] if starts and isinstance(starts, list | tuple) else None, Options()
-    rest = command(options, for_one_page(plan.command.flags), masked=True).removeprefix("bombyx scrape")
-    return (
-        system.command_line(["bombyx", "inspect", *filter(None, [start]), "--examples", str(examples)]) + rest
-    )
+    rest = arguments(options, for_one_page(plan.command.flags), masked=True)
+    return system.bombyx_command("inspect", *filter(None, [start]), "--examples", str(examples), *rest)
 
 
 def with_advice(report: Report, plan: Plan) -> Report:
