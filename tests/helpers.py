@@ -134,11 +134,20 @@ def words_of(line):
     ]
 
 
+PRESS_CTRL_C = """
+import ctypes, sys
+api = ctypes.windll.kernel32
+api.FreeConsole()
+api.AttachConsole(int(sys.argv[1])) and api.SetConsoleCtrlHandler(None, True) and api.GenerateConsoleCtrlEvent(0, 0)
+"""
+
+
 def interrupt(process):
-    """Ctrl-C, for a process of `running`. Windows can send one process only Ctrl-Break, which Bombyx takes alike."""
-    if IS_WINE:
-        pytest.skip("Wine cannot send Ctrl-Break")
-    process.send_signal(signal.CTRL_BREAK_EVENT if IS_WINDOWS else signal.SIGINT)
+    """Ctrl-C, for a process of `running`. On Windows it is pressed in that process's console, so workers get it too."""
+    if IS_WINDOWS:
+        subprocess.run([sys.executable, "-IS", "-c", PRESS_CTRL_C, str(process.pid)], check=True)
+    else:
+        process.send_signal(signal.SIGINT)
 
 
 def unavailable(what):
@@ -169,8 +178,8 @@ def is_listening(port):
 @contextmanager
 def running(*command, port=None, **options):
     options = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL, **options}
-    if IS_WINDOWS:  # or `interrupt` would reach the tests too
-        options["creationflags"] = subprocess.CREATE_NEW_PROCESS_GROUP
+    if IS_WINDOWS:  # a console of its own, or `interrupt` would reach the tests too
+        options["creationflags"] = subprocess.CREATE_NO_WINDOW
     with subprocess.Popen(list(map(str, command)), **options) as process:
         try:
             wait_until(lambda: port is None or is_listening(port))

@@ -5,6 +5,7 @@ import threading
 from contextlib import contextmanager, suppress
 
 import psutil
+from helpers import IS_WINDOWS
 
 
 def worker_processes(parent):
@@ -14,7 +15,7 @@ def worker_processes(parent):
         for child in psutil.Process(parent).children() if parent else ():
             with suppress(psutil.Error):
                 # Wine tells no command line, but Windows has no resource tracker to tell the workers from.
-                if child.name() == "python.exe" or "spawn_main" in " ".join(child.cmdline()):
+                if child.name() == "python.exe" if IS_WINDOWS else "spawn_main" in " ".join(child.cmdline()):
                     found.append(child.pid)
     return found
 

@@ -11,6 +11,7 @@ import pytest
 from helpers import (
     BOMBYX,
     ROOT,
+    SLOWNESS,
     bombyx,
     interrupt,
     need_module,
@@ -155,7 +156,7 @@ def test_a_plain_run_starts_afresh_and_a_limit_can_be_lifted(practice):
 def test_new_run_ctrl_c_status_and_resume_in_an_empty_folder():
     assert bombyx("new", "my-shop").returncode == 0
     subprocess.run([sys.executable, "-m", "pytest", "-q", "test_my_shop.py"], check=True, capture_output=True)
-    with running(*BOMBYX, "run", "my_shop.py", "-o", "pages.csv", "--delay", "0.05") as process:
+    with running(*BOMBYX, "run", "my_shop.py", "-o", "pages.csv", "--delay", 0.05 * SLOWNESS) as process:
         wait_until(lambda: re.search(r"Running: [1-9]", bombyx("status").stdout))
         interrupt(process)
         assert process.wait() == 130
@@ -163,6 +164,11 @@ def test_new_run_ctrl_c_status_and_resume_in_an_empty_folder():
     assert bombyx("resume", "--delay=0").returncode == 0
     assert len({row["url"] for row in rows("pages.csv")}) == len(rows("pages.csv")) == 143
     assert bombyx("new", "my_shop").returncode == 2
+
+
+def test_a_new_spider_and_its_test_pass_strict_mypy():
+    need_module("mypy")
+    assert bombyx("new", "my-shop").returncode == 0
     subprocess.run([sys.executable, "-m", "mypy", "--strict", "my_shop.py", "test_my_shop.py"], check=True)
 
 

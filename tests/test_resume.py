@@ -102,7 +102,7 @@ def test_killed_over_and_over_every_file_ends_as_if_it_never_was(serve, mode, re
                         wait_until(lambda: len(site.log) > asked or process.poll() is not None, 60)  # noqa: B023
                     time.sleep(rng.uniform(0.1, 1.2) * SLOWNESS)
                     if rng.random() < 0.3:
-                        rng.choice([interrupt, subprocess.Popen.terminate][IS_WINE:])(process)
+                        rng.choice([interrupt, subprocess.Popen.terminate])(process)
                         time.sleep(rng.uniform(0, 0.25))
                     process.kill()
                     status = process.wait()
@@ -167,12 +167,26 @@ def test_a_signal_closes_the_files_and_says_how_to_resume(serve, number):
     with running(*BOMBYX, *command(site, "out"), stderr=subprocess.PIPE, text=True) as process:
         wait_until(lambda: len(site.hits) > 20)
         interrupt(process) if number == signal.SIGINT else process.terminate()
-        assert "Next: bombyx resume out/job" in process.stderr.read()
+        assert f"Next: bombyx resume {Path('out/job')}" in process.stderr.read()
         assert process.wait() == 128 + number
     assert len({len(rows(f"out/{output}")) for output in OUTPUTS}) == 1
     assert bombyx("resume", "out/job").returncode == 0
     assert len(rows("out/o.xml")) == 1503
     assert len(site.hits) == 303
+
+
+def test_ctrl_c_stops_a_crawl_with_workers_whose_every_request_hangs(serve):
+    site = serve({"*": Reply(wait=600)})
+    arguments = command(site, "out", "--workers=2", "--no-obey-robots", "--timeout=600", outputs=["o.csv"])
+    with running(*BOMBYX, *arguments, stderr=subprocess.PIPE, text=True) as process:
+        wait_until(lambda: len(site.hits) == 4)
+        interrupt(process)
+        said = process.stderr.read()
+        assert (process.wait(), "Next: bombyx resume" in said, "Traceback" in said) == (130, True, False), (
+            said
+        )
+    site.routes = tree(5)
+    assert (bombyx("resume", "out/job", "--workers=1").returncode, len(rows("out/o.csv"))) == (0, 28)
 
 
 def test_a_second_signal_leaves_at_once_even_from_a_stuck_callback(serve):

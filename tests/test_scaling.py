@@ -5,8 +5,10 @@ import subprocess
 import sys
 import threading
 import time
+from contextlib import suppress
 from pathlib import Path
 
+import psutil
 import pytest
 from dask_cluster import DaskCluster
 from helpers import (
@@ -159,7 +161,6 @@ def test_a_script_works_and_a_missing_guard_is_named(serve, remote, guard):
         assert (done.returncode, done.stderr, len(rows("o.csv"))) == (0, "", 5)
 
 
-@posix_only
 def test_a_killed_coordinator_leaves_no_worker_and_resumes_with_any_number(serve):
     site = serve(flat(300, 0.03))
     Path("pids.py").write_text(SCRIPT.format(url=site.url, settings="", guard="False"))
@@ -168,10 +169,8 @@ def test_a_killed_coordinator_leaves_no_worker_and_resumes_with_any_number(serve
         workers = worker_processes(process.pid)
 
     def is_alive(pid):
-        return (
-            Path(f"/proc/{pid}/cmdline").exists()
-            and b"spawn_main" in Path(f"/proc/{pid}/cmdline").read_bytes()
-        )
+        with suppress(psutil.NoSuchProcess):
+            return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
 
     assert len(workers) == 3
     wait_until(lambda: not any(map(is_alive, workers)))

@@ -8,7 +8,18 @@ import time
 from pathlib import Path
 
 import pytest
-from helpers import BOMBYX, Titles, bombyx, collect, need_module, posix_only, running, wait_until
+from helpers import (
+    BOMBYX,
+    IS_WINDOWS,
+    Titles,
+    bombyx,
+    collect,
+    interrupt,
+    need_module,
+    posix_only,
+    running,
+    wait_until,
+)
 from server import Reply
 
 from bombyx import Request, run_spider
@@ -84,16 +95,15 @@ raise SystemExit(bombyx.run_spider(One(), item_pipelines=[Hangs()]).exit_code)
     ("hook", "wait", "number"),
     [
         ("flush", "await asyncio.sleep", signal.SIGINT),
-        ("close", "await asyncio.sleep", signal.SIGTERM),
-        ("close", "time.sleep", signal.SIGTERM),
+        pytest.param("close", "await asyncio.sleep", signal.SIGTERM, marks=posix_only),
+        ("close", "time.sleep", signal.SIGINT if IS_WINDOWS else signal.SIGTERM),
     ],
 )
-@posix_only
 def test_one_signal_ends_a_crawl_whose_pipeline_hangs(serve, hook, wait, number):
     script = HANGING.format(hook=hook, wait=wait, url=serve({"/": ""}).url)
     with running(sys.executable, "-c", script, stderr=subprocess.PIPE, text=True) as process:
         wait_until(Path("hanging").exists)
-        process.send_signal(number)
+        interrupt(process) if number == signal.SIGINT else process.terminate()
         assert process.wait(60) == 128 + number
         assert ("so it ends here" in process.stderr.read()) == (wait == "time.sleep")
 
