@@ -4,7 +4,7 @@ import threading
 import time
 
 import pytest
-from helpers import Doing, Titles, collect, reasons, titles
+from helpers import SLOWNESS, Doing, Titles, collect, reasons, titles
 from server import Raw, Reply, Site, free_port, in_turn, page, redirect
 
 from bombyx import Request, run_spider
@@ -163,9 +163,10 @@ def test_what_each_answer_to_robots_txt_means(serve, robots, found, failed):
 
 
 def test_a_slow_host_with_a_long_queue_and_a_dead_one_hold_up_no_other(serve):
-    slow, quick = serve({"*": Reply(wait=25)}), serve({"*": page("quick")})
+    slow, quick = serve({"*": Reply(wait=25 * SLOWNESS)}), serve({"*": page("quick")})
     dead = [f"http://127.0.0.1:{free_port()}/{n}" for n in range(100)]
-    report, _ = collect(Titles(*numbered(slow, 100_000), *dead, *numbered(quick, 300)), max_items=300)
+    spider = Titles(*numbered(slow, 100_000), *dead, *numbered(quick, 300))
+    report, _ = collect(spider, max_items=300, timeout=30 * SLOWNESS)
     assert (report.items, len(quick.hits), len(slow.hits)) == (300, 300, 8)
 
 

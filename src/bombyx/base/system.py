@@ -61,6 +61,9 @@ def run_loop(main: Coroutine[Any, Any, T]) -> T:
         # Neither of asyncio's own loops has both subprocesses, for a browser, and `add_reader`, for Twisted.
         import winloop
 
+        # It would end by handing signals back to an earlier loop, and fail if that has been closed meanwhile.
+        with suppress(ValueError):  # not the main thread
+            signal.set_wakeup_fd(-1)
         result: T = winloop.run(main)
         return result
     else:
