@@ -9,7 +9,7 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
-from helpers import BOMBYX, ROOT, Doing, Titles, bombyx, collect, rows, running
+from helpers import BOMBYX, ROOT, SLOWNESS, Doing, Titles, bombyx, collect, rows, running
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from server import Reply, Site, page, tree
@@ -273,6 +273,7 @@ def test_a_history_that_does_not_fit_is_refused_untouched(serve):
     assert Path("h").read_bytes() == before
 
 
+@pytest.mark.timeout(600 * SLOWNESS)
 def test_a_death_at_each_step_leaves_the_changes_and_the_history_right(serve):
     site = serve(tree(10))
     command = [

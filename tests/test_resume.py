@@ -116,6 +116,7 @@ def test_killed_over_and_over_every_file_ends_as_if_it_never_was(serve, mode, re
 
 DIE_AT_STEP = """
 import os, sys
+from bombyx.base.system import exit_at_once
 from bombyx.cli.main import main
 from bombyx.job.job import Job
 from bombyx.outputs import document
@@ -129,7 +130,7 @@ def mortal(function):
         if left == 0 or ("TEAR" in os.environ and function is os_write and arguments[1]):
             if function is os_write:
                 function(arguments[0], bytes(arguments[1][: len(arguments[1]) // 2]).rstrip())
-            os._exit(9)
+            exit_at_once(9)
         return function(*arguments)
     return step
 
@@ -139,6 +140,7 @@ main()
 """
 
 
+@pytest.mark.timeout(600 * SLOWNESS)
 def test_a_death_at_each_write_sync_rename_and_commit_and_again_in_the_resume(serve):
     site = serve(tree(100))
     assert bombyx(*command(site, "whole")).returncode == 0

@@ -215,7 +215,7 @@ def test_a_cron_line_has_scrapys_meaning(project, site):
         "-s",
         "FEEDS={}",
     ]
-    Path("out.csv").write_text("earlier\r\n")
+    Path("out.csv").write_bytes(b"earlier\r\n")
     assert bombyx(*line, "-o", "out.csv", "-o", "out.sqlite", "-L", "ERROR").returncode == 0
     assert Path("out.csv").read_bytes() == b"earlier\r\ntitle,tag\r\nHOME,7\r\n"
     assert Path("out.sqlite").exists()

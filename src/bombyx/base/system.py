@@ -13,7 +13,7 @@ import time
 from collections.abc import Coroutine
 from contextlib import suppress
 from pathlib import Path, PureWindowsPath
-from typing import Any, TypeVar
+from typing import Any, NoReturn, TypeVar
 
 T = TypeVar("T")
 
@@ -105,6 +105,14 @@ def limit_time(seconds: float) -> None:
     else:
         signal.setitimer(signal.ITIMER_PROF, seconds)
         signal.setitimer(signal.ITIMER_REAL, 10 * seconds)
+
+
+def exit_at_once(status: int) -> NoReturn:
+    """End this process from any thread, with no cleaning up."""
+    if sys.platform == "win32":
+        # There, `os._exit` unloads each library, which may wait for a lock that an ended thread held.
+        win32.terminate(win32.THIS_PROCESS, status)
+    os._exit(status)
 
 
 def ignore_stop_signals() -> None:

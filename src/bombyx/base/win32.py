@@ -31,6 +31,8 @@ _create_timer = _function(
     "CreateTimerQueueTimer", BOOL, c_void_p, HANDLE, c_void_p, c_void_p, DWORD, DWORD, DWORD
 )
 _delete_timer = _function("DeleteTimerQueueTimer", BOOL, HANDLE, HANDLE, HANDLE)
+terminate = _function("TerminateProcess", BOOL, HANDLE, DWORD)
+THIS_PROCESS = -1
 
 
 class _Overlapped(ctypes.Structure):
@@ -68,10 +70,10 @@ def try_lock(descriptor: int, shared: bool) -> bool:
 
 def limit_memory(size: int) -> None:
     """Refuse this process more memory, and let a crash end it with no dialog."""
-    process_memory, no_dialog, extended_limits, this_process = 0x100, 0x400, 9, -1
+    process_memory, no_dialog, extended_limits = 0x100, 0x400, 9
     limits, job = _JobLimits(flags=process_memory | no_dialog, memory=(size,)), _create_job(None, None)
     _set_job(job, extended_limits, ctypes.byref(limits), ctypes.sizeof(limits))
-    _join_job(job, this_process)
+    _join_job(job, THIS_PROCESS)
 
 
 _timer = HANDLE()

@@ -2,13 +2,13 @@
 
 import asyncio
 import math
-import os
 import threading
 import time
 from collections.abc import Callable
 
 from bombyx.base.errors import BombyxError
 from bombyx.base.logs import log
+from bombyx.base.system import exit_at_once
 
 GRACE_SECONDS = 3.0
 _EXIT_SECONDS = 15
@@ -78,7 +78,7 @@ def exit_now(stoppings: list[Stopping], signal: int) -> None:
     """End the process without closing anything. The last commit of each crawl's job stands."""
     for step in (step for stopping in stoppings for step in stopping.last_steps):
         step()
-    os._exit(128 + signal)
+    exit_at_once(128 + signal)
 
 
 def exit_soon(stoppings: list[Stopping], signal: int) -> threading.Timer:

@@ -4,7 +4,6 @@ import asyncio
 import logging
 import multiprocessing
 import multiprocessing.connection
-import os
 import pickle
 import socket
 import threading
@@ -107,7 +106,7 @@ def _die_with_parent() -> None:
     assert parent is not None
     multiprocessing.connection.wait([parent.sentinel])
     time.sleep(1)  # time to close a browser, unless a callback is stuck
-    os._exit(1)
+    system.exit_at_once(1)
 
 
 def _main(connection: socket.socket) -> None:
