@@ -21,6 +21,7 @@ from helpers import (
     IS_WINDOWS,
     KILLED,
     ROOT,
+    SLOWNESS,
     assert_balanced,
     bombyx,
     multiset,
@@ -93,8 +94,9 @@ def walled(serve, wall, seconds):
         return f"<p>{NAMES[int(hit.path.rpartition('/')[2])]}</p>"
 
     home = "".join(f"<a href=/member/{number}>member</a>" for number in range(60))
-    site = serve({"/": home, "/login": "<form><input type=password>", "/sorry": "Sorry", "*": member})
-    site.seconds = seconds
+    # Bare text would be a member's name with the lxml for Windows, whose older libxml2 puts it in a <p>.
+    site = serve({"/": home, "/login": "<form><input type=password>", "/sorry": "<h1>Sorry", "*": member})
+    site.seconds = seconds * SLOWNESS
     return site
 
 
@@ -135,11 +137,33 @@ def test_a_wall_for_good_is_exit_status_1_with_workers_too(serve):
     assert (bombyx("run", target, *flags, "--workers=2").returncode, len(names())) == (1, 20)
 
 
-def test_a_page_whose_item_has_passed_a_pipeline_is_not_asked_again(serve):
+def test_an_item_that_has_passed_a_pipeline_does_not_pass_again_after_a_wall(serve):
     spider = members(KEEPS_EMPTY=True, ITEM_PIPELINES={Writing: 1})
     report = run(spider, walled(serve, "empty", 0.8))
     assert len(Path("own.txt").read_text().split()) == 60
     assert (report.ok, set(reasons(report))) == (False, {"blank"})
+
+
+def withholding(serve, *replies):
+    """Three of its members give these replies in turn. A polite crawl meets a short ban so: too few for a wall."""
+    site = walled(serve, "empty", 0)
+    for number in (30, 31, 32):
+        site.routes[f"/member/{number}"] = in_turn(*replies, f"<p>{NAMES[number]}</p>")
+    return site
+
+
+@pytest.mark.parametrize("is_ban", [True, False])
+def test_a_few_blanks_whose_items_have_passed_a_pipeline_fail_if_their_pages_come_back(serve, is_ban):
+    later = [f"<title>Busy</title><!-- a token that changes: {'x' * 30} -->"] * (not is_ban)
+    site = withholding(serve, "<title>Busy</title>", *later)
+    report = run(members(KEEPS_EMPTY=True, ITEM_PIPELINES={Writing: 1}), site, concurrency=1)
+    assert (report.ok, reasons(report)) == (not is_ban, ["blank"] * 3 * is_ban)
+    assert (len(Path("own.txt").read_text().split()), len(names())) == (60, 60 - 3 * is_ban)
+
+
+def test_a_blank_is_asked_again_of_the_site_and_not_of_scrapys_cache(serve):
+    report = run(members(HTTPCACHE_ENABLED=True), withholding(serve, Reply("No", 403)), concurrency=1)
+    assert (report.ok, names()) == (True, NAMES)
 
 
 def test_files_behind_a_wall_that_lifts_are_all_saved(serve):

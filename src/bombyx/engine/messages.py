@@ -185,6 +185,8 @@ class Symptom(Struct, array_like=True, gc=False):
     """Whether sending it again does no harm: it is a GET, or the site did not act on it."""
     barren: int | None = None
     """For `Entry`."""
+    may_look: bool = False
+    """Whether the page can be fetched again as a witness is, should its callback have done what it may not repeat."""
 
     @classmethod
     def of_redirect(cls, target: str) -> Self:

@@ -42,7 +42,7 @@ class Entry(Struct, array_like=True, gc=False):
     only: list[int] | None = None
     """On a rerun for items that could not be encoded: their places among the page's items."""
     walls: int = 0
-    """How often a wall has taken it."""
+    """How often a wall has taken it, or may have. From 1 up, no cache answers for the site."""
     save_in: str = ""
     """For a download that is tried again: its folder. No callback runs."""
     way_on: int = 0

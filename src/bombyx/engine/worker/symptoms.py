@@ -110,4 +110,6 @@ def symptom_of(
     symptom.may_repeat = (
         request is None or request.idempotent or is_declined
     ) and not attempt.errands.has_acted
+    if symptom.sort == "page" and request is not None:
+        symptom.may_look = request.idempotent and not attempt.rendered
     return symptom

@@ -14,10 +14,12 @@ from bombyx.job.entries import Entry
 from bombyx.spiders.context import current_fetch
 
 
-async def ask_witness(fetcher: Fetcher, entry: Entry, **changes: Any) -> tuple[Symptom, int]:
+async def ask_witness(
+    fetcher: Fetcher, entry: Entry, live: list[Any] | None = None, **changes: Any
+) -> tuple[Symptom, int]:
     """What the site does with this request now, and the token of its permit. A page's sort is "page"."""
     try:
-        request = fetcher.codec.request(entry, None)
+        request = fetcher.codec.request(entry, live)
     except SpiderError:  # it held objects that were never stored, and they are no part of the asking
         request = Request(entry.url, session=entry.recipe.session)
     attempt = Attempt(Terms("probe", ungated=True))

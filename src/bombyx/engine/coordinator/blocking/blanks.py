@@ -17,7 +17,15 @@ from bombyx.config import RunConfig
 from bombyx.engine.coordinator.access.dispatcher import Dispatcher
 from bombyx.engine.coordinator.access.logins import Logins
 from bombyx.engine.coordinator.access.witness import ask_witness
-from bombyx.engine.coordinator.blocking.rule import AskWitness, Blank, FalseRedirect, Rule, Verdict, Wall
+from bombyx.engine.coordinator.blocking.rule import (
+    AskWitness,
+    Blank,
+    FalseRedirect,
+    Look,
+    Rule,
+    Verdict,
+    Wall,
+)
 from bombyx.engine.coordinator.commit.results import Results
 from bombyx.engine.coordinator.observe.stats import Stats
 from bombyx.engine.coordinator.schedule.frontier import Frontier
@@ -221,14 +229,19 @@ class Blanks:
                 case Verdict():
                     self._carry_out(*decision)
                 case AskWitness():
-                    self._tasks.add(task := self._spawn(partial(self._ask, decision)))
-                    task.add_done_callback(self._tasks.discard)
+                    self._start(partial(self._ask, decision))
+                case Look():
+                    self._start(partial(self._look, *decision))
                 case Wall():
                     self._on_wall(*decision)
                 case FalseRedirect(target) if first := self.moved.get(target):
                     self.moved.put(target, None)
                     self._take_back(first, target)
             self._results.wake()
+
+    def _start(self, work: Callable[[], Awaitable[None]]) -> None:
+        self._tasks.add(task := self._spawn(work))
+        task.add_done_callback(self._tasks.discard)
 
     def _take_back(self, first: Entry, target: str) -> None:
         """Ask again for the page in whose place the target of a false redirect was taken."""
@@ -258,7 +271,7 @@ class Blanks:
         else:
             was_heard = blank.is_entered or _decode(self._table.get(entry.id)[1]).fault is not None
             again = replace(entry, tries=0, excused=0, errback_done=entry.errback_done or was_heard)
-            again.barren = blank.symptom.barren
+            again.barren, again.walls = blank.symptom.barren, max(entry.walls, 1)
             self._table.remove(entry.id, blank.is_entered)
             self._state.totals.requests += blank.is_entered
             if fate == "doubted":
@@ -276,6 +289,11 @@ class Blanks:
             await self._logins.ready(session)
         answer, sent = await ask_witness(self._fetcher(), ask.witness)
         self.rule.witnessed(ask.host, answer, sent, time.monotonic())
+        self._act()
+
+    async def _look(self, host: str, blank: Blank) -> None:
+        answer, _ = await ask_witness(self._fetcher(), blank.entry, self._frontier.live.get(blank.entry.id))
+        self.rule.looked(host, blank, answer)
         self._act()
 
     def _on_wall(self, name: str, state: str, why: str) -> None:

@@ -68,6 +68,13 @@ class AskWitness(NamedTuple):
     log_in: bool = False
 
 
+class Look(NamedTuple):
+    """Ask for a blank's page without its callback, which may not run twice, and give the answer to `Rule.looked`."""
+
+    host: str
+    blank: Blank
+
+
 class Wall(NamedTuple):
     """A wall has been found, has gone, has gone by being waited out, or has outlasted patience."""
 
@@ -138,7 +145,7 @@ class Rule:
         self._answers = self._spent = 0
         self.in_doubt: dict[str, _Site] = {}
         """The hosts that may have blanks with no verdict. Each needs `drained` once it has no more to ask."""
-        self.decisions: deque[Verdict | AskWitness | Wall | FalseRedirect] = deque()
+        self.decisions: deque[Verdict | AskWitness | Look | Wall | FalseRedirect] = deque()
 
     def _site(self, host: str) -> _Site:
         return self._sites.get(host) or self._sites.setdefault(host, _Site(host, self._recall(host) or {}))
@@ -185,7 +192,8 @@ class Rule:
     @property
     def is_asking(self) -> bool:
         """Whether some blanks can get no verdict before one that is queued again has had its answer."""
-        return any(site.asking and site.test is None for site in self.in_doubt.values())
+        sites = (site for site in self.in_doubt.values() if site.test is None)
+        return any(blank.symptom.may_repeat for site in sites for blank in site.asking.values())
 
     def can_afford(self, share: float = _SHARE_FOR_RUNS) -> bool:
         """Whether the checks have so far added less than this share to the requests."""
@@ -312,16 +320,33 @@ class Rule:
             self._again(site, blank, "again")
         elif blank.asked >= _MOST_ASKINGS:  # the site comes and goes so often that no answer settles it
             self.decisions.append(Verdict(blank, "doubted"))
-        elif may_sample and not blank.asked and blank.symptom.may_repeat and self._is_worth_asking(blank):
+        elif may_sample and not blank.asked and self._is_worth_asking(blank):
             self._spent += blank.symptom.hops
-            self._again(site, blank, "again")
+            if blank.symptom.may_repeat:
+                self._again(site, blank, "again")
+            else:
+                site.asking[blank.entry.id] = blank
+                self.decisions.append(Look(site.name, blank))
         elif blank.is_awaited:
             self.decisions.append(Verdict(blank, "stands"))
         else:
             site.vouched.append(blank)
             self.in_doubt[site.name] = site
 
+    def looked(self, host: str, blank: Blank, answer: Symptom) -> None:
+        """A `Look` has had this answer. If it has become like the pages that gave something, the blank was false."""
+        site = self._site(host)
+        site.asking.pop(blank.entry.id, None)
+        witnesses = (each for name in self._names(site, blank.entry) for each in site.kinds[name].witnesses)
+        if answer.sort == "page" and (witness := next(witnesses, None)):
+            change = abs(answer.size - blank.symptom.size)
+            if change > max(_slack(blank.symptom), abs(answer.size - witness.size)):
+                self.recovered(host, blank.symptom)
+        self._decide(site, blank, may_sample=False)
+
     def _is_worth_asking(self, blank: Blank) -> bool:
+        if not (blank.symptom.may_repeat or (blank.symptom.may_look and not blank.is_entered)):
+            return False
         if blank.interest == "ends a list":
             return self.can_afford(_SHARE_FOR_LISTS)
         if (
@@ -493,6 +518,11 @@ def _is_alike(answer: Symptom, blank: Symptom | None, witness: Witness) -> bool:
     distance = abs(answer.size - blank.size)
     return (
         answer.title == blank.title
-        and distance <= 64 + blank.size // 10
+        and distance <= _slack(blank)
         and 4 * distance < abs(answer.size - witness.size)
     )
+
+
+def _slack(page: Symptom) -> int:
+    """By how many bytes two answers with the same page may differ."""
+    return 64 + page.size // 10
