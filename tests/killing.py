@@ -1,11 +1,52 @@
-"""Killing a crawl's workers at random, for the chaos test and the kill test."""
+"""Killing a crawl at a given step, and its workers at random."""
 
 import random
+import subprocess
+import sys
 import threading
 from contextlib import contextmanager, suppress
 
 import psutil
-from helpers import IS_WINDOWS
+from helpers import IS_WINDOWS, running
+
+STOP_AT_STEP = """
+import itertools, os, sys, time
+from bombyx.cli.main import main
+from bombyx.job.job import Job
+from bombyx.outputs import document
+
+last, steps, has_stopped = sys.argv.pop(1), itertools.count(1), False
+
+def mortal(function):
+    def step(*arguments):
+        global has_stopped
+        is_batch = function is os_write and arguments[1]
+        if not has_stopped and (str(next(steps)) == last or (is_batch and last == "the first batch")):
+            has_stopped = True
+            if is_batch:
+                function(arguments[0], bytes(arguments[1][: len(arguments[1]) // 2]).rstrip())
+            print("stopped", flush=True)
+        while has_stopped:
+            time.sleep(1)
+        return function(*arguments)
+    return step
+
+os_write = document.write_all
+document.write_all, os.fsync, os.replace, Job.commit = map(mortal, (os_write, os.fsync, os.replace, Job.commit))
+main(sys.argv[1:])
+"""
+
+
+def dies_at(step, *arguments):
+    """Run `bombyx`, and kill it at that write, sync, rename or commit. False if it has finished ok before.
+
+    The kill comes from outside, since Wine may hang when a thread ends its own process.
+    """
+    command = [sys.executable, "-c", STOP_AT_STEP, step, *arguments]
+    with running(*command, stdout=subprocess.PIPE, stderr=None) as process:
+        has_stopped = process.stdout.readline().startswith(b"stopped")
+        assert has_stopped or process.wait() == 0
+    return has_stopped
 
 
 def worker_processes(parent):

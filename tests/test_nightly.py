@@ -4,7 +4,6 @@ import os
 import shutil
 import sqlite3
 import subprocess
-import sys
 from contextlib import closing
 from pathlib import Path
 
@@ -12,9 +11,9 @@ import pytest
 from helpers import BOMBYX, ROOT, SLOWNESS, Doing, Titles, bombyx, collect, rows, running
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from killing import dies_at
 from server import Reply, Site, page, tree
 from test_exports import export
-from test_resume import DIE_AT_STEP
 
 from bombyx import CallbackPipeline, ConfigError, RunConfig, run_spider
 from bombyx.demo import PracticeSite
@@ -289,16 +288,13 @@ def test_a_death_at_each_step_leaves_the_changes_and_the_history_right(serve):
     spider.name = "scrape"
     assert run_spider(spider, **nightly).ok
     shutil.copy("h", "first")
-    site.routes, step, status = tree(8) | {"/7": page("seven")}, 0, 9
+    site.routes, step, has_died = tree(8) | {"/7": page("seven")}, 0, True
     command += ["--changes=c.jsonl", "--job=job", f"-o{os.devnull}"]
-    while status:
+    while has_died:
         for name in ("job", "job-wal", "c.jsonl"):
             Path(name).unlink(missing_ok=True)
         shutil.copy("first", "h")
-        env = {**os.environ, "STEP": str(step := step + 1)}
-        status = subprocess.run(
-            [sys.executable, "-c", DIE_AT_STEP, *command], env=env, capture_output=True
-        ).returncode
+        has_died = dies_at(step := step + 1, *command)
         assert run_spider(spider, **nightly, changes="c.jsonl", job="job", output=os.devnull).ok
         assert changes("c.jsonl") == [("gone", "7"), ("gone", "8"), ("gone", "9"), ("new", "seven")]
         with closing(sqlite3.connect("h")) as db:

@@ -9,7 +9,6 @@ import signal
 import sqlite3
 import stat
 import subprocess
-import sys
 import time
 from contextlib import closing, nullcontext
 from functools import partial
@@ -34,7 +33,7 @@ from helpers import (
     running,
     wait_until,
 )
-from killing import workers_dying
+from killing import dies_at, workers_dying
 from server import Reply, page, tree
 
 from bombyx import CallbackPipeline, ConfigError, JsonLinesPipeline, Request, crawl, run_spider
@@ -114,49 +113,15 @@ def test_killed_over_and_over_every_file_ends_as_if_it_never_was(serve, mode, re
     print(f"{kills} kills")
 
 
-DIE_AT_STEP = """
-import os, sys
-from bombyx.base.system import exit_at_once
-from bombyx.cli.main import main
-from bombyx.job.job import Job
-from bombyx.outputs import document
-
-left = int(os.environ["STEP"])
-
-def mortal(function):
-    def step(*arguments):
-        global left
-        left -= 1
-        if left == 0 or ("TEAR" in os.environ and function is os_write and arguments[1]):
-            if function is os_write:
-                function(arguments[0], bytes(arguments[1][: len(arguments[1]) // 2]).rstrip())
-            exit_at_once(9)
-        return function(*arguments)
-    return step
-
-os_write = document.write_all
-document.write_all, os.fsync, os.replace, Job.commit = map(mortal, (os_write, os.fsync, os.replace, Job.commit))
-main()
-"""
-
-
 @pytest.mark.timeout(600 * SLOWNESS)
 def test_a_death_at_each_write_sync_rename_and_commit_and_again_in_the_resume(serve):
     site = serve(tree(100))
     assert bombyx(*command(site, "whole")).returncode == 0
 
-    def run(step):
-        arguments = [sys.executable, "-c", DIE_AT_STEP, *command(site, "killed")]
-        done = subprocess.run(
-            arguments, env={**os.environ, "STEP": str(step)}, capture_output=True, text=True
-        )
-        assert done.returncode in (0, 9), done.stderr
-        return done.returncode
-
-    step = 1
-    while run(step):
-        if run(1 + step * 7 % 23):
-            assert run(0) == 0
+    step, arguments = 1, command(site, "killed")
+    while dies_at(step, *arguments):
+        if dies_at(1 + step * 7 % 23, *arguments):
+            assert bombyx(*arguments).returncode == 0
         assert_same_files()
         shutil.rmtree("killed")
         step += 1
@@ -267,8 +232,7 @@ def test_a_half_written_batch_is_completed(serve, damage):
     """A number stands for so many zeros, within the batch or past its end."""
     site = serve(tree(30))
     arguments = command(site, "out", outputs=["o.jsonl"])
-    dying = {**os.environ, "STEP": "0", "TEAR": "the first batch"}
-    subprocess.run([sys.executable, "-c", DIE_AT_STEP, *arguments], env=dying)
+    assert dies_at("the first batch", *arguments)
     assert Path("out/o.jsonl").read_bytes()[-1:] not in b"\n"
     if isinstance(damage, int):
         with open("out/o.jsonl", "ab") as file:

@@ -88,7 +88,11 @@ class Processes:
             await asyncio.get_running_loop().connect_accepted_socket(lambda: frames, ours)
             try:
                 frames.send(setup)
-                await frames.closed.wait()
+                # On Windows the worker's end stays here until it is taken, so an early death closes nothing.
+                while process.is_alive() and not (frames.heard or frames.closed.is_set()):
+                    await asyncio.sleep(0.05)
+                if frames.heard:
+                    await frames.closed.wait()
                 for _ in range(20):  # one that is on its way out has a status to tell
                     await asyncio.sleep(0.01 * (process.exitcode is None))
             finally:
