@@ -292,7 +292,7 @@ def test_a_job_that_does_not_fit_is_an_error_and_nothing_is_touched(serve):
         "belongs to the spider 'titles'": {"spider": Other},
         "same outputs": {"output": "o.xml"},
         "cannot use .*text as a Bombyx job": {"job": "text"},
-        "byte is not a Bombyx job": {"job": "byte"},
+        "byte (is not|as) a Bombyx job": {"job": "byte"},
         "db is not a Bombyx job": {"job": "db"},
         "Upgrade Bombyx": {"job": "newer"},
     }.items():
