@@ -108,16 +108,16 @@ def test_a_delayed_entry_is_pending_and_comes_when_it_is_due():
 def test_the_throttle_widens_once_for_each_round_of_refusals_and_five_times_at_most():
     throttle = Throttle(usual_gap=1)
     for _ in range(8):
-        throttle.refused("/a", sent_at=0, now=1)
+        throttle.refused(sent_at=0, now=1)
     assert throttle.gap == 1.4
     for moment in range(2, 20):
-        throttle.refused("/a", sent_at=moment, now=moment + 0.5)
+        throttle.refused(sent_at=moment, now=moment + 0.5)
     assert throttle.gap == 1.4 * 2**4
 
 
 def test_the_throttle_narrows_with_each_answer_until_it_is_lifted():
     throttle = Throttle(usual_gap=1)
-    throttle.refused("/a", 0, 1)
+    throttle.refused(0, 1)
     assert [throttle.served() for _ in range(27)] == [True] * 26 + [False]
 
 
