@@ -9,7 +9,7 @@ import zlib
 
 import pytest
 import wreq
-from helpers import Doing, Titles, collect, posix_only, reasons, titles
+from helpers import IS_WINDOWS, Doing, Titles, collect, posix_only, reasons, titles
 from hypothesis import given
 from hypothesis import strategies as st
 from server import Raw, Reply, free_port, in_turn, page, redirect
@@ -183,7 +183,10 @@ print(bombyx.run_spider(Bomb()).failures[0].reason, re.search(r"VmHWM:\\s*(\\d+)
 def test_each_fault_has_a_reason_and_a_plain_sentence(serve, reply, reason, message):
     request = Request(serve({"/": reply}).url, timeout=0.3)
     (failure,) = fetch(request, retries=0, max_body_bytes=1000)[0].failures
-    assert (failure.reason, failure.message) == (reason, message)
+    said = failure.message
+    if IS_WINDOWS:  # it has other words for a reset, and there the test server may close in good order first
+        said, message = said.partition(": ")[0], message.partition(": ")[0]
+    assert (failure.reason, said) == (reason, message)
 
 
 def test_a_refused_connection_and_a_bad_header_are_explained(serve):
