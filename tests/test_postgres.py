@@ -4,7 +4,6 @@ import random
 import re
 import shlex
 import shutil
-import signal
 import subprocess
 import time
 from contextlib import contextmanager
@@ -18,6 +17,7 @@ from helpers import (
     ROOT,
     Titles,
     bombyx,
+    interrupt,
     multiset,
     need_module,
     program,
@@ -350,7 +350,7 @@ def test_ctrl_c_while_the_night_is_being_written_undoes_it_and_a_resume_writes_i
     flags = ["--field=title=h1", "--follow=a", "--key=title", "--history=h", "--job=job", "-o", db.url]
     with running(*BOMBYX, "scrape", f"{serve(tree(9)).url}/0", *flags, stderr=subprocess.PIPE) as process:
         wait_until(lambda: db.run("SELECT 1 FROM pg_locks WHERE NOT granted").fetchall(), 90)
-        process.send_signal(signal.SIGINT)
+        interrupt(process)
         next(line for line in process.stderr if b"stopping" in line.lower())
         db.run("SELECT pg_advisory_unlock(1)")
         assert (process.wait(), db.rows()) == (130, [])

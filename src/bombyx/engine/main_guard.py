@@ -1,12 +1,12 @@
 """Catching a script that starts its crawl when it is imported."""
 
-import os
 import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 from bombyx.base.errors import ConfigError
+from bombyx.base.system import exit_at_once
 
 _importing = threading.local()
 
@@ -32,4 +32,4 @@ def refuse_unguarded() -> None:
         raise ConfigError(MISSING_GUARD)
     multiprocessing = sys.modules.get("multiprocessing")
     if multiprocessing and multiprocessing.current_process().name.startswith("bombyx-worker"):
-        os._exit(MISSING_GUARD_STATUS)  # the coordinator says why, once for all its workers
+        exit_at_once(MISSING_GUARD_STATUS)  # the coordinator says why, once for all its workers
